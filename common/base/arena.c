@@ -1,0 +1,92 @@
+#include "common/base/arena.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CACHE_LINE = 64, SMALL_ALIGNMENT = 16, SHARED_BLOCK = 32 * 1024 };
+
+/* With ARENA_UNSHARED every request is its own block, so that a sanitizer sees each one's end and
+ * a test can fail each one. */
+#ifdef ARENA_UNSHARED
+enum { SHARED_BELOW = 0 };
+#else
+enum { SHARED_BELOW = 2048 };
+#endif
+
+typedef struct ArenaBlock {
+    struct ArenaBlock *next;
+} ArenaBlock;
+
+static size_t padding_for(const void *address, size_t alignment) {
+    return (alignment - (uintptr_t)address % alignment) % alignment;
+}
+
+/* calloc, unlike memset, leaves the pages of a large block untouched until they are used. */
+static char *new_block(Arena *arena, size_t size) {
+    size_t total = size_add(size, CACHE_LINE);
+    ArenaBlock *block = total > PTRDIFF_MAX ? NULL : calloc(1, total);
+    if (!block) {
+        arena->failed = true;
+        return NULL;
+    }
+    block->next = arena->blocks;
+    arena->blocks = block;
+    return (char *)(block + 1) + padding_for(block + 1, CACHE_LINE);
+}
+
+void *arena_alloc(Arena *arena, size_t count, size_t size) {
+    if (arena->failed) return NULL;
+    size_t bytes = size_mul(count, size);
+    if (size_add(bytes, 1) > SHARED_BELOW) return new_block(arena, bytes);
+
+    size_t padding = padding_for(arena->spare, bytes >= CACHE_LINE ? CACHE_LINE : SMALL_ALIGNMENT);
+    if (padding + bytes >= arena->spare_size) {
+        arena->spare = new_block(arena, SHARED_BLOCK);
+        if (!arena->spare) return NULL;
+        arena->spare_size = SHARED_BLOCK;
+        padding = 0;
+    }
+    char *start = arena->spare + padding;
+    arena->spare = start + bytes;
+    arena->spare_size -= padding + bytes;
+    return start;
+}
+
+void *arena_grow(Arena *arena, void *array, size_t count, size_t *capacity, size_t size) {
+    if (count < *capacity) return array;
+    size_t wanted = size_add(size_mul(count, 2), 4);
+    void *larger = arena_alloc(arena, wanted, size);
+    if (!larger) return NULL;
+    if (array) memcpy(larger, array, *capacity * size);
+    *capacity = wanted;
+    return larger;
+}
+
+void *arena_copy(Arena *arena, const void *bytes, size_t size) {
+    char *copy = arena_alloc(arena, size_add(size, 1), 1);
+    if (copy && size) memcpy(copy, bytes, size);
+    return copy;
+}
+
+const char *arena_format(Arena *arena, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *string = arena_alloc(arena, length < 0 ? SIZE_MAX : (size_t)length + 1, 1);
+    if (!string) return "";
+    va_start(arguments, format);
+    vsnprintf(string, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    return string;
+}
+
+void arena_free(Arena *arena) {
+    for (ArenaBlock *block = arena->blocks, *next; block; block = next) {
+        next = block->next;
+        free(block);
+    }
+    *arena = (Arena){0};
+}

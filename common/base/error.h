@@ -1,0 +1,40 @@
+/* Errors as values. A function that can fail takes an Error last and returns false (or NULL)
+ * after filling it in. Only the two programs print one. */
+#ifndef HEADLIGHT_BASE_ERROR_H
+#define HEADLIGHT_BASE_ERROR_H
+
+#include <stdbool.h>
+
+#define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* The values are the programs' exit statuses. */
+typedef enum {
+    STATUS_OK = 0,
+    STATUS_FAILED = 1,    /* the machine or the run failed: disk full, training diverged */
+    STATUS_BAD_INPUT = 2, /* bad flags, config or input */
+    STATUS_STOPPED = 75,  /* stopped by a signal, with the state saved */
+} Status;
+
+/* A message names the file, the line where there is one, the cause and the way out. */
+typedef struct {
+    Status status;
+    char message[2048];
+} Error;
+
+void error_set(Error *err, Status status, const char *format, ...) PRINTF_LIKE(3, 4);
+void error_prepend(Error *err, const char *format, ...) PRINTF_LIKE(2, 3);
+
+static inline bool error_result(void) {
+    return false;
+}
+
+/* Each is false, for `return bad_input(err, ...)`. They are macros so that compilers see that. */
+#define bad_input(err, ...) (error_set(err, STATUS_BAD_INPUT, __VA_ARGS__), error_result())
+#define run_failed(err, ...) (error_set(err, STATUS_FAILED, __VA_ARGS__), error_result())
+#define out_of_memory(err) run_failed(err, "out of memory")
+
+/* Puts context before an error on its way up: `return error_in(err, "%s: ", path)`. */
+#define error_in(err, ...) (error_prepend(err, __VA_ARGS__), error_result())
+
+#endif

@@ -1,0 +1,185 @@
+#include "common/base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/base/text.h"
+
+static bool too_large(size_t limit, Error *err) {
+    return bad_input(err, "the file is larger than the limit of %s",
+                     phrase_bytes((double)limit).text);
+}
+
+static bool read_all(Arena *arena, int descriptor, size_t limit, Bytes *bytes, Error *err) {
+    struct stat status;
+    if (fstat(descriptor, &status) != 0) return run_failed(err, "%s", strerror(errno));
+    if (S_ISDIR(status.st_mode)) return bad_input(err, "this is a folder, not a file");
+    if ((size_t)status.st_size > limit) return too_large(limit, err);
+    /* One byte for the NUL, and one so that the read that finds the end needs no more room. */
+    size_t size = 0, capacity = (size_t)status.st_size + 2;
+    char *data = arena_new(arena, char, capacity);
+    for (;;) {
+        data = arena_grow(arena, data, size + 1, &capacity, 1);
+        if (!data) return out_of_memory(err);
+        size_t room = capacity - size - 1;
+        ssize_t got = read(descriptor, data + size, room < INT32_MAX ? room : INT32_MAX);
+        if (got == 0) break;
+        if (got < 0 && errno != EINTR) return run_failed(err, "cannot read: %s", strerror(errno));
+        if (got > 0) size += (size_t)got;
+        if (size > limit) return too_large(limit, err);
+    }
+    *bytes = (Bytes){data, size};
+    return true;
+}
+
+bool file_read(Arena *arena, const char *path, size_t limit, Bytes *bytes, Error *err) {
+    if (!arena_ok(arena, err)) return false; /* the path may be a failed path_join */
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return bad_input(err, "%s: cannot open: %s", path, strerror(errno));
+    bool ok = read_all(arena, descriptor, limit, bytes, err);
+    close(descriptor);
+    return ok || error_in(err, "%s: ", path);
+}
+
+static bool cannot_write(const char *path, int failure, Error *err) {
+    return run_failed(err, "%s: cannot write: %s", path, strerror(failure));
+}
+
+/* A rename would replace a device or a pipe, such as /dev/null: those are written in place. */
+static bool is_special(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+}
+
+bool writer_open(Arena *arena, const char *path, Writer *writer, Error *err) {
+    *writer = (Writer){.path = path, .folder = path_folder(arena, path), .descriptor = -1};
+    if (!is_special(path))
+        writer->temporary =
+            arena_format(arena, "%s/.%s.%ld.tmp", writer->folder, path_name(path), (long)getpid());
+    if (!arena_ok(arena, err)) return false;
+    const char *target = writer->temporary ? writer->temporary : path;
+    writer->descriptor = open(target, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    return writer->descriptor >= 0 || cannot_write(path, errno, err);
+}
+
+void writer_put(Writer *writer, const void *bytes, size_t size) {
+    for (size_t done = 0; done < size && !writer->failure;) {
+        size_t left = size - done < INT32_MAX ? size - done : INT32_MAX;
+        ssize_t wrote = write(writer->descriptor, (const char *)bytes + done, left);
+        if (wrote >= 0)
+            done += (size_t)wrote;
+        else if (errno != EINTR)
+            writer->failure = errno;
+    }
+}
+
+/* Makes a rename survive a power cut. Returns an errno, or 0. Some file systems cannot do it. */
+static int sync_folder(const char *path) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return errno == EACCES ? 0 : errno;
+    int failure = fsync(descriptor) == 0 || errno == EINVAL ? 0 : errno;
+    close(descriptor);
+    return failure;
+}
+
+bool writer_commit(Writer *writer, Error *err) {
+    int failure = writer->failure;
+    if (!failure && writer->temporary && fsync(writer->descriptor) != 0) failure = errno;
+    if (close(writer->descriptor) != 0 && !failure) failure = errno;
+    writer->descriptor = -1;
+    if (!failure && writer->temporary)
+        failure =
+            rename(writer->temporary, writer->path) == 0 ? sync_folder(writer->folder) : errno;
+    if (!failure) return true;
+    writer_abandon(writer);
+    return cannot_write(writer->path, failure, err);
+}
+
+void writer_abandon(Writer *writer) {
+    if (writer->descriptor >= 0) close(writer->descriptor);
+    writer->descriptor = -1;
+    if (writer->temporary) unlink(writer->temporary);
+}
+
+bool file_publish(const char *path, const void *bytes, size_t size, Error *err) {
+    Arena scratch = {0};
+    Writer writer;
+    bool ok = writer_open(&scratch, path, &writer, err);
+    if (ok) writer_put(&writer, bytes, size);
+    ok = ok && writer_commit(&writer, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+bool folder_create(const char *path, Error *err) {
+    if (path_is_folder(path)) return true;
+    Arena scratch = {0};
+    const char *parent = path_folder(&scratch, path);
+    bool ok = arena_ok(&scratch, err) && (path_exists(parent) || folder_create(parent, err));
+    if (ok) {
+        int failure = mkdir(path, 0777) == 0 ? sync_folder(parent) : errno;
+        if (failure && !(failure == EEXIST && path_is_folder(path)))
+            ok = run_failed(err, "%s: cannot create the folder: %s", path, strerror(failure));
+    }
+    arena_free(&scratch);
+    return ok;
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+bool folder_list(Arena *arena, const char *path, const char ***names, size_t *count, Error *err) {
+    if (!arena_ok(arena, err)) return false;
+    DIR *folder = opendir(path);
+    if (!folder) return bad_input(err, "%s: cannot list the folder: %s", path, strerror(errno));
+    const char **list = NULL;
+    size_t n = 0, capacity = 0;
+    for (const struct dirent *entry; errno = 0, (entry = readdir(folder));) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
+        if (!(list = arena_grow(arena, list, n, &capacity, sizeof *list))) break;
+        list[n++] = arena_format(arena, "%s", entry->d_name);
+    }
+    int failure = errno;
+    closedir(folder);
+    if (!arena_ok(arena, err)) return false;
+    if (failure) return run_failed(err, "%s: cannot list the folder: %s", path, strerror(failure));
+    if (list) qsort(list, n, sizeof *list, compare_names);
+    *names = list;
+    *count = n;
+    return true;
+}
+
+bool path_exists(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0;
+}
+
+bool path_is_folder(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+const char *path_join(Arena *arena, const char *folder, const char *name) {
+    size_t length = strlen(folder);
+    if (name[0] == '/' || length == 0 || strcmp(folder, ".") == 0)
+        return arena_format(arena, "%s", name);
+    return arena_format(arena, "%s%s%s", folder, folder[length - 1] == '/' ? "" : "/", name);
+}
+
+const char *path_folder(Arena *arena, const char *path) {
+    const char *slash = strrchr(path, '/');
+    if (!slash) return ".";
+    return slash == path ? "/" : arena_format(arena, "%.*s", (int)(slash - path), path);
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}

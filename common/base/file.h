@@ -1,0 +1,50 @@
+/* Files and paths. Every write of the programs goes through here. */
+#ifndef HEADLIGHT_BASE_FILE_H
+#define HEADLIGHT_BASE_FILE_H
+
+#include "common/base/arena.h"
+
+typedef struct {
+    const char *data;
+    size_t size;
+} Bytes;
+
+/* Reads a whole file or pipe, and puts a NUL after it. A file that is missing, unreadable or over
+ * `limit` bytes is bad input. */
+bool file_read(Arena *arena, const char *path, size_t limit, Bytes *bytes, Error *err);
+
+/* A file being written under a temporary name. Write failures are sticky, and are reported by
+ * writer_commit. End every opened writer with writer_commit or writer_abandon. */
+typedef struct {
+    const char *path, *temporary, *folder;
+    int descriptor, failure;
+} Writer;
+
+bool writer_open(Arena *arena, const char *path, Writer *writer, Error *err);
+void writer_put(Writer *writer, const void *bytes, size_t size);
+
+/* Publishes by fsync and rename: after any failure or crash, `path` is the old file or the whole
+ * new one. */
+bool writer_commit(Writer *writer, Error *err);
+void writer_abandon(Writer *writer);
+
+/* All three steps at once. */
+bool file_publish(const char *path, const void *bytes, size_t size, Error *err);
+
+/* Creates a folder and its missing parents. */
+bool folder_create(const char *path, Error *err);
+
+/* The names in a folder, sorted, without "." and "..". */
+bool folder_list(Arena *arena, const char *path, const char ***names, size_t *count, Error *err);
+
+bool path_exists(const char *path);
+bool path_is_folder(const char *path);
+
+/* `name` inside `folder`; an absolute name stands as it is. Like arena_format, "" on failure. */
+const char *path_join(Arena *arena, const char *folder, const char *name);
+
+/* What comes before and after the last slash. A bare name's folder is ".". */
+const char *path_folder(Arena *arena, const char *path);
+const char *path_name(const char *path);
+
+#endif

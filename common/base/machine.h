@@ -1,0 +1,21 @@
+/* What this process may use of the machine. */
+#ifndef HEADLIGHT_BASE_MACHINE_H
+#define HEADLIGHT_BASE_MACHINE_H
+
+#include <stddef.h>
+
+#include "common/base/error.h"
+
+/* The cores in the affinity mask, capped by SLURM_CPUS_PER_TASK. At least 1. */
+int machine_cores(void);
+
+/* Physical memory in bytes, capped by the address-space and control-group limits. */
+size_t machine_memory(void);
+
+/* Refuses, as bad input, work that needs more memory than that. `what` starts the message. */
+bool machine_fits(size_t bytes, const char *what, Error *err);
+
+/* Seconds on a clock that only goes forward. */
+double machine_seconds(void);
+
+#endif

@@ -1,0 +1,29 @@
+#include "common/model/spec.h"
+
+#include <stddef.h>
+
+const char *const NORMALIZATION_NAMES[] = {"none", "layernorm", "layernorm_pre", "rms", NULL};
+const char *const POSITIONS_NAMES[] = {"none",   "learned",  "shortformer",
+                                       "rotary", "relative", NULL};
+
+bool spec_check(const ModelSpec *spec, Error *err) {
+    const struct {
+        const char *name;
+        int value, least, most;
+    } sizes[] = {
+        {"n_layers", spec->n_layers, 0, MAX_LAYERS},      {"n_heads", spec->n_heads, 1, MAX_HEADS},
+        {"d_model", spec->d_model, 1, MAX_WIDTH},         {"d_head", spec->d_head, 1, MAX_WIDTH},
+        {"n_ctx", spec->n_ctx, 1, MAX_CONTEXT},           {"d_vocab", spec->d_vocab, 1, MAX_VOCAB},
+        {"d_vocab_out", spec->d_vocab_out, 1, MAX_VOCAB},
+    };
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        if (sizes[i].value < sizes[i].least || sizes[i].value > sizes[i].most)
+            return bad_input(err, "%s is %d, but must be from %d to %d", sizes[i].name,
+                             sizes[i].value, sizes[i].least, sizes[i].most);
+    if (spec->positions == POSITIONS_ROTARY && spec->d_head % 2 != 0)
+        return bad_input(err,
+                         "rotary positions turn coordinates in pairs, so model.d_head must "
+                         "be even, not %d",
+                         spec->d_head);
+    return true;
+}

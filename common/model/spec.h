@@ -1,0 +1,50 @@
+/* The architecture of a model: everything that the forward pass needs besides the weights.
+ * Vectors are rows, and names follow TransformerLens 3.5.1. docs/model.md has the maths. */
+#ifndef HEADLIGHT_MODEL_SPEC_H
+#define HEADLIGHT_MODEL_SPEC_H
+
+#include "common/base/error.h"
+
+#define NORM_EPSILON 1e-5   /* inside the square root */
+#define ROTARY_BASE 10000.0 /* pair j turns by position * ROTARY_BASE^(-2j / d_head) */
+
+/* Far above real use, and low enough that n_heads * d_head and its small multiples fit an int. */
+enum {
+    MAX_LAYERS = 64,
+    MAX_HEADS = 1024,
+    MAX_WIDTH = 65536, /* d_model and d_head */
+    MAX_CONTEXT = 32768,
+    MAX_VOCAB = 1 << 22,
+};
+
+typedef enum { NORM_NONE, NORM_LAYERNORM, NORM_LAYERNORM_PRE, NORM_RMS } Normalization;
+
+typedef enum {
+    POSITIONS_NONE,
+    POSITIONS_LEARNED,     /* W_pos is added to the residual stream */
+    POSITIONS_SHORTFORMER, /* W_pos is added after the norm, to what Q and K read */
+    POSITIONS_ROTARY,      /* coordinates j and j + d_head/2 of q and k turn together */
+    POSITIONS_RELATIVE,    /* score(i, j) = q_i . (k_j + W_rel[i - j]) / sqrt(d_head) */
+} Positions;
+
+/* The config's spellings, in the order of the enums and ending in NULL. */
+extern const char *const NORMALIZATION_NAMES[], *const POSITIONS_NAMES[];
+
+typedef struct {
+    int n_layers, n_heads, d_model, d_head, n_ctx, d_vocab, d_vocab_out;
+    Normalization normalization;
+    Positions positions;
+    /* k_j becomes s k_j + (1 - s) k_(j-1) for j > 0, with s = sigmoid(smear[head]). This happens
+     * after b_K is added, and before a rotation or W_rel. */
+    bool smeared_keys;
+    bool biases; /* b_Q, b_K, b_V, b_O and b_U; LayerNorm keeps its own bias either way */
+} ModelSpec;
+
+/* Refuses sizes out of range and options that do not go together. */
+bool spec_check(const ModelSpec *spec, Error *err);
+
+static inline bool spec_centres(const ModelSpec *spec) {
+    return spec->normalization == NORM_LAYERNORM || spec->normalization == NORM_LAYERNORM_PRE;
+}
+
+#endif
