@@ -1,0 +1,60 @@
+/* Command lines, declared as tables: parsing, --help and hints for misspellings follow from them.
+ * `--out DIR` and `--out=DIR` are the same, flags and operands mix freely, and `--` ends flags. */
+#ifndef HEADLIGHT_CLI_FLAGS_H
+#define HEADLIGHT_CLI_FLAGS_H
+
+#include "common/base/text.h"
+#include "common/config/key.h"
+
+/* Beside each, the C type of the field that it fills. */
+typedef enum {
+    FLAG_SWITCH, /* bool */
+    FLAG_INT,    /* int, from `least` to `most` */
+    FLAG_REAL,   /* double, likewise */
+    FLAG_CHOICE, /* an enum: the index into `choices` */
+    FLAG_TEXT,   /* const char *, never empty */
+    FLAG_TEXTS,  /* StringList: the only kind that may be given more than once */
+} FlagType;
+
+typedef struct {
+    const char *name;  /* "--out". NULL ends a table of flags. */
+    const char *value; /* what the help calls its value: "DIR". NULL for a switch. */
+    FlagType type;
+    size_t offset; /* of its field, which keeps its contents unless the flag is given */
+    const char *help;
+    double least, most;
+    const char *const *choices; /* ending in NULL */
+    const char *alias;          /* "-o", or NULL */
+} Flag;
+
+enum { MAX_FLAG_GROUPS = 6 };
+
+typedef struct {
+    const char *command;  /* "headlight-analyze paths" */
+    const char *operands; /* their names, split by spaces: "MODEL". All are required. */
+    const char *about;    /* paragraphs, which the help wraps */
+    const char *examples; /* one a line */
+    const char *epilogue; /* printed last, as it is; or NULL */
+    struct {
+        const Flag *flags; /* a NULL table is skipped */
+        void *fields;      /* the struct that its offsets refer to */
+    } groups[MAX_FLAG_GROUPS];
+} Usage;
+
+typedef struct {
+    StringList operands;
+    bool answered; /* --help or --version was printed, and the program has no more to do */
+} Arguments;
+
+/* Parses the words that follow the command's name (so not argv[0]). */
+bool flags_parse(Arena *arena, const Usage *usage, int n_words, char *const *words,
+                 Arguments *arguments, Error *err);
+
+/* Appends what --help prints. */
+void flags_help(Text *text, const Usage *usage);
+
+/* Appends `prose` and a newline, breaking lines at spaces to fit `width`. The first line carries
+ * on from the end of the text; later ones are indented. */
+void text_wrap(Text *text, const char *prose, int indent, int width);
+
+#endif
