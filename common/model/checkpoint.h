@@ -1,0 +1,43 @@
+/* Weights files: ours, and other people's TransformerLens weights as safetensors or torch.save
+ * files. docs/formats.md describes ours, and docs/other-tools.md the rest. */
+#ifndef HEADLIGHT_MODEL_CHECKPOINT_H
+#define HEADLIGHT_MODEL_CHECKPOINT_H
+
+#include "common/model/tensors.h"
+
+/* What one of our files says besides the model. */
+typedef struct {
+    int64_t step;     /* -1 in a file from elsewhere */
+    const char *task; /* the task's settings as TOML text, which is not looked into; or NULL */
+    const char *const *token_names;  /* [d_vocab], or NULL */
+    const char *const *output_names; /* [d_vocab_out], or NULL */
+} CheckpointLabels;
+
+typedef struct {
+    Layout layout;
+    double *weights; /* [layout.n_params], all finite */
+    CheckpointLabels labels;
+    uint64_t hash; /* of the weights, whatever the file's format */
+
+    bool foreign;             /* not written by Headlight */
+    const char *format;       /* "headlight", "safetensors" or "torch" */
+    const char **assumptions; /* a sentence for each thing that the file left to a guess */
+    size_t n_assumptions;
+} Checkpoint;
+
+/* Publishes `weights` [layout->n_params] as float32. The same arguments give the same bytes.
+ * A weight that is not finite fails the run, and nothing is written. */
+bool checkpoint_write(const char *path, const Layout *layout, const float *weights,
+                      const CheckpointLabels *labels, Error *err);
+
+/* Opens any weights file. `settings` are the user's "model.KEY=VALUE" strings: they supply what
+ * the file cannot tell, and one that contradicts the file is refused. */
+bool checkpoint_read(Arena *arena, const char *path, const char *const *settings, size_t n_settings,
+                     Checkpoint *checkpoint, Error *err);
+
+/* Opens any weights file as the model `spec`, for init_from: the layout is that of `spec`, and a
+ * file that holds a different model is refused, naming the key. */
+bool checkpoint_read_as(Arena *arena, const char *path, const ModelSpec *spec,
+                        Checkpoint *checkpoint, Error *err);
+
+#endif
