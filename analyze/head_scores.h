@@ -1,0 +1,36 @@
+/* Where each head looks, measured on data, and the role that this earns it. */
+#ifndef HEADLIGHT_ANALYZE_HEAD_SCORES_H
+#define HEADLIGHT_ANALYZE_HEAD_SCORES_H
+
+#include "analyze/subject.h"
+
+/* A role that has a score shares its index. */
+typedef enum {
+    ROLE_PREVIOUS_TOKEN,
+    ROLE_INDUCTION,
+    ROLE_DUPLICATE_TOKEN,
+    ROLE_SELF,
+    ROLE_FIRST_TOKEN,
+    ROLE_UNIFORM,
+    ROLE_NONE,
+    N_ROLES
+} Role;
+
+enum { N_HEAD_SCORES = ROLE_NONE };
+
+/* "previous_token", "induction", ...: the roles, and the JSON fields of their scores. */
+extern const char *const ROLE_NAMES[N_ROLES];
+
+typedef struct {
+    Role role;
+    double score[N_HEAD_SCORES], error[N_HEAD_SCORES]; /* NaN where no query qualifies */
+    double chance[N_HEAD_SCORES];                      /* what uniform attention would score */
+    double entropy, entropy_error;                     /* in nats */
+    int lag;              /* the distance back that gets the most attention, */
+    double lag_attention; /* and how much it gets */
+} HeadScores;
+
+/* One pass over the subject's data fills scores[total_heads]. */
+bool head_scores_measure(const Subject *subject, HeadScores *scores, Error *err);
+
+#endif

@@ -1,0 +1,56 @@
+/* What is being analysed: a model, and usually data to run it on. */
+#ifndef HEADLIGHT_ANALYZE_SUBJECT_H
+#define HEADLIGHT_ANALYZE_SUBJECT_H
+
+#include "analyze/data.h"
+#include "analyze/findings.h"
+#include "common/base/pool.h"
+#include "common/model/checkpoint.h"
+
+enum { DEFAULT_TASK_ROWS = 512 };
+
+/* What the user asked for. Zero is the default of every field but the path. */
+typedef struct {
+    const char *path; /* a run folder or a weights file */
+    StringList settings;
+    const char *data, *task, *tokens; /* at most one; with none, the model's own task */
+    int rows;                         /* 0: all of a file, or DEFAULT_TASK_ROWS of a task */
+    const char *positions, *class_name;
+    Answer header, index;
+    Cells cells;
+    Pool *pool;
+} Request;
+
+typedef enum {
+    DATA_UNUSED,
+    DATA_OPTIONAL, /* without a data flag or a task of the model's own, data.n_rows is 0 */
+    DATA_REQUIRED,
+} DataNeed;
+
+typedef struct {
+    Model model;
+    Data data;
+
+    /* Where means and resampled rows come from: the data, or for a single row a sample of the
+     * model's own task. It has no rows if there is neither. */
+    Data reference;
+
+    Pool *pool; /* may be NULL */
+
+    /* The rest is zero in a subject that was put together by hand. */
+    const char *path; /* as the user gave it */
+    Checkpoint checkpoint;
+    const Task *own_task; /* NULL if unknown, and perhaps if the data comes from elsewhere */
+} Subject;
+
+bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *subject,
+                  Error *err);
+
+/* The same data under other weights of the same run: for walking through its checkpoints. */
+bool subject_with_weights(Arena *arena, const Subject *subject, const char *weights_path,
+                          Subject *other, Error *err);
+
+/* Adds the scalars `model`, `data` and `rows`, and the list `assumptions`. */
+void subject_describe(const Subject *subject, Findings *out);
+
+#endif
