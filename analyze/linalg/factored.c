@@ -1,0 +1,23 @@
+#include "analyze/linalg/factored.h"
+
+#include "analyze/linalg/eigen.h"
+#include "analyze/linalg/svd.h"
+
+Factored factored_between(Arena *arena, Matrix before, Factored m, Matrix after) {
+    return (Factored){matrix_product(arena, before, m.left), matrix_product(arena, m.right, after)};
+}
+
+Matrix factored_dense(Arena *arena, Factored m) {
+    return matrix_product(arena, m.left, m.right);
+}
+
+Matrix factored_core(Arena *arena, Factored m) {
+    return matrix_product(arena, triangular_factor(arena, m.left),
+                          transposed(triangular_factor(arena, transposed(m.right))));
+}
+
+/* A B and B A have the same nonzero eigenvalues. They do not have the same norm. */
+bool factored_eigenvalues(Arena *arena, Factored m, Matrix *values, Error *err) {
+    if (m.left.cols < m.left.rows) m = (Factored){m.right, m.left};
+    return eigenvalues(arena, factored_dense(arena, m), values, err);
+}

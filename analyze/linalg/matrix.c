@@ -1,0 +1,64 @@
+#include "analyze/linalg/matrix.h"
+
+#include <math.h>
+
+Matrix matrix_new(Arena *arena, int rows, int cols) {
+    double *data = arena_new(arena, double, size_mul((size_t)rows, (size_t)cols));
+    return data ? matrix_of(data, rows, cols) : (Matrix){0};
+}
+
+Matrix matrix_clone(Arena *arena, Matrix m) {
+    Matrix copy = matrix_new(arena, m.rows, m.cols);
+    matrix_copy(copy, m);
+    return copy;
+}
+
+Matrix matrix_product(Arena *arena, Matrix a, Matrix b) {
+    Matrix c = matrix_new(arena, a.rows, b.cols);
+    multiply(c, a, b);
+    return c;
+}
+
+void matrix_copy(Matrix to, Matrix from) {
+    if (!from.data) return;
+    if (from.rows == 1) from.row_step = 0;
+    for (int i = 0; i < to.rows; i++)
+        for (int j = 0; j < to.cols; j++) AT(to, i, j) = AT(from, i, j);
+}
+
+void matrix_add(Matrix to, Matrix from, double scale) {
+    if (!from.data) return;
+    if (from.rows == 1) from.row_step = 0;
+    for (int i = 0; i < to.rows; i++)
+        for (int j = 0; j < to.cols; j++) AT(to, i, j) += scale * AT(from, i, j);
+}
+
+void matrix_scale(Matrix m, double scale) {
+    for (int i = 0; i < m.rows; i++)
+        for (int j = 0; j < m.cols; j++) AT(m, i, j) *= scale;
+}
+
+void matrix_fill(Matrix m, double value) {
+    for (int i = 0; i < m.rows; i++)
+        for (int j = 0; j < m.cols; j++) AT(m, i, j) = value;
+}
+
+void centre_rows(Matrix m) {
+    for (int i = 0; i < m.rows; i++) {
+        double mean = 0;
+        for (int j = 0; j < m.cols; j++) mean += AT(m, i, j);
+        mean /= m.cols;
+        for (int j = 0; j < m.cols; j++) AT(m, i, j) -= mean;
+    }
+}
+
+double matrix_dot(Matrix a, Matrix b) {
+    double sum = 0;
+    for (int i = 0; b.data && i < a.rows; i++)
+        for (int j = 0; j < a.cols; j++) sum += AT(a, i, j) * AT(b, i, j);
+    return sum;
+}
+
+double matrix_norm(Matrix m) {
+    return sqrt(matrix_dot(m, m));
+}

@@ -1,0 +1,74 @@
+/* Float64 matrices as strided views. A transpose, a row or a block is another view of the same
+ * numbers, so one product serves every layout:
+ *
+ *     multiply(scores, q, transposed(k));
+ */
+#ifndef HEADLIGHT_LINALG_MATRIX_H
+#define HEADLIGHT_LINALG_MATRIX_H
+
+#include "common/base/arena.h"
+
+typedef struct {
+    double *data;
+    int rows, cols;
+    ptrdiff_t row_step, col_step; /* in elements */
+} Matrix;
+
+#define AT(m, row, col) ((m).data[(row) * (m).row_step + (col) * (m).col_step])
+
+/* Rows that start `row_step` elements apart. A view of const data is only to be read. */
+static inline Matrix matrix_strided(const double *data, int rows, int cols, ptrdiff_t row_step) {
+    return (Matrix){(double *)data, rows, cols, row_step, 1};
+}
+
+static inline Matrix matrix_of(const double *data, int rows, int cols) {
+    return matrix_strided(data, rows, cols, cols);
+}
+
+static inline Matrix transposed(Matrix m) {
+    return (Matrix){m.data, m.cols, m.rows, m.col_step, m.row_step};
+}
+
+static inline Matrix matrix_block(Matrix m, int row, int col, int rows, int cols) {
+    return (Matrix){rows && cols ? &AT(m, row, col) : m.data, rows, cols, m.row_step, m.col_step};
+}
+
+static inline Matrix matrix_rows(Matrix m, int first, int count) {
+    return matrix_block(m, first, 0, count, m.cols);
+}
+
+static inline Matrix matrix_cols(Matrix m, int first, int count) {
+    return matrix_block(m, 0, first, m.rows, count);
+}
+
+/* c = a b, and c += a b. c overlaps neither factor. They allocate nothing and use no threads. */
+void multiply(Matrix c, Matrix a, Matrix b);
+void multiply_add(Matrix c, Matrix a, Matrix b);
+
+/* New dense matrices: zeros, a copy, and a b. If the arena fails, or has failed, the result has no
+ * rows and no columns, and the functions here do nothing with it. So a chain of them needs one
+ * arena_ok, before the first AT. */
+Matrix matrix_new(Arena *arena, int rows, int cols);
+Matrix matrix_clone(Arena *arena, Matrix m);
+Matrix matrix_product(Arena *arena, Matrix a, Matrix b);
+
+/* to = from, to += scale * from, and m *= scale. A `from` of one row serves every row of `to`. */
+void matrix_copy(Matrix to, Matrix from);
+void matrix_add(Matrix to, Matrix from, double scale);
+void matrix_scale(Matrix m, double scale);
+void matrix_fill(Matrix m, double value);
+
+/* Subtracts from each row its own mean. */
+void centre_rows(Matrix m);
+
+/* The sum of a[i, j] b[i, j], and the Frobenius norm. */
+double matrix_dot(Matrix a, Matrix b);
+double matrix_norm(Matrix m);
+
+/* The products behind multiply, one per instruction set, for tests: fastest first, and only those
+ * that this machine can run. */
+typedef void Product(Matrix c, Matrix a, Matrix b, bool add);
+enum { MAX_PRODUCTS = 3 };
+int available_products(Product *products[MAX_PRODUCTS]);
+
+#endif
