@@ -30,8 +30,8 @@ TARGET static inline void NAMED(tile)(Matrix c, Matrix a, Matrix b, bool add) {
     bool whole = c.rows == TILE_ROWS && c.cols == TILE_COLS && c.col_step == 1;
     EACH_TILE_ROW(i) {
         Vector *to = (Vector *)(whole ? &c.data[i * c.row_step] : &spare[i * TILE_COLS]);
-        to[0] = whole && add ? to[0] + sum[i][0] : sum[i][0];
-        to[1] = whole && add ? to[1] + sum[i][1] : sum[i][1];
+        if (whole && add) sum[i][0] += to[0], sum[i][1] += to[1];
+        to[0] = sum[i][0], to[1] = sum[i][1];
     }
     for (int i = 0; !whole && i < c.rows; i++)
         for (int j = 0; j < c.cols; j++)
