@@ -106,9 +106,9 @@ static int columns_of(uint32_t code) {
     static const struct {
         uint32_t first, last;
         int columns;
-    } blocks[] = {{0x300, 0x36f, 0},     {0x1100, 0x115f, 2},  {0x200b, 0x200f, 0},
-                  {0x2e80, 0xa4cf, 2},   {0xac00, 0xd7a3, 2},  {0xf900, 0xfaff, 2},
-                  {0xfe00, 0xfe0f, 0},   {0xff00, 0xff60, 2},  {0x1f300, 0x1faff, 2},
+    } blocks[] = {{0x300, 0x36f, 0},    {0x1100, 0x115f, 2}, {0x200b, 0x200f, 0},
+                  {0x2e80, 0xa4cf, 2},  {0xac00, 0xd7a3, 2}, {0xf900, 0xfaff, 2},
+                  {0xfe00, 0xfe0f, 0},  {0xff00, 0xff60, 2}, {0x1f300, 0x1faff, 2},
                   {0x20000, 0x3fffd, 2}};
     for (size_t i = 0; i < COUNT_OF(blocks) && code >= blocks[i].first; i++)
         if (code <= blocks[i].last) return blocks[i].columns;

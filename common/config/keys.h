@@ -17,8 +17,13 @@ bool key_store(Arena *arena, const Key *key, const Value *value, const char *fol
 /* Gives every key that has a default its default. */
 bool keys_default(Arena *arena, const Key *keys, void *fields, Error *err);
 
+typedef enum {
+    PATHS_ABSOLUTE, /* the text means the same from any folder */
+    PATHS_HIDDEN,   /* every path is "file", for text that must not depend on where files are */
+} PathStyle;
+
 /* Appends the key's field as a TOML value on one line. Equal values give equal text. */
-void key_write(Text *text, const Key *key, const void *fields);
+void key_write(Text *text, const Key *key, const void *fields, PathStyle paths);
 
 /* Appends what the key accepts: "an integer from 0 to 64", "one of none, learned". */
 void key_describe(Text *text, const Key *key);

@@ -1,0 +1,62 @@
+/* A run's settings, with every default filled in. docs/config.md is the reference.
+ *
+ *     Config config;
+ *     Task task;
+ *     config_load(arena, path, overrides, &config, err) &&
+ *         task_open(arena, &config.task, config.model.n_ctx, &task, err) */
+#ifndef HEADLIGHT_CONFIG_CONFIG_H
+#define HEADLIGHT_CONFIG_CONFIG_H
+
+#include "common/config/optimizer_options.h"
+#include "common/config/source.h"
+#include "common/model/spec.h"
+#include "common/task/task.h"
+
+typedef enum { SPACING_EVEN, SPACING_LOG } Spacing;
+
+typedef struct {
+    int64_t seed;
+
+    ModelSpec model; /* d_vocab and d_vocab_out are 0: they are the open task's to give */
+    const char *init_from;
+    double init_scale;
+    const Value *init;
+    StringList freeze;
+
+    TaskSettings task;
+    const TaskKind *task_kind;
+
+    OptimizerOptions optimizer;
+    StringList no_decay;
+    int batch_size, eval_rows, max_checkpoints;
+    int64_t eval_every;
+    int64_t checkpoint_every; /* 0 if the checkpoints are log-spaced and no more */
+    Spacing checkpoint_spacing;
+} Config;
+
+/* Checks every setting against its key, and fills in the rest. */
+bool config_resolve(Arena *arena, const Source *source, Config *config, Error *err);
+
+/* source_read, then config_resolve. `overrides` are the KEY=VALUE strings of --set. Of a sweep,
+ * this gives the settings outside [sweep]. */
+bool config_load(Arena *arena, const char *path, StringList overrides, Config *config, Error *err);
+
+/* A table of keys, and the struct that it fills. [task] has two: all tasks' keys, and its own. */
+typedef struct {
+    const char *name; /* "model"; "" for the top level */
+    const Key *keys;
+    const void *fields;
+} Section;
+
+enum { N_SECTIONS = 5 };
+
+/* In the order in which they are written. */
+void config_sections(const Config *config, Section sections[N_SECTIONS]);
+
+/* The key with this dotted name, under any task. NULL if there is none. */
+const Key *config_key(const char *name);
+
+/* Appends the config as TOML that resolves to the same settings. */
+void config_write(Text *text, const Config *config, PathStyle paths);
+
+#endif

@@ -1,0 +1,28 @@
+/* A sweep folder: a run folder for each combination, named "VALUES-ID", and an index of the grid
+ * that the sweep was last started with. docs/sweeps.md describes it. */
+#ifndef HEADLIGHT_RUN_SWEEP_FOLDER_H
+#define HEADLIGHT_RUN_SWEEP_FOLDER_H
+
+#include "common/config/key.h"
+#include "common/format/value.h"
+
+#define SWEEP_INDEX "sweep.json"
+
+typedef struct {
+    const char *name, *folder; /* the folder of a pending run may not exist yet */
+    bool in_grid;              /* if not, an earlier grid left it: show it, but never pool it */
+    const Value **values;      /* [axes.count]; an entry may be NULL outside the grid */
+} SweepRun;
+
+typedef struct {
+    StringList axes; /* dotted keys: "seed", "model.n_layers" */
+    SweepRun *runs;  /* those of the grid in its order, last axis fastest; then the others */
+    size_t n_runs;
+} SweepListing;
+
+bool sweep_is_folder(const char *path);
+
+/* Lists the runs. Ask run_state and metrics_read about each. */
+bool sweep_list(Arena *arena, const char *folder, SweepListing *listing, Error *err);
+
+#endif
