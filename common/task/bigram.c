@@ -1,0 +1,52 @@
+/* A Markov chain with one fixed table, whose rows are drawn from a Dirichlet distribution. The
+ * first token is uniform. */
+#include <string.h>
+
+#include "common/task/generator.h"
+
+typedef struct {
+    int d_vocab;
+    double concentration;
+} Options;
+
+static const Key KEYS[] = {
+    {OPTION(d_vocab, KEY_INT), "32", 1, MAX_TABLE_VOCAB, .help = "number of tokens"},
+    {OPTION(concentration, KEY_REAL), "0.5", 1e-3, 1e3,
+     .help = "Dirichlet parameter of each row of the table; smaller is more peaked"},
+    {0},
+};
+
+static bool open_task(Arena *arena, Task *task, Error *err) {
+    const Options *options = task->settings.options;
+    Random random = task_table_stream(task);
+    task->tables = categorical_table(arena, &random, options->d_vocab, options->concentration, NULL);
+    task->knows_true_probs = true;
+    return task_vocabulary(arena, task, options->d_vocab) || out_of_memory(err);
+}
+
+static void generate(const Task *task, Random *random, Sequence *row) {
+    const Categorical *table = task->tables;
+    row->length = task->n_ctx;
+    int32_t token = random_below(random, task->d_vocab);
+    for (int i = 0; i < task->n_ctx; i++) {
+        row->tokens[i] = token;
+        row->targets[i] = token = categorical_draw(&table[token], random);
+    }
+}
+
+static void describe(const Task *task, Sequence *row) {
+    const Categorical *table = task->tables;
+    size_t size = (size_t)task->d_vocab * sizeof(double);
+    for (int i = 0; row->true_probs && i < row->length; i++)
+        memcpy(row_probs(task, row, i), table[row->tokens[i]].probs, size);
+}
+
+const TaskKind BIGRAM_TASK = {
+    .name = "bigram",
+    .summary = "each token is drawn given the one before, from a fixed random table",
+    .keys = KEYS,
+    .options_size = sizeof(Options),
+    .open = open_task,
+    .generate = generate,
+    .describe = describe,
+};

@@ -1,0 +1,108 @@
+/* Planted triples "source ... destination -> output". Where the current token is a destination
+ * whose source occurred earlier, its output follows with probability output_prob. Otherwise the
+ * next token is uniform. The last id is a start token, which occurs nowhere else. */
+#include <string.h>
+
+#include "common/task/generator.h"
+
+enum { MAX_TRIGRAMS = 200 }; /* each is a class, and a class is a byte */
+
+typedef struct {
+    int d_vocab, n_trigrams;
+    double output_prob;
+    bool shared_source;
+} Options;
+
+static const Key KEYS[] = {
+    {OPTION(d_vocab, KEY_INT), "32", 4, MAX_DRAWN_VOCAB,
+     .help = "number of tokens, the start token included"},
+    {OPTION(n_trigrams, KEY_INT), "4", 1, MAX_TRIGRAMS, .help = "number of planted triples"},
+    {OPTION(output_prob, KEY_REAL), "0.8", 0, 1,
+     .help = "chance that the output follows a destination whose source came earlier"},
+    {OPTION(shared_source, KEY_BOOL), "false", .help = "give every triple the same source"},
+    {0},
+};
+
+/* The part of one token as a destination. */
+typedef struct {
+    bool planted;
+    int32_t trigram, source, output;
+} Rule;
+
+enum { BACKGROUND, NO_SOURCE, FIRST_TRIGRAM };
+
+static bool open_task(Arena *arena, Task *task, Error *err) {
+    const Options *options = task->settings.options;
+    int n = options->n_trigrams, n_planted = 2 * n + (options->shared_source ? 1 : n);
+    if (n_planted >= options->d_vocab)
+        return bad_input(err, "%d triples and a start token need task.d_vocab of at least %d, not %d",
+                         n, n_planted + 1, options->d_vocab);
+    Rule *rules = arena_new(arena, Rule, (size_t)options->d_vocab);
+    const char **classes = arena_new(arena, const char *, FIRST_TRIGRAM + (size_t)n);
+    const char **names = task_vocabulary(arena, task, options->d_vocab);
+    if (!rules || !classes || !names) return out_of_memory(err);
+
+    int32_t planted[3 * MAX_TRIGRAMS];
+    Random random = task_table_stream(task);
+    draw_subset(&random, options->d_vocab - 1, n_planted, planted);
+    names[options->d_vocab - 1] = "BOS";
+    classes[BACKGROUND] = "background";
+    classes[NO_SOURCE] = "no_source";
+    for (int k = 0; k < n; k++) {
+        int32_t destination = planted[k], output = planted[n + k];
+        int32_t source = planted[2 * n + (options->shared_source ? 0 : k)];
+        rules[destination] = (Rule){true, k, source, output};
+        names[source] = options->shared_source ? "src" : arena_format(arena, "src%d", k);
+        names[destination] = arena_format(arena, "dst%d", k);
+        names[output] = arena_format(arena, "out%d", k);
+        classes[FIRST_TRIGRAM + k] = arena_format(arena, "trigram%d", k);
+        task_add_fact(arena, task,
+                      arena_format(arena, "planted: %s ... %s -> %s (ids %d ... %d -> %d)",
+                                   names[source], names[destination], names[output], source,
+                                   destination, output));
+    }
+    task->tables = rules;
+    task->classes = (StringList){classes, FIRST_TRIGRAM + (size_t)n};
+    task->knows_true_probs = true;
+    return true;
+}
+
+static void generate(const Task *task, Random *random, Sequence *row) {
+    const Options *options = task->settings.options;
+    const Rule *rules = task->tables;
+    bool seen[task->d_vocab];
+    memset(seen, 0, sizeof seen);
+    row->length = task->n_ctx;
+    row->tokens[0] = task->d_vocab - 1;
+    for (int i = 0; i < row->length; i++) {
+        const Rule *rule = &rules[row->tokens[i]];
+        bool fires = rule->planted && seen[rule->source] && draw_chance(random, options->output_prob);
+        row_continue(row, i, fires ? rule->output : random_below(random, task->d_vocab - 1));
+        seen[row->tokens[i]] = true;
+    }
+}
+
+static void describe(const Task *task, Sequence *row) {
+    const Options *options = task->settings.options;
+    const Rule *rules = task->tables;
+    for (int i = 0; i < row->length; i++) {
+        const Rule *rule = &rules[row->tokens[i]];
+        bool armed = rule->planted && index_of(row->tokens, i, rule->source) >= 0;
+        if (rule->planted) row_set_class(row, i, armed ? FIRST_TRIGRAM + rule->trigram : NO_SOURCE);
+        if (!row->true_probs) continue;
+
+        double *probs = row_probs(task, row, i);
+        spread_evenly(probs, task->d_vocab - 1, armed ? 1 - options->output_prob : 1);
+        if (armed) probs[rule->output] += options->output_prob;
+    }
+}
+
+const TaskKind SKIP_TRIGRAM_TASK = {
+    .name = "skip_trigram",
+    .summary = "uniform tokens with planted triples: source ... destination -> output",
+    .keys = KEYS,
+    .options_size = sizeof(Options),
+    .open = open_task,
+    .generate = generate,
+    .describe = describe,
+};

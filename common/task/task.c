@@ -1,0 +1,99 @@
+#include "common/task/task.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "common/model/spec.h"
+#include "common/task/generator.h"
+
+typedef TaskSettings Options;
+
+const Key TASK_KEYS[] = {
+    {OPTION(name, KEY_STRING), .help = "which task"},
+    {OPTION(seed, KEY_INT64), "0", 0, (double)INT64_MAX,
+     .help = "seed of the task's fixed tables, fixed training set and held-out rows"},
+    {OPTION(train_rows, KEY_INT), "0", 0, INT_MAX,
+     .help = "train on a fixed set of this many rows; 0 for fresh rows, or all of a file"},
+    {0},
+};
+
+static bool count_rows(Task *task, Error *err) {
+    const StoredRows *stored = &task->stored;
+    task->n_train = task->settings.train_rows;
+    task->n_held_out = INT64_MAX;
+    if (!stored->read) return true;
+    if (task->n_train > stored->n_train)
+        return bad_input(err, "task.train_rows is %d, but there are only %lld rows to train on",
+                         task->settings.train_rows, (long long)stored->n_train);
+    if (task->n_train == 0) task->n_train = stored->n_train;
+    task->n_held_out = stored->n_held_out ? stored->n_held_out : task->n_train;
+    return true;
+}
+
+bool task_open(Arena *arena, const TaskSettings *settings, int n_ctx, Task *task, Error *err) {
+    const TaskKind *kind = task_kind_named(settings->name, err);
+    if (!kind) return false;
+    if (n_ctx < 1 || n_ctx > MAX_CONTEXT)
+        return bad_input(err, "model.n_ctx is %d; it must be from 1 to %d", n_ctx, MAX_CONTEXT);
+    *task = (Task){.kind = kind, .settings = *settings, .n_ctx = n_ctx};
+    return kind->open(arena, task, err) && arena_ok(arena, err) && count_rows(task, err);
+}
+
+Sequence task_new_row(Arena *arena, const Task *task, bool described) {
+    size_t n = (size_t)task->n_ctx;
+    Sequence row = {.tokens = arena_new(arena, int32_t, n), .targets = arena_new(arena, int32_t, n)};
+    if (!described) return row;
+    if (task->classes.count) row.classes = arena_new(arena, uint8_t, n);
+    if (task->references.count) row.references = arena_new(arena, double, n * task->references.count);
+    if (task->knows_true_probs)
+        row.true_probs = arena_new(arena, double, size_mul(n, (size_t)task->d_vocab_out));
+    return row;
+}
+
+static void clear_description(const Task *task, Sequence *row) {
+    size_t n = (size_t)task->n_ctx;
+    if (row->classes) memset(row->classes, 0, n);
+    if (row->true_probs) memset(row->true_probs, 0, n * (size_t)task->d_vocab_out * sizeof(double));
+    if (row->references) memset(row->references, 0, n * task->references.count * sizeof(double));
+}
+
+static void draw_row(const Task *task, Random random, Sequence *row) {
+    task->kind->generate(task, &random, row);
+    bool described = row->classes || row->true_probs || row->references;
+    if (described && task->kind->describe) task->kind->describe(task, row);
+}
+
+static void fixed_train_row(const Task *task, int index, Sequence *row) {
+    if (task->stored.read) {
+        task->stored.read(task, false, index, row);
+        return;
+    }
+    /* A step that no run reaches keeps the fixed set apart from every fresh row. */
+    uint64_t seed = (uint64_t)task->settings.seed;
+    draw_row(task, random_stream(seed, RANDOM_TRAIN, UINT64_MAX, (uint64_t)index), row);
+}
+
+void task_train_row(const Task *task, Batch batch, int example, Sequence *row) {
+    clear_description(task, row);
+    uint64_t step = (uint64_t)batch.step, n = (uint64_t)task->n_train;
+    if (n == 0) {
+        draw_row(task, random_stream(batch.seed, RANDOM_TRAIN, step, (uint64_t)example), row);
+        return;
+    }
+    uint64_t visit = step * (uint64_t)batch.size + (uint64_t)example;
+    Random order = random_stream(batch.seed, RANDOM_EPOCH_ORDER, visit / n, 0);
+    fixed_train_row(task, draw_permuted(order, (int)n, (int)(visit % n)), row);
+}
+
+void task_held_out_row(const Task *task, int64_t index, Sequence *row) {
+    clear_description(task, row);
+    uint64_t seed = (uint64_t)task->settings.seed;
+    if (!task->stored.read) {
+        draw_row(task, random_stream(seed, RANDOM_HELD_OUT, 0, (uint64_t)index), row);
+        return;
+    }
+    /* Shuffled, so that the first few rows of a sorted file are still a fair sample. */
+    Random order = random_stream(seed, RANDOM_HELD_OUT, 0, 0);
+    int shuffled = draw_permuted(order, (int)task->n_held_out, (int)index);
+    task->stored.read(task, task->stored.n_held_out > 0, shuffled, row);
+}
