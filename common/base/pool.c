@@ -89,17 +89,22 @@ static void *worker_main(void *argument) {
 
 /* Workers block signals, so that handlers run on the program's own threads. */
 static int start_workers(Pool *pool, int count) {
+    /* Task generators keep scratch on the stack, and some systems give a thread very little. */
+    pthread_attr_t attributes;
+    int failure = pthread_attr_init(&attributes);
+    if (failure) return failure;
+    failure = pthread_attr_setstacksize(&attributes, 4 << 20);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = 0;
     while (!failure && pool->n_workers < count) {
         Worker *worker = &pool->workers[pool->n_workers];
         *worker = (Worker){.pool = pool, .index = pool->n_workers + 1};
-        failure = pthread_create(&worker->handle, NULL, worker_main, worker);
+        failure = pthread_create(&worker->handle, &attributes, worker_main, worker);
         pool->n_workers += !failure;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
     return failure;
 }
 

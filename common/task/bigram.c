@@ -10,8 +10,8 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), "32", 1, MAX_TABLE_VOCAB, .help = "number of tokens"},
-    {OPTION(concentration, KEY_REAL), "0.5", 1e-3, 1e3,
+    {OPTION(d_vocab, KEY_INT), .fallback = "32", .least = 1, .most = MAX_TABLE_VOCAB, .help = "number of tokens"},
+    {OPTION(concentration, KEY_REAL), .fallback = "0.5", .least = 1e-3, .most = 1e3,
      .help = "Dirichlet parameter of each row of the table; smaller is more peaked"},
     {0},
 };

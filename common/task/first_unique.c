@@ -9,7 +9,7 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), "11", 2, MAX_DRAWN_VOCAB,
+    {OPTION(d_vocab, KEY_INT), .fallback = "11", .least = 2, .most = MAX_DRAWN_VOCAB,
      .help = "number of tokens: the letters and the start token"},
     {0},
 };

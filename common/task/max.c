@@ -6,7 +6,7 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), "64", 1, MAX_DRAWN_VOCAB, .help = "number of values"},
+    {OPTION(d_vocab, KEY_INT), .fallback = "64", .least = 1, .most = MAX_DRAWN_VOCAB, .help = "number of values"},
     {0},
 };
 

@@ -8,7 +8,7 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), "33", 4, MAX_DRAWN_VOCAB,
+    {OPTION(d_vocab, KEY_INT), .fallback = "33", .least = 4, .most = MAX_DRAWN_VOCAB,
      .help = "number of tokens: the values, the start token and the end token"},
     {0},
 };

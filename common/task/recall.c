@@ -11,13 +11,13 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(n_items, KEY_INT), "50", 1, MAX_DRAWN_VOCAB / 2.0, .help = "number of items"},
-    {OPTION(n_labels, KEY_INT), "5", 1, MAX_DRAWN_VOCAB / 2.0, .help = "number of labels"},
-    {OPTION(burstiness, KEY_INT), "1", 1, 1024, .help = "times that a bursty row shows each item"},
-    {OPTION(bursty_prob, KEY_REAL), "1.0", 0, 1, .help = "share of rows that are bursty"},
-    {OPTION(relabel_prob, KEY_REAL), "1.0", 0, 1,
+    {OPTION(n_items, KEY_INT), .fallback = "50", .least = 1, .most = MAX_DRAWN_VOCAB / 2.0, .help = "number of items"},
+    {OPTION(n_labels, KEY_INT), .fallback = "5", .least = 1, .most = MAX_DRAWN_VOCAB / 2.0, .help = "number of labels"},
+    {OPTION(burstiness, KEY_INT), .fallback = "1", .least = 1, .most = 1024, .help = "times that a bursty row shows each item"},
+    {OPTION(bursty_prob, KEY_REAL), .fallback = "1.0", .least = 0, .most = 1, .help = "share of rows that are bursty"},
+    {OPTION(relabel_prob, KEY_REAL), .fallback = "1.0", .least = 0, .most = 1,
      .help = "share of bursty rows whose labels are drawn afresh"},
-    {OPTION(zipf, KEY_REAL), "0.0", 0, 4, .help = "item k has frequency (k + 1)^-zipf"},
+    {OPTION(zipf, KEY_REAL), .fallback = "0.0", .least = 0, .most = 4, .help = "item k has frequency (k + 1)^-zipf"},
     {0},
 };
 

@@ -11,9 +11,9 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), "32", 1, MAX_DRAWN_VOCAB, .help = "number of tokens"},
-    {OPTION(min_period, KEY_INT), "4", 1, MAX_CONTEXT, .help = "length of the shortest segment"},
-    {OPTION(max_period, KEY_INT), "16", 1, MAX_CONTEXT,
+    {OPTION(d_vocab, KEY_INT), .fallback = "32", .least = 1, .most = MAX_DRAWN_VOCAB, .help = "number of tokens"},
+    {OPTION(min_period, KEY_INT), .fallback = "4", .least = 1, .most = MAX_CONTEXT, .help = "length of the shortest segment"},
+    {OPTION(max_period, KEY_INT), .fallback = "16", .least = 1, .most = MAX_CONTEXT,
      .help = "length of the longest; equal to min_period for a fixed period"},
     {0},
 };

@@ -14,12 +14,12 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), "32", 4, MAX_DRAWN_VOCAB,
+    {OPTION(d_vocab, KEY_INT), .fallback = "32", .least = 4, .most = MAX_DRAWN_VOCAB,
      .help = "number of tokens, the start token included"},
-    {OPTION(n_trigrams, KEY_INT), "4", 1, MAX_TRIGRAMS, .help = "number of planted triples"},
-    {OPTION(output_prob, KEY_REAL), "0.8", 0, 1,
+    {OPTION(n_trigrams, KEY_INT), .fallback = "4", .least = 1, .most = MAX_TRIGRAMS, .help = "number of planted triples"},
+    {OPTION(output_prob, KEY_REAL), .fallback = "0.8", .least = 0, .most = 1,
      .help = "chance that the output follows a destination whose source came earlier"},
-    {OPTION(shared_source, KEY_BOOL), "false", .help = "give every triple the same source"},
+    {OPTION(shared_source, KEY_BOOL), .fallback = "false", .help = "give every triple the same source"},
     {0},
 };
 

@@ -10,9 +10,9 @@ typedef TaskSettings Options;
 
 const Key TASK_KEYS[] = {
     {OPTION(name, KEY_STRING), .help = "which task"},
-    {OPTION(seed, KEY_INT64), "0", 0, (double)INT64_MAX,
+    {OPTION(seed, KEY_INT64), .fallback = "0", .least = 0, .most = (double)INT64_MAX,
      .help = "seed of the task's fixed tables, fixed training set and held-out rows"},
-    {OPTION(train_rows, KEY_INT), "0", 0, INT_MAX,
+    {OPTION(train_rows, KEY_INT), .fallback = "0", .least = 0, .most = INT_MAX,
      .help = "train on a fixed set of this many rows; 0 for fresh rows, or all of a file"},
     {0},
 };

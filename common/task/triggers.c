@@ -13,16 +13,16 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), "65", 2, MAX_TABLE_VOCAB,
+    {OPTION(d_vocab, KEY_INT), .fallback = "65", .least = 2, .most = MAX_TABLE_VOCAB,
      .help = "number of tokens, backcopy's start token included"},
-    {OPTION(n_triggers, KEY_INT), "5", 1, MAX_TABLE_VOCAB, .help = "number of triggers in a row"},
-    {OPTION(concentration, KEY_REAL), "0.5", 1e-3, 1e3,
+    {OPTION(n_triggers, KEY_INT), .fallback = "5", .least = 1, .most = MAX_TABLE_VOCAB, .help = "number of triggers in a row"},
+    {OPTION(concentration, KEY_REAL), .fallback = "0.5", .least = 1e-3, .most = 1e3,
      .help = "mean Dirichlet parameter of each row of the table; smaller is more peaked"},
-    {OPTION(zipf, KEY_REAL), "1.0", 0, 4, .help = "token k has frequency near (k + 1)^-zipf"},
-    {OPTION(fixed_triggers, KEY_BOOL), "true",
+    {OPTION(zipf, KEY_REAL), .fallback = "1.0", .least = 0, .most = 4, .help = "token k has frequency near (k + 1)^-zipf"},
+    {OPTION(fixed_triggers, KEY_BOOL), .fallback = "true",
      .help = "the most frequent tokens are the triggers; if false, each row draws its own"},
-    {OPTION(backcopy, KEY_BOOL), "false", .help = "a trigger is followed by the token before it"},
-    {OPTION(score_all, KEY_BOOL), "true",
+    {OPTION(backcopy, KEY_BOOL), .fallback = "false", .help = "a trigger is followed by the token before it"},
+    {OPTION(score_all, KEY_BOOL), .fallback = "true",
      .help = "score every position; if false, only triggers whose output the row has shown"},
     {0},
 };
