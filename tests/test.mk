@@ -10,7 +10,7 @@ TESTS := $(foreach t,$(TEST_SOURCES:%.c=$(BUILD)/%),$(if $(findstring $(or $(ONL
 TEST_LIBRARY := $(BUILD)/tests/libheadlight.a
 TEST_FLAGS = -DBUILD_FOLDER='"$(BUILD)"' $(shell pkg-config --cflags cmocka 2>/dev/null)
 CMOCKA_LIBS = $(shell pkg-config --libs cmocka 2>/dev/null || echo -lcmocka)
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -DARENA_UNSHARED
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -DARENA_UNSHARED -DKERNELS_UNTUNED
 FILES ?= $(shell find common train analyze tests -name '*.[ch]')
 
 .PHONY: test test-programs test-sanitize cmocka lint format

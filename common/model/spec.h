@@ -8,11 +8,12 @@
 #define NORM_EPSILON 1e-5   /* inside the square root */
 #define ROTARY_BASE 10000.0 /* pair j turns by position * ROTARY_BASE^(-2j / d_head) */
 
-/* Far above real use, and low enough that n_heads * d_head and its small multiples fit an int. */
+/* Far above real use, and low enough that offsets within a row of activations fit an int. */
 enum {
     MAX_LAYERS = 64,
     MAX_HEADS = 1024,
     MAX_WIDTH = 65536, /* d_model and d_head */
+    MAX_HEADS_WIDTH = 1 << 20, /* n_heads * d_head */
     MAX_CONTEXT = 32768,
     MAX_VOCAB = 1 << 22,
 };

@@ -30,6 +30,10 @@ size_t stepper_memory(const Layout *layout, int batch_size, int threads);
  * bad HEADLIGHT_KERNELS too. */
 Stepper *stepper_create(Arena *arena, const Layout *layout, int batch_size, Pool *pool, Error *err);
 
+/* The same with a plan of the caller's own, so that tests can force each path. */
+struct Plan;
+Stepper *stepper_from_plan(Arena *arena, const struct Plan *plan, Pool *pool, Error *err);
+
 /* Writes the gradient of the mean loss over the scored positions of `batch`, which has batch_size
  * rows. If nothing is scored the gradient is zero. */
 BatchLoss stepper_gradient(Stepper *stepper, const float *weights, Rows batch, float *gradient);

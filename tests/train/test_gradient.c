@@ -1,0 +1,205 @@
+/* The hand-written backward pass against central differences of the analyzer's float64 model. */
+#include "tests/support/support.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "tests/support/step_case.h"
+#include "tests/support/wide_kernels.h"
+#include "train/step/plan.h"
+
+static float *gradient_under(Arena *arena, const StepCase *c, const Plan *plan, int threads,
+                             BatchLoss *loss) {
+    float *gradient = arena_new(arena, float, c->layout.n_params);
+    Pool *pool = pool_create(arena, threads, &test_error);
+    Stepper *stepper = stepper_from_plan(arena, plan, pool, &test_error);
+    assert_ok(pool && stepper);
+    /* Twice over NaNs, so that anything left unwritten or left over from a step shows. */
+    for (int step = 0; step < 2; step++) {
+        memset(gradient, 0xff, c->layout.n_params * sizeof(float));
+        *loss = stepper_gradient(stepper, c->weights, step_case_rows(c), gradient);
+    }
+    pool_destroy(pool);
+    return gradient;
+}
+
+static Plan usual_plan(const StepCase *c) {
+    return plan_step(&c->layout, c->n_rows, kernels_choose(&test_error));
+}
+
+/* With each fast path on and off. */
+static void check_gradient(ModelSpec spec, int n_rows, double scored, size_t per_tensor) {
+    static uint64_t seed;
+    Arena arena = {0};
+    StepCase c = step_case(&arena, spec, n_rows, scored, seed++);
+    const double *expected = exact_gradient(&arena, &c, per_tensor);
+    double expected_loss = exact_loss(&c, NULL, NULL);
+    for (int paths = 0; paths < 4; paths++) {
+        Plan plan = usual_plan(&c);
+        plan.tables = paths & 1 && spec.n_layers > 0;
+        plan.scored_only = paths & 2 ? SCORED_ONLY_ALWAYS : SCORED_ONLY_NEVER;
+        BatchLoss loss;
+        const TensorInfo *wrong =
+            first_mismatch(&c.layout, gradient_under(&arena, &c, &plan, 1, &loss), expected);
+        require(!wrong, "%s is wrong: %d layers, d_model %d, %s, %s, smeared %d, fast paths %d",
+                wrong->name, spec.n_layers, spec.d_model, NORMALIZATION_NAMES[spec.normalization],
+                POSITIONS_NAMES[spec.positions], spec.smeared_keys, paths);
+        assert_close(loss.loss / (double)loss.scored, expected_loss, 1e-5 * expected_loss);
+    }
+    arena_free(&arena);
+}
+
+static ModelSpec sizes(int layers, int heads, int d_model, int d_head, int n_ctx, int in, int out) {
+    return (ModelSpec){layers, heads, d_model, d_head, n_ctx, in, out, .biases = true};
+}
+
+static ModelSpec with_options(ModelSpec spec, int normalization, int positions, bool smeared) {
+    spec.normalization = (Normalization)normalization;
+    spec.positions = (Positions)positions;
+    spec.smeared_keys = smeared;
+    if (spec.positions == POSITIONS_ROTARY) spec.d_head += spec.d_head % 2;
+    return spec;
+}
+
+TEST(every_weight_under_every_option) {
+    for (int layers = 0; layers <= 2; layers++)
+        for (int norm = 0; NORMALIZATION_NAMES[norm]; norm++)
+            for (int positions = 0; POSITIONS_NAMES[positions]; positions++)
+                for (int switches = 0; switches < 4; switches++) {
+                    ModelSpec spec = sizes(layers, 2, 5, 3, 4, 6, 3);
+                    spec.biases = switches & 1;
+                    check_gradient(with_options(spec, norm, positions, switches & 2), 3, 0.7,
+                                   SIZE_MAX);
+                }
+}
+
+TEST(edge_shapes) {
+    const ModelSpec shapes[] = {
+        sizes(2, 3, 7, 1, 5, 4, 4), /* d_head 1 */
+        sizes(2, 2, 6, 3, 1, 5, 5), /* n_ctx 1 */
+        sizes(1, 1, 8, 8, 6, 8, 8), /* d_model equal to d_vocab */
+        sizes(3, 1, 4, 2, 3, 1, 2), /* one token */
+    };
+    for (size_t i = 0; i < COUNT_OF(shapes); i++)
+        for (int positions = 0; POSITIONS_NAMES[positions]; positions++)
+            check_gradient(with_options(shapes[i], (positions + (int)i) % 4, positions, i % 2), 4,
+                           0.7, SIZE_MAX);
+}
+
+/* Sizes that cross the edges of tiles, blocks, bands, chunks and slices. */
+TEST(larger_shapes) {
+    for (int positions = 0; POSITIONS_NAMES[positions]; positions++) {
+        int norm = (positions + 3) % 4;
+        check_gradient(with_options(sizes(2, 2, 35, 33, 7, 53, 37), norm, positions, false), 3, 1,
+                       3);
+        check_gradient(with_options(sizes(2, 2, 6, 3, 101, 7, 5), norm, positions, true), 3, 0.5,
+                       3);
+        check_gradient(with_options(sizes(2, 1, 5, 4, 11, 7, 5), norm, positions, true), 40, 0.2,
+                       3);
+    }
+}
+
+TEST(the_check_fails_on_planted_errors) {
+    Arena arena = {0};
+    ModelSpec spec =
+        with_options(sizes(2, 2, 5, 4, 4, 6, 3), NORM_LAYERNORM, POSITIONS_ROTARY, true);
+    StepCase c = step_case(&arena, spec, 3, 1, 0);
+    const double *expected = exact_gradient(&arena, &c, SIZE_MAX);
+    Plan plan = usual_plan(&c);
+    float *gradient = gradient_under(&arena, &c, &plan, 1, &(BatchLoss){0});
+    const float factors[] = {-1, 0, 1.01F, NAN};
+    for (const TensorInfo *t = c.layout.tensors; t < c.layout.tensors + c.layout.n_tensors; t++) {
+        float *largest = gradient + t->offset;
+        for (float *g = largest; g < gradient + t->offset + t->count; g++)
+            if (fabsf(*g) > fabsf(*largest)) largest = g;
+        float right = *largest;
+        for (size_t i = 0; i < COUNT_OF(factors); i++) {
+            *largest = right * factors[i];
+            assert_ptr_equal(first_mismatch(&c.layout, gradient, expected), t);
+        }
+        *largest = right;
+    }
+    assert_null(first_mismatch(&c.layout, gradient, expected));
+    arena_free(&arena);
+}
+
+static void check_same_bits(const StepCase *c, Arena *arena) {
+    Plan plan = usual_plan(c);
+    plan.kernels = test_variants()[0];
+    BatchLoss first_loss, loss;
+    const float *first = gradient_under(arena, c, &plan, 1, &first_loss);
+    const int threads[] = {2, 5, 1, 19};
+    for (size_t v = 1; (plan.kernels = test_variants()[v]); v++) {
+        if (!plan.kernels->fused) first = gradient_under(arena, c, &plan, 1, &first_loss);
+        for (size_t t = 0; t < COUNT_OF(threads); t++) {
+            assert_memory_equal(gradient_under(arena, c, &plan, threads[t], &loss), first,
+                                c->layout.n_params * sizeof(float));
+            assert_true(loss.loss == first_loss.loss);
+        }
+    }
+}
+
+TEST(same_bits_for_any_threads_and_any_fused_kernels) {
+    for (int positions = 0; POSITIONS_NAMES[positions]; positions++) {
+        Arena arena = {0};
+        ModelSpec spec = with_options(sizes(2, 2, 19, 9, 21, 11, 13), (positions + 1) % 4,
+                                      positions, positions % 2);
+        StepCase c = step_case(&arena, spec, 50, positions % 2 ? 1 : 0.3, 0);
+        check_same_bits(&c, &arena);
+        arena_free(&arena);
+    }
+}
+
+/* With a gradient this large, the slices run in waves whose size depends on the threads. */
+TEST(same_bits_across_waves) {
+    Arena arena = {0};
+    StepCase c = step_case(&arena, sizes(1, 1, 16, 2, 16, 20000, 3), 64, 1, 0);
+    check_same_bits(&c, &arena);
+    arena_free(&arena);
+}
+
+TEST(evaluation_gives_each_position_its_loss_and_prediction) {
+    enum { ROWS = 37, T = 19 };
+    Arena arena = {0};
+    for (int sparse = 0; sparse < 2; sparse++) {
+        ModelSpec spec =
+            with_options(sizes(2, 2, 9, 4, T, 7, 21), NORM_RMS, POSITIONS_LEARNED, false);
+        StepCase c = step_case(&arena, spec, ROWS, sparse ? 0.1 : 0.9, 0);
+        double expected[ROWS * T] = {0};
+        float losses[ROWS * T] = {0};
+        int32_t likeliest[ROWS * T] = {0}, predictions[ROWS * T] = {0};
+        exact_loss(&c, expected, likeliest);
+        Stepper *stepper = stepper_create(&arena, &c.layout, 4, NULL, &test_error);
+        assert_ok(stepper);
+        stepper_evaluate(stepper, c.weights, step_case_rows(&c), losses, predictions);
+        for (int i = 0; i < ROWS * T; i++) assert_close(losses[i], expected[i], 1e-5);
+        assert_memory_equal(predictions, likeliest, sizeof likeliest);
+    }
+    arena_free(&arena);
+}
+
+TEST(a_batch_with_nothing_scored_has_no_gradient) {
+    Arena arena = {0};
+    StepCase c = step_case(&arena, sizes(1, 2, 4, 2, 3, 5, 5), 4, 0, 0);
+    c.sequences[0].targets[2] = UNSCORED;
+    Plan plan = usual_plan(&c);
+    BatchLoss loss;
+    const float *gradient = gradient_under(&arena, &c, &plan, 1, &loss);
+    assert_int_equal(loss.scored, 0);
+    for (size_t i = 0; i < c.layout.n_params; i++) assert_true(gradient[i] == 0);
+    arena_free(&arena);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_weight_under_every_option),
+        cmocka_unit_test(edge_shapes),
+        cmocka_unit_test(larger_shapes),
+        cmocka_unit_test(the_check_fails_on_planted_errors),
+        cmocka_unit_test(same_bits_for_any_threads_and_any_fused_kernels),
+        cmocka_unit_test(same_bits_across_waves),
+        cmocka_unit_test(evaluation_gives_each_position_its_loss_and_prediction),
+        cmocka_unit_test(a_batch_with_nothing_scored_has_no_gradient),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,113 @@
+/* Kernels that rearrange or add up: transposes, table look-ups and sums. */
+#ifndef HEADLIGHT_KERNEL_MOVE_H
+#define HEADLIGHT_KERNEL_MOVE_H
+
+#include "train/kernel/vector.h"
+
+#define EACH_LANE(i) UNROLL for (int i = 0; i < LANES; i++) /* NOLINT */
+
+/* Rows from `count` on are zero. */
+INLINE void load_square(Vec square[LANES], const float *from, int count) {
+    EACH_LANE(i) square[i] = i < count ? load(from + i * TILE) : splat(0);
+}
+
+INLINE void transpose_square(float *out, int out_rows, const float *in, int in_rows) {
+    Vec square[LANES];
+    load_square(square, in, in_rows);
+    vec_transpose(square);
+    EACH_LANE(i) if (i < out_rows) store(out + i * TILE, square[i]);
+}
+
+KERNEL void transpose(Matrix out, Matrix in) {
+    for (int column = 0; column < in.columns; column += LANES) {
+        for (int row = 0; row < padded(in.rows); row += LANES) {
+            float *to = matrix_at(out, column, row);
+            const float *from = matrix_at(in, min_int(row, in.rows), column);
+            if (row + LANES <= in.rows && column + LANES <= in.columns)
+                transpose_square(to, LANES, from, LANES);
+            else
+                transpose_square(to, in.columns - column, from, in.rows - row);
+        }
+    }
+}
+
+INLINE void gather_square(const Gather *g, int row, int count, int column) {
+    Vec square[LANES];
+    const float *table = matrix_at(g->first.table, 0, row);
+    EACH_LANE(i) square[i] = load(table + g->first.row[column + i] * TILE);
+    if (g->second.row) {
+        table = matrix_at(g->second.table, 0, row);
+        EACH_LANE(i) square[i] += load(table + g->second.row[column + i] * TILE);
+    }
+    vec_transpose(square);
+    if (g->scale) {
+        EACH_LANE(i) square[i] *= load(g->scale + column);
+    }
+    if (g->start.data) {
+        const float *start = matrix_at(g->start, row, column);
+        EACH_LANE(i) if (i < count) square[i] += load(start + i * TILE);
+    }
+    float *y = matrix_at(g->y, row, column);
+    EACH_LANE(i) if (i < count) store(y + i * TILE, square[i]);
+}
+
+KERNEL void gather(const Gather *g) {
+    for (int row = 0; row < g->y.rows; row += LANES) {
+        for (int column = 0; column < padded(g->y.columns); column += LANES) {
+            if (row + LANES <= g->y.rows)
+                gather_square(g, row, LANES, column);
+            else
+                gather_square(g, row, g->y.rows - row, column);
+        }
+    }
+}
+
+INLINE void add_to_table(const Lookup *lookup, int row, int column, const Vec square[LANES]) {
+    float *table = matrix_at(lookup->table, 0, row);
+    EACH_LANE(i) {
+        float *to = table + lookup->row[column + i] * TILE;
+        store(to, load(to) + square[i]);
+    }
+}
+
+INLINE void scatter_square(const Gather *g, int row, int count, int column) {
+    Vec square[LANES];
+    load_square(square, matrix_at(g->y, row, column), count);
+    if (g->scale) {
+        EACH_LANE(i) square[i] *= load(g->scale + column);
+    }
+    vec_transpose(square);
+    add_to_table(&g->first, row, column, square);
+    if (g->second.row) add_to_table(&g->second, row, column, square);
+}
+
+KERNEL void scatter(const Gather *g) {
+    for (int row = 0; row < g->y.rows; row += LANES) {
+        for (int column = 0; column < padded(g->y.columns); column += LANES) {
+            if (row + LANES <= g->y.rows)
+                scatter_square(g, row, LANES, column);
+            else
+                scatter_square(g, row, g->y.rows - row, column);
+        }
+    }
+}
+
+INLINE void add_arrays(float *total, const float *start, const float *parts, int n_parts,
+                       size_t stride, size_t count) {
+    for (size_t at = 0; at < count; at += LANES) {
+        Vec sum = start ? load(start + at) : splat(0);
+        for (int part = 0; part < n_parts; part++) sum += load(parts + (size_t)part * stride + at);
+        store(total + at, sum);
+    }
+}
+
+KERNEL void add_parts(float *total, const float *start, const float *parts, int n_parts,
+                      size_t stride, size_t count) {
+    add_arrays(total, start, parts, n_parts, stride, count);
+}
+
+KERNEL void add_tiles(Matrix sums, Matrix x) {
+    add_arrays(sums.data, sums.data, x.data, tiles_for(x.columns), x.stride, (size_t)x.rows * TILE);
+}
+
+#endif

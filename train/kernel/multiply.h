@@ -1,0 +1,102 @@
+/* The matrix product: a block of c stays in registers while each row of b is loaded once and
+ * multiplied by elements of a. The layout of matrix.h is already the packed form that this needs.
+ */
+#ifndef HEADLIGHT_KERNEL_MULTIPLY_H
+#define HEADLIGHT_KERNEL_MULTIPLY_H
+
+#include "train/kernel/vector.h"
+
+typedef Vec Block[BLOCK_ROWS][BLOCK_VECTORS];
+
+/* Loops over a block have constant bounds, so that every compiler unrolls them. */
+#define EACH_ROW(i) UNROLL for (int i = 0; i < BLOCK_ROWS; i++) if (i < rows)          /* NOLINT */
+#define EACH_VECTOR(j) UNROLL for (int j = 0; j < BLOCK_VECTORS; j++) if (j < vectors) /* NOLINT   \
+                                                                                        */
+
+/* Adds the terms of b's rows first .. end - 1. The element of a for row i of the block and row k of
+ * b is a[i * row_step + (k - first) * depth_step]. */
+INLINE void add_terms(Block sum, int rows, int vectors, const float *a, int row_step,
+                      int depth_step, const float *const b[BLOCK_VECTORS], int first, int end) {
+    for (ptrdiff_t at = (ptrdiff_t)first * TILE; at < (ptrdiff_t)end * TILE; at += TILE) {
+        Vec from_b[BLOCK_VECTORS] = {{0}};
+        EACH_VECTOR(j) from_b[j] = load(b[j] + at);
+        EACH_ROW(i) {
+            Vec from_a = splat(a[i * row_step]);
+            EACH_VECTOR(j) sum[i][j] = vec_fma(from_a, from_b[j], sum[i][j]);
+        }
+        a += depth_step;
+    }
+}
+
+INLINE void multiply_block(const Product *p, int row, int rows, int column, int vectors) {
+    Block sum = {{{0}}};
+    const float *b[BLOCK_VECTORS] = {0};
+    EACH_VECTOR(j) b[j] = matrix_at(p->b, 0, column + j * LANES);
+    if (p->start.data) {
+        EACH_VECTOR(j) {
+            const float *start = matrix_at(p->start, row, column + j * LANES);
+            EACH_ROW(i) sum[i][j] = load(start + i * TILE);
+        }
+    }
+    if (p->bias.data) {
+        EACH_VECTOR(j) {
+            const float *bias = matrix_at(p->bias, row, (column + j * LANES) & (TILE - 1));
+            EACH_ROW(i) sum[i][j] += load(bias + i * TILE);
+        }
+    }
+    int depth = p->b.rows;
+    if (p->transposed) {
+        add_terms(sum, rows, vectors, matrix_at(p->a, 0, row), 1, TILE, b, 0, depth);
+    } else {
+        for (int k = 0; k < depth; k += TILE)
+            add_terms(sum, rows, vectors, matrix_at(p->a, row, k), TILE, 1, b, k,
+                      min_int(k + TILE, depth));
+    }
+    EACH_VECTOR(j) {
+        float *c = matrix_at(p->c, row, column + j * LANES);
+        EACH_ROW(i) store(c + i * TILE, sum[i][j]);
+    }
+}
+
+INLINE void multiply_columns(const Product *p, int column, int vectors) {
+    int row = 0;
+    for (; row + BLOCK_ROWS <= p->c.rows; row += BLOCK_ROWS)
+        multiply_block(p, row, BLOCK_ROWS, column, vectors);
+    if (BLOCK_ROWS > 4 && row + 4 <= p->c.rows) {
+        multiply_block(p, row, 4, column, vectors);
+        row += 4;
+    }
+    for (; row < p->c.rows; row++) multiply_block(p, row, 1, column, vectors);
+}
+
+KERNEL void multiply(const Product *p) {
+    for (int column = 0, end = padded(p->c.columns); column < end;) {
+        /* Two blocks of two vectors are quicker than one of three and one of one. */
+        int left = (end - column) / LANES;
+        int vectors =
+            left >= BLOCK_VECTORS && left != BLOCK_VECTORS + 1 ? BLOCK_VECTORS : min_int(left, 2);
+        if (vectors == BLOCK_VECTORS)
+            multiply_columns(p, column, BLOCK_VECTORS);
+        else if (vectors == 2 || LANES < TILE)
+            multiply_columns(p, column, 2);
+        else
+            multiply_columns(p, column, 1);
+        column += vectors * LANES;
+    }
+}
+
+KERNEL double burn(int rounds) {
+    enum { rows = BLOCK_ROWS, vectors = BLOCK_VECTORS };
+    volatile float opaque = 0.5F; /* keeps the compiler from working out the answer */
+    Block sum;
+    Vec half = splat(opaque), total = {0};
+    EACH_ROW(i) EACH_VECTOR(j) sum[i][j] = splat(opaque);
+    for (int round = 0; round < rounds; round++) {
+        EACH_ROW(i) EACH_VECTOR(j) sum[i][j] = vec_fma(half, half, sum[i][j]);
+    }
+    EACH_ROW(i) EACH_VECTOR(j) total += sum[i][j];
+    opaque = total[0] + total[LANES - 1];
+    return 2.0 * rounds * rows * vectors * LANES;
+}
+
+#endif

@@ -1,0 +1,210 @@
+/* A step cuts the batch into slices by the plan alone. Each slice sums its rows' gradients in
+ * order, and the slices are summed in order, so threads decide only when things happen. */
+#include "train/step/step.h"
+
+#include "train/step/pass.h"
+#include "train/step/tables.h"
+
+/* Slices run in waves, and a wave's gradients are added up while they are still in cache. */
+enum { WAVE_FLOATS = 1 << 20, SUM_BAND = 8192 };
+
+typedef struct {
+    Pass pass;
+    Sequence sequence;
+} Worker;
+
+struct Stepper {
+    Plan plan;
+    Pool *pool;
+    Packer *packer;
+    Packed weights, dweights;
+    Packed dslices[MAX_SLICES]; /* of one wave, one after another in memory */
+    int wave;
+    Worker *workers;
+    float *table_scratch;
+};
+
+typedef struct {
+    Stepper *stepper;
+    Rows rows;
+    int n_slices, first_slice, wave;
+    bool backward;
+    float *losses;
+    int32_t *predictions;
+    BatchLoss totals[MAX_SLICES];
+} Job;
+
+static int wave_size(const Plan *plan, size_t slice_floats, int threads) {
+    size_t rounds = WAVE_FLOATS / size_mul(slice_floats, (size_t)threads);
+    return min_int(plan->n_slices, threads * max_int(1, (int)rounds));
+}
+
+static void supply_worker(Worker *worker, const Stepper *stepper, Supply *supply) {
+    pass_create(&worker->pass, &stepper->plan, &stepper->weights, supply);
+    worker->sequence = (Sequence){0};
+    worker->sequence.tokens = supply_new(supply, int32_t, stepper->plan.spec.n_ctx);
+    worker->sequence.targets = supply_new(supply, int32_t, stepper->plan.spec.n_ctx);
+}
+
+static void supply_stepper(Stepper *s, int threads, Supply *supply) {
+    s->packer = packer_create(&s->plan, supply);
+    packed_create(&s->weights, &s->plan, supply, false);
+    packed_create(&s->dweights, &s->plan, supply, false);
+    s->wave = wave_size(&s->plan, s->dweights.touched, threads);
+    Supply slices = {.flat =
+                         supply_new(supply, float, size_mul(s->dweights.touched, (size_t)s->wave))};
+    for (int i = 0; i < s->wave; i++) packed_create(&s->dslices[i], &s->plan, &slices, true);
+    s->table_scratch = supply_new(supply, float, tables_scratch(&s->plan) * (size_t)threads);
+    s->workers = supply_new(supply, Worker, threads);
+    Worker counted;
+    for (int t = 0; t < threads; t++)
+        supply_worker(s->workers ? &s->workers[t] : &counted, s, supply);
+}
+
+size_t stepper_memory(const Layout *layout, int batch_size, int threads) {
+    Supply counter = {0};
+    Stepper stepper = {.plan = plan_step(layout, batch_size, NULL)};
+    supply_stepper(&stepper, threads, &counter);
+    return size_add(sizeof stepper, size_mul(counter.floats, sizeof(float)));
+}
+
+Stepper *stepper_from_plan(Arena *arena, const Plan *plan, Pool *pool, Error *err) {
+    Stepper *stepper = arena_new(arena, Stepper, 1);
+    if (stepper) {
+        stepper->plan = *plan;
+        stepper->pool = pool;
+        supply_stepper(stepper, pool_threads(pool), &(Supply){.arena = arena});
+    }
+    return arena_ok(arena, err) ? stepper : NULL;
+}
+
+Stepper *stepper_create(Arena *arena, const Layout *layout, int batch_size, Pool *pool,
+                        Error *err) {
+    const Kernels *kernels = kernels_choose(err);
+    if (!kernels) return NULL;
+    Plan plan = plan_step(layout, batch_size, kernels);
+    return stepper_from_plan(arena, &plan, pool, err);
+}
+
+const char *stepper_kernels(const Stepper *stepper) {
+    return stepper->plan.kernels->name;
+}
+
+/* Where a query's results go in the caller's [n_rows, n_ctx] arrays. */
+static size_t place_of(const Pass *pass, int query) {
+    int column = pass->chunk.last->column[query];
+    return (size_t)pass->chunk.rows[column] * (size_t)pass->plan->spec.n_ctx +
+           (size_t)pass->chunk.positions[column];
+}
+
+static void record_predictions(const Pass *pass, int32_t *predictions) {
+    const Queries *queries = pass->chunk.last;
+    for (int first = 0; first < queries->count; first += TILE) {
+        const float *logits = matrix_at(pass->logits, 0, first);
+        float most[TILE];
+        int32_t best[TILE] = {0};
+        memcpy(most, logits, sizeof most);
+        for (int output = 1; output < pass->logits.rows; output++) {
+            for (int i = 0; i < TILE; i++) {
+                float logit = logits[output * TILE + i];
+                best[i] += (output - best[i]) & -(logit > most[i]); /* no branch, to vectorise */
+                most[i] = logit > most[i] ? logit : most[i];
+            }
+        }
+        for (int i = 0; i < TILE; i++)
+            if (queries->targets[first + i] >= 0) predictions[place_of(pass, first + i)] = best[i];
+    }
+}
+
+static void run_chunk(const Job *job, Pass *pass, BatchLoss *total) {
+    if (pass->chunk.length == 0) return;
+    chunk_close(&pass->chunk, pass->plan);
+    const Queries *queries = pass->chunk.last;
+    model_forward(pass);
+    if (job->predictions) record_predictions(pass, job->predictions);
+    pass->kernels->cross_entropy(used(pass->logits, queries->count), queries->targets,
+                                 pass->losses);
+    for (int i = 0; i < queries->count; i++) {
+        if (queries->targets[i] < 0) continue;
+        total->loss += pass->losses[i];
+        total->scored++;
+        if (job->losses) job->losses[place_of(pass, i)] = pass->losses[i];
+    }
+    if (job->backward) model_backward(pass);
+    pass->chunk.length = 0;
+}
+
+static void run_slice(void *context, int item, int thread) {
+    Job *job = context;
+    Worker *worker = &job->stepper->workers[thread];
+    Pass *pass = &worker->pass;
+    pass->dweights = job->backward ? &job->stepper->dslices[item] : NULL;
+    if (pass->dweights) memset(pass->dweights->data, 0, pass->dweights->floats * sizeof(float));
+
+    int64_t slice = job->first_slice + item, n_rows = job->rows.n_rows;
+    int first = (int)(n_rows * slice / job->n_slices),
+        end = (int)(n_rows * (slice + 1) / job->n_slices);
+    BatchLoss total = {0};
+    for (int row = first; row < end; row++) {
+        job->rows.fill(job->rows.context, row, &worker->sequence);
+        while (!chunk_add(&pass->chunk, pass->plan, &worker->sequence, row))
+            run_chunk(job, pass, &total);
+    }
+    run_chunk(job, pass, &total);
+    job->totals[slice] = total;
+}
+
+/* Adds a band of the wave's gradients to the total. The first wave also clears what only the tables
+ * will write to. */
+static void add_band(void *context, int band, int thread) {
+    (void)thread;
+    const Job *job = context;
+    const Stepper *s = job->stepper;
+    size_t touched = s->dweights.touched, at = (size_t)band * SUM_BAND;
+    size_t end = at + SUM_BAND < s->dweights.floats ? at + SUM_BAND : s->dweights.floats;
+    size_t split = touched < at ? at : touched < end ? touched : end;
+    float *total = s->dweights.data;
+    if (at < split)
+        s->plan.kernels->add_parts(total + at, job->first_slice ? total + at : NULL,
+                                   s->dslices[0].data + at, job->wave, touched, split - at);
+    if (job->first_slice == 0) memset(total + split, 0, (end - split) * sizeof(float));
+}
+
+static void prepare(Stepper *s, const float *weights) {
+    pack_weights(s->packer, s->pool, weights, &s->weights);
+    tables_forward(&s->plan, s->pool, &s->weights, s->table_scratch);
+}
+
+static BatchLoss sum_totals(const Job *job) {
+    BatchLoss sum = {0};
+    for (int slice = 0; slice < job->n_slices; slice++) {
+        sum.loss += job->totals[slice].loss;
+        sum.scored += job->totals[slice].scored;
+    }
+    return sum;
+}
+
+BatchLoss stepper_gradient(Stepper *stepper, const float *weights, Rows batch, float *gradient) {
+    Job job = {stepper, batch, .n_slices = stepper->plan.n_slices, .backward = true};
+    int bands = (int)((stepper->dweights.floats + SUM_BAND - 1) / SUM_BAND);
+    prepare(stepper, weights);
+    for (; job.first_slice < job.n_slices; job.first_slice += job.wave) {
+        job.wave = min_int(stepper->wave, job.n_slices - job.first_slice);
+        pool_run(stepper->pool, job.wave, run_slice, &job);
+        pool_run(stepper->pool, bands, add_band, &job);
+    }
+    tables_backward(&stepper->plan, stepper->pool, &stepper->weights, &stepper->dweights);
+    BatchLoss total = sum_totals(&job);
+    float scale = total.scored ? (float)(1 / (double)total.scored) : 0;
+    unpack_gradient(stepper->packer, stepper->pool, weights, &stepper->dweights, scale, gradient);
+    return total;
+}
+
+BatchLoss stepper_evaluate(Stepper *stepper, const float *weights, Rows rows, float *losses,
+                           int32_t *predictions) {
+    Job job = {stepper, rows, .n_slices = min_int(MAX_SLICES, rows.n_rows), .losses = losses,
+               .predictions = predictions};
+    prepare(stepper, weights);
+    pool_run(stepper->pool, job.n_slices, run_slice, &job);
+    return sum_totals(&job);
+}
