@@ -30,6 +30,9 @@ $(BUILD)/tests/%.o: tests/%.c | cmocka
 	@mkdir -p $(@D)
 	$(call SHOW,cc  ) $(COMPILE) $(TEST_FLAGS) -c -o $@ $<
 
+# Its wide vectors pass only between static functions, so their calling convention is no concern.
+$(BUILD)/tests/support/wide_kernels.o: TEST_FLAGS += -Wno-psabi
+
 $(TEST_LIBRARY): $(COMMON_OBJECTS) $(TRAIN_OBJECTS) $(ANALYZE_OBJECTS) $(call objects,tests/support)
 	@rm -f $@
 	$(call SHOW,ar  ) $(AR) qcs $@ $^

@@ -1,7 +1,6 @@
 /* The kernels' source with the lanes and blocks of AVX-512, compiled for whatever the host has. */
 #include "tests/support/wide_kernels.h"
 
-#pragma GCC diagnostic ignored "-Wpsabi" /* wide vectors pass only between static functions */
 #include "train/kernel/avx512_shape.h"
 #define TARGET
 #define KERNELS_UNTUNED 1
