@@ -36,6 +36,9 @@ typedef struct {
 /* Whether the subject has the scored positions and the reference rows that this takes. */
 bool ablation_possible(const Subject *subject, AblateWith with);
 
+/* Room for Ablation.cuts, with nothing cut; or NULL. */
+bool *ablation_new_cuts(Arena *arena, const Model *model, int n_trials, Error *err);
+
 /* Runs all the trials in one pass over the subject's data, and fills effects[n_trials]. */
 bool ablation_measure(const Subject *subject, const Ablation *ablation, Effect *effects,
                       Error *err);

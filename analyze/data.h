@@ -19,6 +19,7 @@ typedef struct {
     bool last_position;    /* with `positions`: each row's last counts too */
     bool one_class;
     int class_index;
+    bool unscored; /* none of them has a target */
 } Data;
 
 typedef struct {

@@ -1,14 +1,16 @@
 /* What an analysis returns: named scalars, tables, heat maps, tensors and sentences, in order.
  * Text, JSON, CSV, saved tensors and the report are renderings of them (render/render.h).
  *
- *     static const Column COLUMNS[] = {{"head"}, {"loss", "loss without it", SHOW_FIXED}, {0}};
+ *     static const Column COLUMNS[] = {{.name = "head"}, {"loss", "without it", SHOW_FIXED}, {0}};
  *     Finding *table = findings_table(out, "heads", "Each head removed in turn", COLUMNS);
  *     put_text(table, "L0H0"), put_number(table, loss);
  *     findings_say(out, "L0H0 matters most.");
  *     return findings_ok(out, err);
  *
  * Adding never reports failure and never returns a NULL Finding: check once, at the end. Strings
- * are copied. A number that is not finite is undefined: JSON null, or an empty cell. */
+ * are copied. A finding or a column whose name is NULL or "" is shown in text alone, and a finding
+ * with a NULL title everywhere but there. A number that is not finite is undefined: JSON null, or
+ * an empty cell. */
 #ifndef HEADLIGHT_ANALYZE_FINDINGS_H
 #define HEADLIGHT_ANALYZE_FINDINGS_H
 

@@ -23,6 +23,16 @@ static inline int logits_reader(const Model *model) {
     return READERS_PER_HEAD * model->total_heads;
 }
 
+/* Positions reach the residual stream only where they are learned. */
+static inline bool writes_to_stream(const Model *model, int writer) {
+    return writer != WRITER_POSITIONS || model->spec.positions == POSITIONS_LEARNED;
+}
+
+/* The norm before layer `depth`; at n_layers, the final one. */
+static inline const Norm *norm_at(const Model *model, int depth) {
+    return depth < model->spec.n_layers ? &model->layers[depth].ln1 : &model->ln_final;
+}
+
 /* Every array of a cache is packed for the length of the row that was run last. */
 typedef struct {
     double *q, *k, *v;     /* [length, d_head]: as projected, with their biases */
@@ -60,8 +70,8 @@ typedef struct {
     /* [count_writers][length, d_model]: what each writer's cut edges carry. */
     double *const *stand_ins;
 
-    /* Rotary and relative positions are not vectors. Where their edge is cut, position i acts as
-     * position moved_to[i]; NULL averages over the positions. */
+    /* Rotary and relative positions are not vectors. Where their edge is cut, position (or
+     * distance) i acts as moved_to[i], which is below the length; NULL averages over them all. */
     const int *moved_to;
 
     /* If not NULL, attention patterns and norm scales are taken from this run of the same row. */
@@ -96,6 +106,9 @@ void add_bias(double *x, const double *bias, int length, int width);
 
 /* Turns each row i of x [length, d_head] to position i, in place. */
 void rotate(const Model *model, double *x, int length);
+
+/* logits = normed W_U + b_U. */
+void unembed(const Model *model, const double *normed, int length, double *logits);
 
 /* ---- From logits [n] to predictions ---- */
 

@@ -37,6 +37,11 @@ static inline size_t edge_place(const Model *model, Edge edge) {
 /* Adds every edge that leaves a writer: cutting them ablates it. */
 void edge_set_add_writer(const Model *model, bool *set, int writer);
 
+/* Marks in untouched[total_heads] the heads whose results are the same under both sets of cut
+ * edges. `before` may be NULL for none. */
+void find_untouched_heads(const Model *model, const bool *before, const bool *after,
+                          bool *untouched);
+
 /* Adds a list of names split by commas or spaces. ':' may stand for '>', which a shell would
  * take for its own; "L0H1>L1H0" without an input is all three. */
 bool edge_set_parse(const Model *model, const char *list, bool *set, Error *err);

@@ -28,6 +28,11 @@ typedef struct {
     double entropy, entropy_error;                     /* in nats */
     int lag;              /* the distance back that gets the most attention, */
     double lag_attention; /* and how much it gets */
+
+    /* For the induction and duplicate-token scores: the most that looking at fixed places could
+     * score, and whether the data's lags were so alike that they come from shuffled rows. */
+    double ceiling;
+    bool shuffled;
 } HeadScores;
 
 /* One pass over the subject's data fills scores[total_heads]. */

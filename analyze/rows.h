@@ -21,10 +21,14 @@ typedef struct {
     void *sums;       /* receives the totals: doubles, or structs of nothing else such as Tally */
     size_t sums_size; /* in bytes */
     bool described;   /* rows come with their classes, true probabilities and references */
+    bool rows_only;   /* the model is not run, and Visit.cache is NULL */
     size_t thread_memory; /* what the visitor needs per thread, for refusing what cannot fit */
 } RowLoop;
 
 bool for_each_row(const Subject *subject, const Data *data, const RowLoop *loop, Error *err);
+
+/* Refuses, as bad input, scratch memory that the machine cannot give to every thread. */
+bool threads_fit(const Subject *subject, size_t bytes_each, Error *err);
 
 /* A mean over positions. Positions of one row are not independent, so its standard error treats
  * each row as one draw. Tally differences to get a paired standard error. */
@@ -40,8 +44,13 @@ void tally_add(Tally *tally, double sum, double count);
 double tally_mean(const Tally *tally);
 double tally_error(const Tally *tally);
 
-/* The sum of a row's losses over its scored positions; logits is [length, n_outputs]. */
+/* Refuses a tally of losses that is empty or not finite. */
+bool check_loss(const Tally *loss, Error *err);
+
+/* Over a row's scored positions: the sum of the losses, the number that are predicted right, and
+ * their number. logits is [length, n_outputs]. */
 double row_loss(const Row *row, const double *logits, int n_outputs);
+int row_correct(const Row *row, const double *logits, int n_outputs);
 int row_scored(const Row *row);
 
 #endif

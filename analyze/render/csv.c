@@ -1,0 +1,80 @@
+#include <string.h>
+
+#include "analyze/render/render.h"
+
+static const char SCALARS[] = "scalars";
+
+static const Finding *scalars_as_table(const Findings *findings, Error *err) {
+    Findings spare = findings_new(findings->arena);
+    Finding *table = findings_table(&spare, SCALARS, NULL, NULL);
+    for (const Finding *f = findings->first; f; f = f->next)
+        if (f->kind == FINDING_SCALAR) put_column(table, f->name, f->title, f->show);
+    for (const Finding *f = findings->first; f; f = f->next)
+        if (f->kind == FINDING_SCALAR) put_cell(table, f->value);
+    return findings_ok(&spare, err) ? spare.first : NULL;
+}
+
+const Finding *choose_table(const Findings *findings, const char *name, Error *err) {
+    if (!name) name = findings->main_table;
+    Nearest nearest = {.word = name};
+    Text names = text_new(findings->arena);
+    for (const Finding *f = findings->first; f; f = f->next) {
+        if (f->kind != FINDING_TABLE || !*f->name) continue;
+        if (!name || strcmp(f->name, name) == 0) return f;
+        nearest_offer(&nearest, f->name);
+        text_printf(&names, "%s, ", f->name);
+    }
+    if (!name || strcmp(name, SCALARS) == 0) return scalars_as_table(findings, err);
+    nearest_offer(&nearest, SCALARS);
+    if (findings_ok(findings, err))
+        error_set(err, STATUS_BAD_INPUT, "--table: there is no table %s (there are %s%s)%s", name,
+                  text_string(&names), SCALARS, nearest_hint(&nearest).text);
+    return NULL;
+}
+
+static void write_string(Text *text, const char *string, bool escape) {
+    if (escape) {
+        Text escaped = text_new(text->arena);
+        text_escaped(&escaped, string);
+        string = text_string(&escaped);
+    }
+    bool quoted = strpbrk(string, ",\"\r\n") != NULL;
+    if (quoted) text_putc(text, '"');
+    if (*string && strchr("=+-@\t\r", *string)) text_putc(text, '\'');
+    for (; *string; string++) {
+        if (*string == '"') text_putc(text, '"');
+        text_putc(text, *string);
+    }
+    if (quoted) text_putc(text, '"');
+}
+
+static void write_cell(Text *text, Cell cell, bool escape) {
+    switch (cell.kind) {
+    case CELL_UNDEFINED: break;
+    case CELL_NUMBER: text_double(text, cell.number); break;
+    case CELL_INTEGER: text_printf(text, "%.0f", cell.number); break;
+    case CELL_BOOL: text_puts(text, cell.number != 0 ? "true" : "false"); break;
+    case CELL_TEXT: write_string(text, cell.text, escape); break;
+    }
+}
+
+/* With no cells, the names. */
+static void write_line(Text *text, const Finding *table, const Cell *cells, bool escape) {
+    const char *separator = "";
+    for (size_t c = 0; c < table->n_columns; c++) {
+        if (!*table->columns[c].name) continue;
+        text_puts(text, separator);
+        separator = ",";
+        if (cells)
+            write_cell(text, cells[c], escape);
+        else
+            write_string(text, table->columns[c].name, escape);
+    }
+    text_putc(text, '\n');
+}
+
+void render_csv(Text *text, const Finding *table, bool escape) {
+    write_line(text, table, NULL, escape);
+    for (size_t r = 0; r < finding_rows(table); r++)
+        write_line(text, table, table->cells + r * table->n_columns, escape);
+}

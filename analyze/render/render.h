@@ -1,0 +1,35 @@
+/* Findings as text, JSON, CSV and saved tensors. Like a Text, the first three leave failure in
+ * their arena. */
+#ifndef HEADLIGHT_RENDER_RENDER_H
+#define HEADLIGHT_RENDER_RENDER_H
+
+#include "analyze/findings.h"
+#include "common/cli/terminal.h"
+#include "common/format/json.h"
+
+/* Every finding that has a title. Control characters are escaped. */
+void render_text(Text *text, const Findings *findings, Terminal terminal);
+
+/* A cell as the text rendering shows it, not yet escaped; "" if it is undefined. */
+const char *cell_shown(Arena *arena, Cell cell, Show show, bool unicode);
+
+/* The body of a heat map, below its title. */
+void render_heat_map(Text *text, const HeatMap *map, Terminal terminal);
+
+/* One object, with all but the tensors. It always has "summary", "notes" and "assumptions". */
+void render_json(JsonWriter *json, const char *key, const Findings *findings);
+
+/* The table of that name; for NULL the main one, and for "scalars" the scalars as one row. The
+ * result may be made in the findings' arena. NULL if there is no such table. */
+const Finding *choose_table(const Findings *findings, const char *name, Error *err);
+
+/* Text that a spreadsheet would take for a formula gets an apostrophe before it. With `escape`,
+ * control characters are spelt out, for a terminal. */
+void render_csv(Text *text, const Finding *table, bool escape);
+
+/* Call before the work: refuses a place that cannot be written, and any existing file but one that
+ * an earlier save_tensors wrote. */
+bool save_check(const char *path, Error *err);
+bool save_tensors(const char *path, const char *command, const Findings *findings, Error *err);
+
+#endif

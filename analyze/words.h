@@ -1,0 +1,28 @@
+/* Lists that the user types, split by commas or spaces: "L0H0,L1H1". */
+#ifndef HEADLIGHT_ANALYZE_WORDS_H
+#define HEADLIGHT_ANALYZE_WORDS_H
+
+#include <string.h>
+
+#include "common/base/text.h"
+
+/* Moves `list` past its next word, and returns false at the end. A word longer than a Phrase is
+ * cut short; no valid name is that long. */
+static inline bool next_word(const char **list, Phrase *word) {
+    static const char SEPARATORS[] = ", \t\r\n";
+    *list += strspn(*list, SEPARATORS);
+    size_t size = strcspn(*list, SEPARATORS);
+    size_t kept = size < sizeof word->text ? size : sizeof word->text - 1;
+    memcpy(word->text, *list, kept);
+    word->text[kept] = '\0';
+    *list += size;
+    return size > 0;
+}
+
+static inline int count_words(const char *list) {
+    int count = 0;
+    for (Phrase word; next_word(&list, &word);) count++;
+    return count;
+}
+
+#endif
