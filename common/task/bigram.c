@@ -10,7 +10,8 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), .fallback = "32", .least = 1, .most = MAX_TABLE_VOCAB, .help = "number of tokens"},
+    {OPTION(d_vocab, KEY_INT), .fallback = "32", .least = 1, .most = MAX_TABLE_VOCAB,
+     .help = "number of tokens"},
     {OPTION(concentration, KEY_REAL), .fallback = "0.5", .least = 1e-3, .most = 1e3,
      .help = "Dirichlet parameter of each row of the table; smaller is more peaked"},
     {0},
@@ -19,7 +20,8 @@ static const Key KEYS[] = {
 static bool open_task(Arena *arena, Task *task, Error *err) {
     const Options *options = task->settings.options;
     Random random = task_table_stream(task);
-    task->tables = categorical_table(arena, &random, options->d_vocab, options->concentration, NULL);
+    task->tables =
+        categorical_table(arena, &random, options->d_vocab, options->concentration, NULL);
     task->knows_true_probs = true;
     return task_vocabulary(arena, task, options->d_vocab) || out_of_memory(err);
 }

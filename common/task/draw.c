@@ -101,7 +101,7 @@ static void fill_columns(const Categorical *to, double *height, int32_t *order) 
 
 static Categorical *categoricals_new(Arena *arena, int count, int n) {
     Categorical *rows = arena_new(arena, Categorical, (size_t)count);
-    double *probs = arena_new(arena, double, (size_t)count * (size_t)n);
+    double *probs = arena_new(arena, double, (size_t)count *(size_t)n);
     struct Column *columns = arena_new(arena, struct Column, (size_t)count * (size_t)n);
     if (!rows || !probs || !columns) return NULL;
     for (int i = 0; i < count; i++) rows[i] = (Categorical){n, probs + i * n, columns + i * n};

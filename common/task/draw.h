@@ -31,7 +31,7 @@ typedef struct {
     struct Column {
         uint32_t keep; /* the column stands for itself with probability keep / 2^32 */
         int32_t alias; /* and otherwise for this */
-    } *columns;
+    } * columns;
 } Categorical;
 
 /* p(k) in proportion to (k + 1)^-exponent. NULL if the arena fails. */

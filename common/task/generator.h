@@ -13,7 +13,8 @@ enum {
 };
 
 /* The start of a Key that fills the field of the same name in the file's `Options`. */
-#define OPTION(field, key_type) .name = #field, .type = (key_type), .offset = offsetof(Options, field)
+#define OPTION(field, key_type)                                                                    \
+    .name = #field, .type = (key_type), .offset = offsetof(Options, field)
 
 #define STRING_LIST(array) ((StringList){array, COUNT_OF(array)})
 

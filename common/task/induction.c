@@ -11,7 +11,8 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), .fallback = "32", .least = 1, .most = MAX_DRAWN_VOCAB, .help = "number of tokens"},
+    {OPTION(d_vocab, KEY_INT), .fallback = "32", .least = 1, .most = MAX_DRAWN_VOCAB,
+     .help = "number of tokens"},
     {OPTION(copy_prob, KEY_REAL), .fallback = "0.8", .least = 0, .most = 1,
      .help = "chance that a token seen before is followed as it was then"},
     {0},

@@ -13,7 +13,8 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), .fallback = "2", .least = 2, .most = MAX_STATES, .help = "number of states"},
+    {OPTION(d_vocab, KEY_INT), .fallback = "2", .least = 2, .most = MAX_STATES,
+     .help = "number of states"},
     {OPTION(concentration, KEY_REAL), .fallback = "1.0", .least = 1e-3, .most = 1e3,
      .help = "Dirichlet parameter of each row of a chain's table"},
     {0},

@@ -6,7 +6,8 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), .fallback = "64", .least = 1, .most = MAX_DRAWN_VOCAB, .help = "number of values"},
+    {OPTION(d_vocab, KEY_INT), .fallback = "64", .least = 1, .most = MAX_DRAWN_VOCAB,
+     .help = "number of values"},
     {0},
 };
 
@@ -29,7 +30,8 @@ static void generate(const Task *task, Random *random, Sequence *row) {
         if (row->tokens[i] > largest) largest = row->tokens[i];
     }
     row->targets[n - 1] = largest;
-    if (row->classes) row->classes[n - 1] = index_of(row->tokens, n, largest - 1) < 0 ? CLEAR : CLOSE;
+    if (row->classes)
+        row->classes[n - 1] = index_of(row->tokens, n, largest - 1) < 0 ? CLEAR : CLOSE;
 }
 
 const TaskKind MAX_TASK = {

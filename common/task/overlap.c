@@ -9,7 +9,7 @@ typedef struct {
     struct Slot {
         uint64_t hash; /* 0 while empty */
         int64_t count;
-    } *slots;
+    } * slots;
     size_t mask;
 } RowCounts;
 

@@ -43,11 +43,15 @@ static void generate(const Task *task, Random *random, Sequence *row) {
     row->tokens[end] = n_values + 1;
     for (int i = 1, mirror = end - 1; i <= mirror; i++, mirror--) {
         row->tokens[i] = row->tokens[mirror] = random_below(random, n_values);
-        if (!exact && draw_chance(random, 0.5)) row->tokens[mirror] = random_below(random, n_values);
+        if (!exact && draw_chance(random, 0.5))
+            row->tokens[mirror] = random_below(random, n_values);
         n_mismatches += row->tokens[i] != row->tokens[mirror];
     }
     row->targets[end] = n_mismatches == 0;
-    row_set_class(row, end, n_mismatches == 0 ? PALINDROME : n_mismatches == 1 ? ONE_MISMATCH : MISMATCHES);
+    row_set_class(row, end,
+                  n_mismatches == 0   ? PALINDROME
+                  : n_mismatches == 1 ? ONE_MISMATCH
+                                      : MISMATCHES);
 }
 
 const TaskKind PALINDROME_TASK = {

@@ -11,13 +11,18 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(n_items, KEY_INT), .fallback = "50", .least = 1, .most = MAX_DRAWN_VOCAB / 2.0, .help = "number of items"},
-    {OPTION(n_labels, KEY_INT), .fallback = "5", .least = 1, .most = MAX_DRAWN_VOCAB / 2.0, .help = "number of labels"},
-    {OPTION(burstiness, KEY_INT), .fallback = "1", .least = 1, .most = 1024, .help = "times that a bursty row shows each item"},
-    {OPTION(bursty_prob, KEY_REAL), .fallback = "1.0", .least = 0, .most = 1, .help = "share of rows that are bursty"},
+    {OPTION(n_items, KEY_INT), .fallback = "50", .least = 1, .most = MAX_DRAWN_VOCAB / 2.0,
+     .help = "number of items"},
+    {OPTION(n_labels, KEY_INT), .fallback = "5", .least = 1, .most = MAX_DRAWN_VOCAB / 2.0,
+     .help = "number of labels"},
+    {OPTION(burstiness, KEY_INT), .fallback = "1", .least = 1, .most = 1024,
+     .help = "times that a bursty row shows each item"},
+    {OPTION(bursty_prob, KEY_REAL), .fallback = "1.0", .least = 0, .most = 1,
+     .help = "share of rows that are bursty"},
     {OPTION(relabel_prob, KEY_REAL), .fallback = "1.0", .least = 0, .most = 1,
      .help = "share of bursty rows whose labels are drawn afresh"},
-    {OPTION(zipf, KEY_REAL), .fallback = "0.0", .least = 0, .most = 4, .help = "item k has frequency (k + 1)^-zipf"},
+    {OPTION(zipf, KEY_REAL), .fallback = "0.0", .least = 0, .most = 4,
+     .help = "item k has frequency (k + 1)^-zipf"},
     {0},
 };
 
@@ -35,14 +40,18 @@ static int count_pairs(const Task *task) {
 static bool check_bursts(const Options *options, int n_pairs, Error *err) {
     int n_shown = n_pairs / options->burstiness;
     if (n_pairs % options->burstiness != 0)
-        return bad_input(err, "task.burstiness is %d, which does not divide the %d pairs that model.n_ctx has room for",
+        return bad_input(err,
+                         "task.burstiness is %d, which does not divide the %d pairs that "
+                         "model.n_ctx has room for",
                          options->burstiness, n_pairs);
     const char *scarce = n_shown > options->n_items                                 ? "n_items"
                          : n_shown > options->n_labels && options->relabel_prob > 0 ? "n_labels"
                                                                                     : NULL;
     if (!scarce) return true;
-    return bad_input(err, "a row shows %d distinct items, so task.%s must be at least that; or lower "
-                     "model.n_ctx, which is twice the pairs plus one", n_shown, scarce);
+    return bad_input(err,
+                     "a row shows %d distinct items, so task.%s must be at least that; or lower "
+                     "model.n_ctx, which is twice the pairs plus one",
+                     n_shown, scarce);
 }
 
 static bool open_task(Arena *arena, Task *task, Error *err) {
@@ -66,7 +75,8 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
 static void put_pair(const Task *task, Sequence *row, int pair, int32_t item, int32_t label) {
     const Options *options = task->settings.options;
     row->tokens[2 * pair] = item;
-    int32_t *place = pair < count_pairs(task) ? &row->tokens[2 * pair + 1] : &row->targets[2 * pair];
+    int32_t *place =
+        pair < count_pairs(task) ? &row->tokens[2 * pair + 1] : &row->targets[2 * pair];
     *place = options->n_items + label;
 }
 

@@ -5,18 +5,18 @@
 #include "common/task/task.h"
 
 /* One line for each task, in the order that help lists them. */
-#define EACH_TASK(X) \
-    X(INDUCTION_TASK) \
-    X(BIGRAM_TASK) \
-    X(SKIP_TRIGRAM_TASK) \
-    X(MARKOV_TASK) \
-    X(TRIGGERS_TASK) \
-    X(RECALL_TASK) \
-    X(REPEAT_TASK) \
-    X(MAX_TASK) \
-    X(SORT_TASK) \
-    X(FIRST_UNIQUE_TASK) \
-    X(ADDITION_TASK) \
+#define EACH_TASK(X)                                                                               \
+    X(INDUCTION_TASK)                                                                              \
+    X(BIGRAM_TASK)                                                                                 \
+    X(SKIP_TRIGRAM_TASK)                                                                           \
+    X(MARKOV_TASK)                                                                                 \
+    X(TRIGGERS_TASK)                                                                               \
+    X(RECALL_TASK)                                                                                 \
+    X(REPEAT_TASK)                                                                                 \
+    X(MAX_TASK)                                                                                    \
+    X(SORT_TASK)                                                                                   \
+    X(FIRST_UNIQUE_TASK)                                                                           \
+    X(ADDITION_TASK)                                                                               \
     X(PALINDROME_TASK)
 
 #define DECLARE(kind) extern const TaskKind kind;

@@ -11,8 +11,10 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(d_vocab, KEY_INT), .fallback = "32", .least = 1, .most = MAX_DRAWN_VOCAB, .help = "number of tokens"},
-    {OPTION(min_period, KEY_INT), .fallback = "4", .least = 1, .most = MAX_CONTEXT, .help = "length of the shortest segment"},
+    {OPTION(d_vocab, KEY_INT), .fallback = "32", .least = 1, .most = MAX_DRAWN_VOCAB,
+     .help = "number of tokens"},
+    {OPTION(min_period, KEY_INT), .fallback = "4", .least = 1, .most = MAX_CONTEXT,
+     .help = "length of the shortest segment"},
     {OPTION(max_period, KEY_INT), .fallback = "16", .least = 1, .most = MAX_CONTEXT,
      .help = "length of the longest; equal to min_period for a fixed period"},
     {0},
@@ -36,12 +38,14 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
 
 static void generate(const Task *task, Random *random, Sequence *row) {
     const Options *options = task->settings.options;
-    int period = options->min_period + random_below(random, options->max_period - options->min_period + 1);
+    int period =
+        options->min_period + random_below(random, options->max_period - options->min_period + 1);
     row->length = task->n_ctx;
     row->tokens[0] = random_below(random, task->d_vocab);
     for (int i = 0; i < row->length; i++) {
         int earlier = i + 1 - period;
-        row_continue(row, i, earlier >= 0 ? row->tokens[earlier] : random_below(random, task->d_vocab));
+        row_continue(row, i,
+                     earlier >= 0 ? row->tokens[earlier] : random_below(random, task->d_vocab));
         row_set_class(row, i, i >= period ? REPEATED : FIRST_PASS);
     }
 }
@@ -67,7 +71,8 @@ static void describe(const Task *task, Sequence *row) {
     bool ruled_out[options->max_period + 1];
     memset(ruled_out, 0, sizeof ruled_out);
     for (int i = 0; row->true_probs && i < row->length; i++) {
-        for (int period = options->min_period; period <= options->max_period && period <= i; period++)
+        for (int period = options->min_period; period <= options->max_period && period <= i;
+             period++)
             if (row->tokens[i] != row->tokens[i - period]) ruled_out[period] = true;
         predict(task, row->tokens, i + 1, ruled_out, row_probs(task, row, i));
     }

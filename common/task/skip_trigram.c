@@ -16,10 +16,12 @@ typedef struct {
 static const Key KEYS[] = {
     {OPTION(d_vocab, KEY_INT), .fallback = "32", .least = 4, .most = MAX_DRAWN_VOCAB,
      .help = "number of tokens, the start token included"},
-    {OPTION(n_trigrams, KEY_INT), .fallback = "4", .least = 1, .most = MAX_TRIGRAMS, .help = "number of planted triples"},
+    {OPTION(n_trigrams, KEY_INT), .fallback = "4", .least = 1, .most = MAX_TRIGRAMS,
+     .help = "number of planted triples"},
     {OPTION(output_prob, KEY_REAL), .fallback = "0.8", .least = 0, .most = 1,
      .help = "chance that the output follows a destination whose source came earlier"},
-    {OPTION(shared_source, KEY_BOOL), .fallback = "false", .help = "give every triple the same source"},
+    {OPTION(shared_source, KEY_BOOL), .fallback = "false",
+     .help = "give every triple the same source"},
     {0},
 };
 
@@ -35,8 +37,9 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     const Options *options = task->settings.options;
     int n = options->n_trigrams, n_planted = 2 * n + (options->shared_source ? 1 : n);
     if (n_planted >= options->d_vocab)
-        return bad_input(err, "%d triples and a start token need task.d_vocab of at least %d, not %d",
-                         n, n_planted + 1, options->d_vocab);
+        return bad_input(err,
+                         "%d triples and a start token need task.d_vocab of at least %d, not %d", n,
+                         n_planted + 1, options->d_vocab);
     Rule *rules = arena_new(arena, Rule, (size_t)options->d_vocab);
     const char **classes = arena_new(arena, const char *, FIRST_TRIGRAM + (size_t)n);
     const char **names = task_vocabulary(arena, task, options->d_vocab);
@@ -76,7 +79,8 @@ static void generate(const Task *task, Random *random, Sequence *row) {
     row->tokens[0] = task->d_vocab - 1;
     for (int i = 0; i < row->length; i++) {
         const Rule *rule = &rules[row->tokens[i]];
-        bool fires = rule->planted && seen[rule->source] && draw_chance(random, options->output_prob);
+        bool fires =
+            rule->planted && seen[rule->source] && draw_chance(random, options->output_prob);
         row_continue(row, i, fires ? rule->output : random_below(random, task->d_vocab - 1));
         seen[row->tokens[i]] = true;
     }

@@ -24,7 +24,9 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     int n = task->n_ctx / 2, separator = options->d_vocab - 1;
     if (!task_needs_context(task, 2, err)) return false;
     if (n > separator)
-        return bad_input(err, "model.n_ctx = %d makes lists of %d distinct values, which need task.d_vocab of at least %d, not %d",
+        return bad_input(err,
+                         "model.n_ctx = %d makes lists of %d distinct values, which need "
+                         "task.d_vocab of at least %d, not %d",
                          task->n_ctx, n, n + 1, options->d_vocab);
     const char **names = task_vocabulary(arena, task, options->d_vocab);
     if (!names) return out_of_memory(err);

@@ -41,10 +41,12 @@ bool task_open(Arena *arena, const TaskSettings *settings, int n_ctx, Task *task
 
 Sequence task_new_row(Arena *arena, const Task *task, bool described) {
     size_t n = (size_t)task->n_ctx;
-    Sequence row = {.tokens = arena_new(arena, int32_t, n), .targets = arena_new(arena, int32_t, n)};
+    Sequence row = {.tokens = arena_new(arena, int32_t, n),
+                    .targets = arena_new(arena, int32_t, n)};
     if (!described) return row;
     if (task->classes.count) row.classes = arena_new(arena, uint8_t, n);
-    if (task->references.count) row.references = arena_new(arena, double, n * task->references.count);
+    if (task->references.count)
+        row.references = arena_new(arena, double, n * task->references.count);
     if (task->knows_true_probs)
         row.true_probs = arena_new(arena, double, size_mul(n, (size_t)task->d_vocab_out));
     return row;

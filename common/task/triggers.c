@@ -15,13 +15,16 @@ typedef struct {
 static const Key KEYS[] = {
     {OPTION(d_vocab, KEY_INT), .fallback = "65", .least = 2, .most = MAX_TABLE_VOCAB,
      .help = "number of tokens, backcopy's start token included"},
-    {OPTION(n_triggers, KEY_INT), .fallback = "5", .least = 1, .most = MAX_TABLE_VOCAB, .help = "number of triggers in a row"},
+    {OPTION(n_triggers, KEY_INT), .fallback = "5", .least = 1, .most = MAX_TABLE_VOCAB,
+     .help = "number of triggers in a row"},
     {OPTION(concentration, KEY_REAL), .fallback = "0.5", .least = 1e-3, .most = 1e3,
      .help = "mean Dirichlet parameter of each row of the table; smaller is more peaked"},
-    {OPTION(zipf, KEY_REAL), .fallback = "1.0", .least = 0, .most = 4, .help = "token k has frequency near (k + 1)^-zipf"},
+    {OPTION(zipf, KEY_REAL), .fallback = "1.0", .least = 0, .most = 4,
+     .help = "token k has frequency near (k + 1)^-zipf"},
     {OPTION(fixed_triggers, KEY_BOOL), .fallback = "true",
      .help = "the most frequent tokens are the triggers; if false, each row draws its own"},
-    {OPTION(backcopy, KEY_BOOL), .fallback = "false", .help = "a trigger is followed by the token before it"},
+    {OPTION(backcopy, KEY_BOOL), .fallback = "false",
+     .help = "a trigger is followed by the token before it"},
     {OPTION(score_all, KEY_BOOL), .fallback = "true",
      .help = "score every position; if false, only triggers whose output the row has shown"},
     {0},
@@ -40,7 +43,8 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     const Options *options = task->settings.options;
     int n = options->d_vocab - options->backcopy;
     if (options->n_triggers >= n)
-        return bad_input(err, "task.n_triggers is %d, which leaves no other token; it must be under %d",
+        return bad_input(err,
+                         "task.n_triggers is %d, which leaves no other token; it must be under %d",
                          options->n_triggers, n);
     if (options->backcopy && !options->fixed_triggers)
         return bad_input(err, "task.backcopy needs task.fixed_triggers = true");
@@ -52,7 +56,8 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     if (!tables || !unigram || !names) return out_of_memory(err);
     Random random = task_table_stream(task);
     tables->unigram = unigram;
-    tables->bigrams = categorical_table(arena, &random, n, n * options->concentration, unigram->probs);
+    tables->bigrams =
+        categorical_table(arena, &random, n, n * options->concentration, unigram->probs);
     if (options->backcopy) names[n] = "BOS";
     for (int k = 0; options->fixed_triggers && k < options->n_triggers; k++)
         names[k] = arena_format(arena, "trig%d", k);
