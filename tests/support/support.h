@@ -16,7 +16,7 @@
 #define TRAIN BUILD_FOLDER "/bin/headlight-train"
 #define ANALYZE BUILD_FOLDER "/bin/headlight-analyze"
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
+#define TEST(name) static void name(void **cmocka_state __attribute__((unused)))
 
 /* Freed when the test program ends. */
 extern Arena test_arena;

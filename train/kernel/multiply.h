@@ -9,9 +9,10 @@
 typedef Vec Block[BLOCK_ROWS][BLOCK_VECTORS];
 
 /* Loops over a block have constant bounds, so that every compiler unrolls them. */
-#define EACH_ROW(i) UNROLL for (int i = 0; i < BLOCK_ROWS; i++) if (i < rows)          /* NOLINT */
-#define EACH_VECTOR(j) UNROLL for (int j = 0; j < BLOCK_VECTORS; j++) if (j < vectors) /* NOLINT   \
-                                                                                        */
+#define EACH_ROW(i) UNROLL for (int i = 0; i < BLOCK_ROWS; i++) if (i < rows) /* NOLINT */
+#define EACH_VECTOR(j)                                                                             \
+    UNROLL for (int j = 0; j < BLOCK_VECTORS; j++) if (j < vectors) /* NOLINT                      \
+                                                                     */
 
 /* Adds the terms of b's rows first .. end - 1. The element of a for row i of the block and row k of
  * b is a[i * row_step + (k - first) * depth_step]. */
