@@ -5,6 +5,8 @@
 #include "common/base/file.h"
 #include "common/format/tensor_file.h"
 
+enum { MAX_SAFETENSORS_HEADER = 100000000 }; /* bytes, as in the reference library */
+
 bool safetensors_read(Arena *arena, const char *path, TensorFile *file, Error *err);
 
 /* The tensors point into `bytes`. `name` stands for them in messages. */

@@ -28,7 +28,7 @@ static inline bool dtype_is_float(Dtype dtype) {
     return dtype >= DTYPE_F16;
 }
 
-enum { MAX_STORED_RANK = 8 };
+enum { MAX_STORED_RANK = 8, MAX_STORED_TENSORS = 100000 };
 
 typedef struct {
     const char *name;
@@ -45,6 +45,14 @@ size_t stored_bytes(const StoredTensor *tensor);
 /* One element, or all of them, from any dtype. */
 double stored_at(const StoredTensor *tensor, size_t i);
 void stored_to_doubles(const StoredTensor *tensor, double *out);
+
+/* Puts a view in row-major, little-endian order, copying it only if it must. `strides` [rank] count
+ * elements, and the caller has checked that they stay inside the data. */
+bool stored_gather(Arena *arena, StoredTensor *tensor, const size_t *strides, bool big_endian,
+                   Error *err);
+
+/* An unsigned number of up to 8 bytes, at any address. */
+uint64_t little_endian(const void *bytes, size_t size);
 
 /* "[2, 12, 5]" */
 Phrase phrase_shape(int rank, const size_t *shape);

@@ -1,0 +1,81 @@
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "common/format/toml.h"
+#include "common/format/toml_scalar.h"
+
+/* TOML cannot hold bytes that are not UTF-8: each becomes the replacement character. */
+static void write_quoted(Text *text, const char *string, size_t size) {
+    text_putc(text, '"');
+    for (const char *at = string, *end = string + size; at < end;) {
+        uint32_t code;
+        size_t length = utf8_decode(at, end, &code);
+        if (length == 0)
+            text_puts(text, "\\uFFFD");
+        else if (*at == '"' || *at == '\\')
+            text_printf(text, "\\%c", *at);
+        else if (*at == '\n' || *at == '\t')
+            text_puts(text, *at == '\n' ? "\\n" : "\\t");
+        else if (toml_is_control(*at))
+            text_printf(text, "\\u%04X", (unsigned)code);
+        else
+            text_append(text, at, length);
+        at += length ? length : 1;
+    }
+    text_putc(text, '"');
+}
+
+void toml_write_string(Text *text, const char *string) {
+    write_quoted(text, string, strlen(string));
+}
+
+static void write_key(Text *text, const char *key, size_t size) {
+    size_t bare = 0;
+    while (bare < size && toml_is_bare(key[bare])) bare++;
+    if (size > 0 && bare == size)
+        text_append(text, key, size);
+    else
+        write_quoted(text, key, size);
+}
+
+void toml_write_key(Text *text, const char *key) {
+    write_key(text, key, strlen(key));
+}
+
+void toml_write_float(Text *text, double x) {
+    if (!isfinite(x)) {
+        text_puts(text, isnan(x) ? "nan" : x > 0 ? "inf" : "-inf");
+        return;
+    }
+    size_t start = text->size;
+    text_double(text, x);
+    if (!strpbrk(text_string(text) + start, ".e")) text_puts(text, ".0");
+}
+
+static void write_list(Text *text, const Value *list) {
+    bool is_table = list->type == VALUE_TABLE;
+    text_putc(text, is_table ? '{' : '[');
+    for (size_t i = 0; i < list->count; i++) {
+        if (i > 0) text_puts(text, ", ");
+        if (is_table) {
+            write_key(text, list->items[i]->key, list->items[i]->key_size);
+            text_puts(text, " = ");
+        }
+        toml_write_value(text, list->items[i]);
+    }
+    text_putc(text, is_table ? '}' : ']');
+}
+
+void toml_write_value(Text *text, const Value *value) {
+    switch (value->type) {
+    case VALUE_NULL: break;
+    case VALUE_BOOL: text_puts(text, value->boolean ? "true" : "false"); break;
+    case VALUE_INTEGER: text_printf(text, "%" PRId64, value->integer); break;
+    case VALUE_FLOAT: toml_write_float(text, value->number); break;
+    case VALUE_STRING: write_quoted(text, value->string, value->count); break;
+    case VALUE_DATETIME: text_puts(text, value->string); break;
+    case VALUE_ARRAY:
+    case VALUE_TABLE: write_list(text, value); break;
+    }
+}

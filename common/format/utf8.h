@@ -1,0 +1,23 @@
+/* UTF-8, the one encoding of every text format here. */
+#ifndef HEADLIGHT_FORMAT_UTF8_H
+#define HEADLIGHT_FORMAT_UTF8_H
+
+#include "common/base/file.h"
+#include "common/base/text.h"
+
+/* The length of the character at `at`, which is before `end`, or 0 if it is not valid UTF-8. */
+size_t utf8_decode(const char *at, const char *end, uint32_t *code);
+
+/* Whether `code` is a character at all: not a surrogate, nor past the last. */
+bool utf8_can_encode(uint32_t code);
+void utf8_append(Text *text, uint32_t code);
+
+Bytes utf8_without_mark(Bytes text);
+
+/* Refuses any other encoding with its cause and the way out, and sets `offset` to the fault. */
+bool utf8_check(Bytes text, size_t *offset, Error *err);
+
+/* Bytes from a file, made fit for a message: shortened, with unprintable ones escaped. */
+Phrase phrase_excerpt(const char *bytes, size_t size);
+
+#endif
