@@ -150,7 +150,8 @@ static Value *read_value(Reader *reader, int depth) {
 }
 
 Value *json_parse_at(Arena *arena, const char *name, int line, Bytes text, Error *err) {
-    Reader reader = {.s = {.arena = arena, .err = err, .name = name, .format = "JSON", .line = line}};
+    Reader reader = {
+        .s = {.arena = arena, .err = err, .name = name, .format = "JSON", .line = line}};
     Scanner *s = &reader.s;
     Value *value = scan_begin(s, text) ? read_value(&reader, 0) : NULL;
     if (!value) return NULL;

@@ -81,7 +81,8 @@ static bool check_coverage(StoredTensor *tensors, size_t count, Bytes data, Erro
     size_t covered = 0;
     for (size_t i = 0; i < count; covered += stored_bytes(&tensors[i++]))
         if (tensors[i].data != data.data + covered)
-            return bad_input(err, "the file is damaged: tensor %s overlaps another or follows a gap",
+            return bad_input(err,
+                             "the file is damaged: tensor %s overlaps another or follows a gap",
                              phrase_excerpt(tensors[i].name, strlen(tensors[i].name)).text);
     return covered == data.size ||
            bad_input(err, "the file is damaged: %zu bytes follow the last tensor",

@@ -84,7 +84,8 @@ static void write_header(Text *text, const Ordered *ordered) {
         json_open_object(&json, t->name);
         json_string(&json, "dtype", dtype_name(t->dtype));
         json_open_array(&json, "shape");
-        for (int axis = 0; axis < t->rank; axis++) json_integer(&json, NULL, (int64_t)t->shape[axis]);
+        for (int axis = 0; axis < t->rank; axis++)
+            json_integer(&json, NULL, (int64_t)t->shape[axis]);
         json_close_array(&json);
         json_open_array(&json, "data_offsets");
         json_integer(&json, NULL, offset);

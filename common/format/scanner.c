@@ -100,7 +100,8 @@ void scan_error(Scanner *s, const char *format, ...) {
     error_set(s->err, STATUS_BAD_INPUT, "%s", cause);
     if (!s->name) return;
     size_t column = 1;
-    for (const char *c = s->at; c > s->start && c[-1] != '\n'; c--) column += (c[-1] & 0xc0) != 0x80;
+    for (const char *c = s->at; c > s->start && c[-1] != '\n'; c--)
+        column += (c[-1] & 0xc0) != 0x80;
     error_prepend(s->err, "%s:%d:%zu: invalid %s: ", s->name, scan_line(s), column, s->format);
 }
 

@@ -95,7 +95,8 @@ bool stored_gather(Arena *arena, StoredTensor *tensor, const size_t *strides, bo
         for (int axis = tensor->rank - 1; axis >= 0; rest /= tensor->shape[axis--])
             offset += rest % tensor->shape[axis] * strides[axis];
         const char *element = (const char *)tensor->data + offset * size;
-        for (size_t b = 0; b < size; b++) out[i * size + b] = element[big_endian ? size - 1 - b : b];
+        for (size_t b = 0; b < size; b++)
+            out[i * size + b] = element[big_endian ? size - 1 - b : b];
     }
     tensor->data = out;
     return true;

@@ -118,7 +118,8 @@ static bool not_a_value(Scanner *s, size_t size) {
     if (yes || no)
         return scan_fail(s, "%s is not a boolean; write %s", word, yes ? "true" : "false");
     if (!strcasecmp(word, "none") || !strcasecmp(word, "null"))
-        return scan_fail(s, "there is no %s; leave the key out, or write the string \"none\"", word);
+        return scan_fail(s, "there is no %s; leave the key out, or write the string \"none\"",
+                         word);
     char *rest;
     double number = strtod(word, &rest);
     if (*rest == '\0' && isfinite(number)) {

@@ -55,7 +55,8 @@ void value_put(Arena *arena, Value *table, Value *item) {
         return;
     }
     value_append(arena, table, item);
-    if (!table->index && table->count >= INDEXED_FROM) table->index = arena_new(arena, NameIndex, 1);
+    if (!table->index && table->count >= INDEXED_FROM)
+        table->index = arena_new(arena, NameIndex, 1);
     if (!table->index) return;
     for (size_t i = table->index->count; i < table->count && !arena->failed; i++)
         name_index_add(arena, table->index, table->items[i]->key, table->items[i]->key_size, i);
@@ -70,10 +71,10 @@ void value_set(Arena *arena, Value *table, const char *key, Value *item) {
 
 const char *value_type_name(ValueType type) {
     static const char *const names[] = {
-        [VALUE_NULL] = "null",         [VALUE_BOOL] = "a boolean",
+        [VALUE_NULL] = "null",          [VALUE_BOOL] = "a boolean",
         [VALUE_INTEGER] = "an integer", [VALUE_FLOAT] = "a float",
-        [VALUE_STRING] = "a string",   [VALUE_DATETIME] = "a date or time",
-        [VALUE_ARRAY] = "an array",    [VALUE_TABLE] = "a table",
+        [VALUE_STRING] = "a string",    [VALUE_DATETIME] = "a date or time",
+        [VALUE_ARRAY] = "an array",     [VALUE_TABLE] = "a table",
     };
     return names[type];
 }
