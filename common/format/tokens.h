@@ -6,6 +6,8 @@
 #include "common/base/file.h"
 #include "common/task/sequence.h"
 
+enum { MAX_TOKEN_NAMES = 1000000 }; /* different names in one file */
+
 /* Rows of any lengths, end to end: row r is positions starts[r] .. starts[r + 1] - 1. */
 typedef struct {
     size_t n_rows, n_tokens;

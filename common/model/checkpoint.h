@@ -3,6 +3,7 @@
 #ifndef HEADLIGHT_MODEL_CHECKPOINT_H
 #define HEADLIGHT_MODEL_CHECKPOINT_H
 
+#include "common/format/tensor_file.h"
 #include "common/model/tensors.h"
 
 /* What one of our files says besides the model. */
@@ -24,6 +25,9 @@ typedef struct {
     const char **assumptions; /* a sentence for each thing that the file left to a guess */
     size_t n_assumptions;
 } Checkpoint;
+
+/* A flat array of weights as a file's tensors [layout->n_tensors], which point into it; or NULL. */
+StoredTensor *layout_stored(Arena *arena, const Layout *layout, Dtype dtype, const void *weights);
 
 /* Publishes `weights` [layout->n_params] as float32. The same arguments give the same bytes.
  * A weight that is not finite fails the run, and nothing is written. */

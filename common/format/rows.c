@@ -1,0 +1,259 @@
+#include "common/format/rows.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/base/hash.h"
+#include "common/base/machine.h"
+#include "common/format/utf8.h"
+#include "common/model/spec.h"
+
+static void index_names(Arena *arena, Vocabulary *vocabulary, const char *const *names, int count) {
+    vocabulary->given = names;
+    vocabulary->count = names ? (size_t)count : 0;
+    for (size_t i = 0; i < vocabulary->count; i++)
+        if (name_index_find(&vocabulary->index, names[i], strlen(names[i])) == NAME_ABSENT)
+            name_index_add(arena, &vocabulary->index, names[i], strlen(names[i]), i);
+}
+
+bool rows_begin(Rows *rows, Error *err) {
+    const DatasetOptions *o = rows->options;
+    index_names(rows->scratch, &rows->inputs, o->token_names, o->d_vocab);
+    index_names(rows->scratch, &rows->outputs, o->output_names, o->d_vocab_out);
+    bool shared = !o->output_names && (o->d_vocab_out == 0 || o->d_vocab_out == o->d_vocab);
+    rows->tokens = (Column){
+        .noun = "token", .size_key = "d_vocab", .vocabulary = &rows->inputs, .size = o->d_vocab};
+    rows->targets = (Column){.noun = "target",
+                             .size_key = "d_vocab_out",
+                             .vocabulary = shared ? &rows->inputs : &rows->outputs,
+                             .size = o->d_vocab_out};
+    *rows->dataset = (Dataset){0};
+    return arena_ok(rows->scratch, err);
+}
+
+bool rows_reserve(Rows *rows, size_t most_rows, size_t most_tokens, Error *err) {
+    Dataset *d = rows->dataset;
+    size_t bytes = size_add(size_mul(most_rows, sizeof(size_t)), size_mul(most_tokens, 8));
+    if (!machine_fits(bytes, "the data", err)) return error_in(err, "%s: ", rows->name);
+    d->starts = arena_new(rows->arena, size_t, most_rows + 1);
+    d->tokens = rows->tokens.ids = arena_new(rows->arena, int32_t, most_tokens);
+    d->targets = rows->targets.ids = arena_new(rows->arena, int32_t, most_tokens);
+    return arena_ok(rows->arena, err);
+}
+
+static bool learn_name(Rows *rows, Vocabulary *vocabulary, Cell cell, size_t *id, Error *err) {
+    if (vocabulary->count == MAX_TOKEN_NAMES)
+        return bad_input(err, "more than the limit of %d different names", MAX_TOKEN_NAMES);
+    if (cell.size == 0 || memchr(cell.name, '\0', cell.size))
+        return bad_input(err, "a name may not be empty or hold a NUL");
+    const char *name = arena_copy(rows->arena, cell.name, cell.size);
+    vocabulary->learnt = arena_grow(rows->scratch, vocabulary->learnt, vocabulary->count,
+                                    &vocabulary->capacity, sizeof(char *));
+    if (!name || !vocabulary->learnt) return out_of_memory(err);
+    *id = vocabulary->count++;
+    vocabulary->learnt[*id] = name;
+    name_index_add(rows->scratch, &vocabulary->index, name, cell.size, *id);
+    return arena_ok(rows->scratch, err);
+}
+
+static bool look_up(Rows *rows, const Column *column, Cell cell, size_t *id, Error *err) {
+    Vocabulary *vocabulary = column->vocabulary;
+    *id = name_index_find(&vocabulary->index, cell.name, cell.size);
+    if (*id != NAME_ABSENT) return true;
+    if (!vocabulary->given && rows->options->learn_names)
+        return learn_name(rows, vocabulary, cell, id, err);
+    Phrase name = phrase_excerpt(cell.name, cell.size);
+    if (!vocabulary->given)
+        return bad_input(err, "the %s \"%s\" is not an id, and the model has no names to look up",
+                         column->noun, name.text);
+    Nearest nearest = {.word = name.text};
+    for (size_t i = 0; i < vocabulary->count && i < 10000 && cell.size > 2; i++)
+        nearest_offer(&nearest, vocabulary->given[i]);
+    return bad_input(err, "the %s \"%s\" is not among the model's %zu names%s", column->noun,
+                     name.text, vocabulary->count, nearest_hint(&nearest).text);
+}
+
+static bool check_id(const Column *column, double id, Error *err) {
+    int size = column->size ? column->size : MAX_VOCAB;
+    if (id >= 0 && id < size && id == (int)id) return true;
+    if (id != floor(id)) return bad_input(err, "the %s %g is not a whole number", column->noun, id);
+    return bad_input(
+        err, "the %s %.15g is outside the vocabulary: ids run from 0 to %d (%s %s %d)%s",
+        column->noun, id, size - 1, column->size_key, column->size ? "is" : "is at most", size,
+        id < 0 ? "; only -100 marks padding or an unscored position" : "");
+}
+
+static bool add(Rows *rows, Column *column, Cell cell, Error *err) {
+    size_t id = 0;
+    if (cell.name ? !look_up(rows, column, cell, &id, err) : !check_id(column, cell.id, err))
+        return false;
+    *(cell.name ? &column->has_names : &column->has_ids) = true;
+    if (column->has_names && column->has_ids)
+        return bad_input(err, "the %ss mix ids and names; use one kind throughout", column->noun);
+    if (!cell.name) id = (size_t)cell.id;
+    if ((int)id > column->largest) column->largest = (int)id;
+    column->ids[column->count++] = (int32_t)id;
+    return true;
+}
+
+static bool is_unscored(Cell cell) {
+    return !cell.name && cell.id == UNSCORED;
+}
+
+bool rows_add_token(Rows *rows, Cell cell, Error *err) {
+    if (rows->in_padding && !is_unscored(cell))
+        return bad_input(err, "a token follows -100, which may only pad the end of a row");
+    rows->in_padding = is_unscored(cell);
+    return rows->in_padding || add(rows, &rows->tokens, cell, err);
+}
+
+bool rows_add_target(Rows *rows, Cell cell, Error *err) {
+    Column *targets = &rows->targets;
+    if (targets->count == rows->tokens.count)
+        return is_unscored(cell) || bad_input(err, "padding has a target; make it -100");
+    if (!is_unscored(cell)) return add(rows, targets, cell, err);
+    targets->ids[targets->count++] = UNSCORED;
+    return true;
+}
+
+bool rows_end_row(Rows *rows, Error *err) {
+    Dataset *d = rows->dataset;
+    size_t start = d->n_tokens, length = rows->tokens.count - start;
+    int n_ctx = rows->options->n_ctx ? rows->options->n_ctx : MAX_CONTEXT;
+    if (length == 0) return bad_input(err, "the row has no tokens");
+    if (length > (size_t)n_ctx)
+        return bad_input(err,
+                         "the row has %zu tokens, but the model's n_ctx is %d; shorten the "
+                         "row, or use a longer context",
+                         length, n_ctx);
+    if (rows->targets.count == 0 && rows->tokens.has_ids)
+        for (size_t i = start + 1; i < start + length; i++)
+            if (!check_id(&rows->targets, d->tokens[i], err))
+                return error_in(err, "with no targets given, each token predicts the next, but ");
+    if ((int)length > d->longest) d->longest = (int)length;
+    d->starts[++d->n_rows] = d->n_tokens = rows->tokens.count;
+    rows->in_padding = false;
+    return true;
+}
+
+/* Numbers come first and in order, so that the names 0, 1, 2, ... keep those ids. */
+static int compare_names(const void *a, const void *b) {
+    const char *x = *(const char *const *)a, *y = *(const char *const *)b;
+    size_t x_digits = x[strspn(x, "0123456789")] ? SIZE_MAX : strlen(x);
+    size_t y_digits = y[strspn(y, "0123456789")] ? SIZE_MAX : strlen(y);
+    return x_digits == y_digits ? strcmp(x, y) : x_digits < y_digits ? -1 : 1;
+}
+
+static void renumber(Column *column, const Vocabulary *vocabulary, const int32_t *new_ids) {
+    if (column->vocabulary != vocabulary || !column->has_names) return;
+    for (size_t i = 0; i < column->count; i++)
+        if (column->ids[i] != UNSCORED) column->ids[i] = new_ids[column->ids[i]];
+}
+
+/* Settles a column's size and names. Learnt names are sorted, so that ids do not depend on the
+ * order of the rows. */
+static bool settle(Rows *rows, Column *column, const char *const **names, Error *err) {
+    Vocabulary *vocabulary = column->vocabulary;
+    *names = vocabulary->given;
+    if (!vocabulary->learnt) return true;
+    if (column->size == 0) column->size = (int)vocabulary->count;
+    if (vocabulary->count > (size_t)column->size)
+        return bad_input(err, "there are %zu different names, but %s is %d", vocabulary->count,
+                         column->size_key, column->size);
+    const char **sorted = arena_new(rows->arena, const char *, (size_t)column->size);
+    int32_t *new_ids = arena_new(rows->scratch, int32_t, vocabulary->count);
+    if (!sorted || !new_ids) return out_of_memory(err);
+    memcpy(sorted, vocabulary->learnt, vocabulary->count * sizeof *sorted);
+    qsort(sorted, vocabulary->count, sizeof *sorted, compare_names);
+    for (size_t id = 0; id < vocabulary->count; id++)
+        new_ids[name_index_find(&vocabulary->index, sorted[id], strlen(sorted[id]))] = (int32_t)id;
+    for (size_t id = vocabulary->count; id < (size_t)column->size; id++)
+        sorted[id] = arena_format(rows->arena, "<unused%zu>", id);
+    renumber(&rows->tokens, vocabulary, new_ids);
+    renumber(&rows->targets, vocabulary, new_ids);
+    *names = sorted;
+    return arena_ok(rows->arena, err);
+}
+
+static bool settle_sizes(Rows *rows, Error *err) {
+    Dataset *d = rows->dataset;
+    Column *tokens = &rows->tokens, *targets = &rows->targets;
+    bool shared = targets->vocabulary == tokens->vocabulary;
+    if (shared && tokens->has_ids && tokens->vocabulary->learnt)
+        return bad_input(err, "the tokens are ids and the targets are names; set d_vocab_out to "
+                              "the number of names, or use one kind for both");
+    if (!settle(rows, tokens, &d->token_names, err)) return false;
+    if (!shared && !settle(rows, targets, &d->output_names, err)) return false;
+    d->d_vocab = tokens->size ? tokens->size : tokens->largest + 1;
+    d->d_vocab_out = targets->size ? targets->size : d->d_vocab;
+    if (!targets->size && targets->largest >= d->d_vocab) d->d_vocab_out = targets->largest + 1;
+    /* Ids given as targets beside named tokens are classes, and those names are not theirs. */
+    bool classes = tokens->vocabulary->learnt && targets->has_ids;
+    if (!d->output_names && !classes && d->d_vocab_out == d->d_vocab && (shared || !targets->count))
+        d->output_names = d->token_names;
+    return true;
+}
+
+static bool predict_next_tokens(Dataset *d, Error *err) {
+    for (size_t row = 0; row < d->n_rows; row++) {
+        size_t last = d->starts[row + 1] - 1;
+        for (size_t i = d->starts[row]; i < last; i++)
+            if ((d->targets[i] = d->tokens[i + 1]) >= d->d_vocab_out)
+                return bad_input(err,
+                                 "with no targets given, each token predicts the next, so "
+                                 "d_vocab_out must be d_vocab (%d), not %d",
+                                 d->d_vocab, d->d_vocab_out);
+        d->targets[last] = UNSCORED;
+    }
+    return true;
+}
+
+bool rows_finish(Rows *rows, Error *err) {
+    Dataset *d = rows->dataset;
+    if (d->n_rows == 0) return bad_input(err, "there are no rows; write one sequence a line");
+    if (!settle_sizes(rows, err)) return false;
+    if (rows->targets.count == 0 && !predict_next_tokens(d, err)) return false;
+    for (size_t i = 0; i < d->n_tokens; i++) d->n_scored += d->targets[i] != UNSCORED;
+    if (d->n_scored == 0 && !rows->options->allow_unscored)
+        return bad_input(err, "no position is scored, since %s",
+                         rows->targets.count ? "every target is -100"
+                                             : "every row is a single token, with none to predict; "
+                                               "write a whole sequence on each line");
+    d->hash = hash_bytes(d->starts, (d->n_rows + 1) * sizeof *d->starts, 0);
+    d->hash = hash_bytes(d->tokens, d->n_tokens * sizeof *d->tokens, d->hash);
+    d->hash = hash_bytes(d->targets, d->n_tokens * sizeof *d->targets, d->hash);
+    return true;
+}
+
+bool rows_check_unread(const char *field, Error *err) {
+    static const char *const meant[][2] = {
+        {"input_ids", "call it tokens"},
+        {"tokens", "call it tokens"},
+        {"targets", "call it targets"},
+        {"labels", "call it targets, with targets[i] what position i should predict"},
+        {"lengths", "only a safetensors file has it, under the name lengths"},
+        {"true_probs", "only a safetensors file has it, under the name true_probs"},
+        {"attention_mask", "remove it, and pad the end of each row with -100"},
+    };
+    for (size_t i = 0; i < COUNT_OF(meant); i++) {
+        Nearest nearest = {.word = field};
+        nearest_offer(&nearest, meant[i][0]);
+        bool is_count = strcasecmp(field, "length") == 0 || strncasecmp(field, "n_", 2) == 0;
+        if (nearest.best && nearest.distance <= 1 && !is_count)
+            return bad_input(err, "%s would be ignored; %s", field, meant[i][1]);
+    }
+    return true;
+}
+
+bool take_line(Bytes *text, Bytes *line) {
+    if (text->size == 0) return false;
+    size_t size = 0;
+    while (size < text->size && text->data[size] != '\n' && text->data[size] != '\r') size++;
+    *line = (Bytes){text->data, size};
+    if (size + 1 < text->size && text->data[size] == '\r' && text->data[size + 1] == '\n') size++;
+    if (size < text->size) size++;
+    *text = (Bytes){text->data + size, text->size - size};
+    return true;
+}

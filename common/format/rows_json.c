@@ -1,0 +1,70 @@
+/* JSON Lines: on each line an object with "tokens" and perhaps "targets", or a list of tokens. */
+#include <limits.h>
+#include <string.h>
+
+#include "common/format/json.h"
+#include "common/format/rows.h"
+
+static bool add_list(Rows *rows, const Value *list, bool is_targets, Error *err) {
+    const char *field = is_targets ? "targets" : "tokens";
+    if (list->type != VALUE_ARRAY)
+        return bad_input(err, "%s must be a list, not %s", field, value_type_name(list->type));
+    for (size_t i = 0; i < list->count; i++) {
+        const Value *item = list->items[i];
+        Cell cell = {.id = item->type == VALUE_NULL ? UNSCORED : item->number};
+        if (item->type == VALUE_STRING) cell = (Cell){.name = item->string, .size = item->count};
+        if (item->type == VALUE_BOOL || item->type == VALUE_ARRAY || item->type == VALUE_TABLE)
+            return bad_input(err, "%s[%zu] is %s, not an id or a name; write one row a line", field,
+                             i, value_type_name(item->type));
+        if (!(is_targets ? rows_add_target : rows_add_token)(rows, cell, err)) return false;
+    }
+    return true;
+}
+
+static bool add_row(Rows *rows, const Value *row, Error *err) {
+    const Value *tokens = row->type == VALUE_ARRAY ? row : value_get(row, "tokens");
+    const Value *targets = value_get(row, "targets");
+    for (size_t i = 0; row->type == VALUE_TABLE && i < row->count; i++)
+        if (row->items[i] != tokens && row->items[i] != targets &&
+            !rows_check_unread(row->items[i]->key, err))
+            return false;
+    if (targets && targets->type == VALUE_NULL) targets = NULL;
+    if (!tokens) return bad_input(err, "the row has no tokens; write {\"tokens\": [3, 7, 3]}");
+    if (rows->dataset->n_rows > 0 && (targets != NULL) != (rows->targets.count > 0))
+        return bad_input(err, "some rows have targets and some do not; give them for all or none");
+    if (!add_list(rows, tokens, false, err)) return false;
+    if (targets && targets->type == VALUE_ARRAY && targets->count != tokens->count)
+        return bad_input(err,
+                         "there are %zu tokens but %zu targets; give each position one, with -100 "
+                         "where it is not scored",
+                         tokens->count, targets->count);
+    return (!targets || add_list(rows, targets, true, err)) && rows_end_row(rows, err);
+}
+
+static bool add_line(Rows *rows, Bytes line, int number, Error *err) {
+    while (line.size > 0 && strchr(" \t,", line.data[line.size - 1])) line.size--;
+    size_t indent = 0;
+    while (indent < line.size && strchr(" \t", line.data[indent])) indent++;
+    if (indent == line.size || line.data[indent] == '#') return true;
+    if (indent + 1 == line.size && strchr("[{", line.data[indent]))
+        return bad_input(err,
+                         "%s:%d: this JSON spans lines; write JSON Lines, with one whole "
+                         "object on each line",
+                         rows->name, number);
+    Arena scratch = {0};
+    const Value *row = json_parse_at(&scratch, rows->name, number, line, err);
+    bool ok = row && (add_row(rows, row, err) || error_in(err, "%s:%d: ", rows->name, number));
+    arena_free(&scratch);
+    return ok;
+}
+
+bool rows_from_json_lines(Rows *rows, Bytes text, Error *err) {
+    size_t n_lines = 0, n_commas = 0;
+    Bytes line;
+    for (Bytes rest = text; take_line(&rest, &line);) n_lines += line.size > 0;
+    for (size_t i = 0; i < text.size; i++) n_commas += text.data[i] == ',';
+    if (!rows_reserve(rows, n_lines, n_lines + n_commas, err)) return false;
+    for (int number = 1; take_line(&text, &line); number += number < INT_MAX)
+        if (!add_line(rows, line, number, err)) return false;
+    return rows_finish(rows, err) || error_in(err, "%s: ", rows->name);
+}

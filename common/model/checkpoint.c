@@ -1,0 +1,94 @@
+#include "common/model/checkpoint.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "common/base/hash.h"
+#include "common/base/machine.h"
+#include "common/format/safetensors.h"
+#include "common/model/import.h"
+#include "common/model/labels.h"
+
+StoredTensor *layout_stored(Arena *arena, const Layout *layout, Dtype dtype, const void *weights) {
+    StoredTensor *tensors = arena_new(arena, StoredTensor, layout->n_tensors);
+    for (size_t i = 0; tensors && i < layout->n_tensors; i++) {
+        const TensorInfo *info = &layout->tensors[i];
+        tensors[i] =
+            (StoredTensor){.name = info->name,
+                           .dtype = dtype,
+                           .rank = info->rank,
+                           .data = (const char *)weights + info->offset * dtype_size(dtype)};
+        memcpy(tensors[i].shape, info->shape, sizeof info->shape);
+    }
+    return tensors;
+}
+
+bool checkpoint_write(const char *path, const Layout *layout, const float *weights,
+                      const CheckpointLabels *labels, Error *err) {
+    for (const TensorInfo *t = layout->tensors; t < layout->tensors + layout->n_tensors; t++)
+        for (size_t i = 0; i < t->count; i++)
+            if (!isfinite(weights[t->offset + i]))
+                return run_failed(err, "%s: not written, since %s is not finite", path, t->name);
+    Arena scratch = {0};
+    TensorFile file = {.tensors = layout_stored(&scratch, layout, DTYPE_F32, weights),
+                       .n_tensors = layout->n_tensors};
+    bool ok = labels_write(&scratch, &layout->spec, labels, &file, err) &&
+              safetensors_write_sealed(path, &file, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+static bool build(const TensorFile *file, Facts *facts, Checkpoint *checkpoint, Error *err) {
+    if (!import_facts(file, facts, err)) return false;
+    ModelSpec spec = facts_to_spec(facts);
+    if (!layout_create(facts->arena, &spec, &checkpoint->layout, err)) return false;
+    checkpoint->weights = import_weights(facts->arena, file, &checkpoint->layout, facts, err);
+    if (!checkpoint->weights) return false;
+    checkpoint->hash =
+        hash_bytes(checkpoint->weights, checkpoint->layout.n_params * sizeof(double), 0);
+    checkpoint->assumptions = facts->assumptions;
+    checkpoint->n_assumptions = facts->n_assumptions;
+    return arena_ok(facts->arena, err);
+}
+
+static bool open_file(Arena *scratch, const char *path, Facts *facts, Checkpoint *checkpoint,
+                      Error *err) {
+    TensorFile file;
+    if (!safetensors_read(scratch, path, &file, err)) return false;
+    bool ours = safetensors_is_sealed(&file);
+    if (ours && !safetensors_check_seal(path, &file, err)) return false;
+    *checkpoint = (Checkpoint){
+        .labels = {.step = -1}, .foreign = !ours, .format = ours ? "headlight" : "safetensors"};
+    facts->any_context = !import_find(&file, "W_pos") && !import_find(&file, "W_rel");
+    return ((!ours || labels_read(scratch, &file, facts, &checkpoint->labels, err)) &&
+            build(&file, facts, checkpoint, err)) ||
+           error_in(err, "%s: ", path);
+}
+
+static bool read_with(const char *path, Facts *facts, Checkpoint *checkpoint, Error *err) {
+    Arena scratch = {0};
+    bool ok = arena_ok(facts->arena, err) && open_file(&scratch, path, facts, checkpoint, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+bool checkpoint_read(Arena *arena, const char *path, const char *const *settings, size_t n_settings,
+                     Checkpoint *checkpoint, Error *err) {
+    Facts facts = {.arena = arena};
+    for (size_t i = 0; i < n_settings; i++)
+        if (!facts_learn_setting(&facts, settings[i], err)) return false;
+    return read_with(path, &facts, checkpoint, err);
+}
+
+bool checkpoint_read_as(Arena *arena, const char *path, const ModelSpec *spec,
+                        Checkpoint *checkpoint, Error *err) {
+    Facts facts = {.arena = arena};
+    facts_from_spec(&facts, spec, "the config");
+    if (!read_with(path, &facts, checkpoint, err)) return false;
+    for (size_t i = 0; i < checkpoint->layout.n_params; i++)
+        if (fabs(checkpoint->weights[i]) > FLT_MAX)
+            return bad_input(err, "%s: a weight is too large for float32, which training uses",
+                             path);
+    return true;
+}

@@ -1,0 +1,57 @@
+/* What is known so far of a model that is being opened, and who says so. The user, a config in
+ * the file and the tensors' shapes each add facts, and may not contradict one another. */
+#ifndef HEADLIGHT_MODEL_FACTS_H
+#define HEADLIGHT_MODEL_FACTS_H
+
+#include "common/format/json.h"
+#include "common/model/spec.h"
+
+/* One for each field of ModelSpec. */
+typedef enum {
+    FACT_N_LAYERS,
+    FACT_N_HEADS,
+    FACT_D_MODEL,
+    FACT_D_HEAD,
+    FACT_N_CTX,
+    FACT_D_VOCAB,
+    FACT_D_VOCAB_OUT,
+    FACT_NORMALIZATION,
+    FACT_POSITIONS,
+    FACT_SMEARED_KEYS,
+    FACT_BIASES,
+    N_FACTS
+} Fact;
+
+typedef struct {
+    Arena *arena;
+    int values[N_FACTS];
+    const char *sources[N_FACTS]; /* "--set", "embed.W_E"; NULL while unknown */
+    bool any_context;             /* no weight depends on n_ctx, so the first word on it stands */
+    bool has_config;              /* the file states its settings */
+    bool adjacent_pairs;          /* its rotation pairs coordinates 2j and 2j + 1 */
+    const char **assumptions;
+    size_t n_assumptions, capacity;
+} Facts;
+
+/* The config's name for it, without "model.". */
+const char *fact_name(Fact fact);
+
+/* Refuses a value that differs from what is known. */
+bool facts_learn(Facts *facts, Fact fact, int64_t value, const char *source, Error *err);
+
+/* The same from a key and a TOML or JSON value, and from the user's "model.KEY=VALUE". */
+bool facts_learn_value(Facts *facts, const char *key, const Value *value, const char *source,
+                       Error *err);
+bool facts_learn_setting(Facts *facts, const char *setting, Error *err);
+
+/* Settles a fact if it is still unknown, and then records the sentence, if there is one. */
+void facts_guess(Facts *facts, Fact fact, int value, const char *assumption);
+void facts_assume(Facts *facts, const char *assumption);
+
+void facts_from_spec(Facts *facts, const ModelSpec *spec, const char *source);
+ModelSpec facts_to_spec(const Facts *facts);
+
+/* Appends the spec as a JSON object, whose members facts_learn_value reads. */
+void spec_write_json(Text *text, const ModelSpec *spec);
+
+#endif

@@ -1,0 +1,18 @@
+/* The metadata of our own weights files, in both directions. */
+#ifndef HEADLIGHT_MODEL_LABELS_H
+#define HEADLIGHT_MODEL_LABELS_H
+
+#include "common/format/tensor_file.h"
+#include "common/model/checkpoint.h"
+#include "common/model/facts.h"
+
+/* Sets the file's metadata. */
+bool labels_write(Arena *arena, const ModelSpec *spec, const CheckpointLabels *labels,
+                  TensorFile *file, Error *err);
+
+/* Adds the model's settings to `facts`. The labels live in facts->arena, and do not point into
+ * `file`. */
+bool labels_read(Arena *scratch, const TensorFile *file, Facts *facts, CheckpointLabels *labels,
+                 Error *err);
+
+#endif
