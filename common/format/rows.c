@@ -18,14 +18,14 @@ static void index_names(Arena *arena, Vocabulary *vocabulary, const char *const 
             name_index_add(arena, &vocabulary->index, names[i], strlen(names[i]), i);
 }
 
-bool rows_begin(Rows *rows, Error *err) {
+bool rows_begin(RowBuilder *rows, Error *err) {
     const DatasetOptions *o = rows->options;
     index_names(rows->scratch, &rows->inputs, o->token_names, o->d_vocab);
     index_names(rows->scratch, &rows->outputs, o->output_names, o->d_vocab_out);
     bool shared = !o->output_names && (o->d_vocab_out == 0 || o->d_vocab_out == o->d_vocab);
-    rows->tokens = (Column){
+    rows->tokens = (IdList){
         .noun = "token", .size_key = "d_vocab", .vocabulary = &rows->inputs, .size = o->d_vocab};
-    rows->targets = (Column){.noun = "target",
+    rows->targets = (IdList){.noun = "target",
                              .size_key = "d_vocab_out",
                              .vocabulary = shared ? &rows->inputs : &rows->outputs,
                              .size = o->d_vocab_out};
@@ -33,7 +33,7 @@ bool rows_begin(Rows *rows, Error *err) {
     return arena_ok(rows->scratch, err);
 }
 
-bool rows_reserve(Rows *rows, size_t most_rows, size_t most_tokens, Error *err) {
+bool rows_reserve(RowBuilder *rows, size_t most_rows, size_t most_tokens, Error *err) {
     Dataset *d = rows->dataset;
     size_t bytes = size_add(size_mul(most_rows, sizeof(size_t)), size_mul(most_tokens, 8));
     if (!machine_fits(bytes, "the data", err)) return error_in(err, "%s: ", rows->name);
@@ -43,82 +43,83 @@ bool rows_reserve(Rows *rows, size_t most_rows, size_t most_tokens, Error *err) 
     return arena_ok(rows->arena, err);
 }
 
-static bool learn_name(Rows *rows, Vocabulary *vocabulary, Cell cell, size_t *id, Error *err) {
+static bool learn_name(RowBuilder *rows, Vocabulary *vocabulary, Token token, size_t *id,
+                       Error *err) {
     if (vocabulary->count == MAX_TOKEN_NAMES)
         return bad_input(err, "more than the limit of %d different names", MAX_TOKEN_NAMES);
-    if (cell.size == 0 || memchr(cell.name, '\0', cell.size))
+    if (token.size == 0 || memchr(token.name, '\0', token.size))
         return bad_input(err, "a name may not be empty or hold a NUL");
-    const char *name = arena_copy(rows->arena, cell.name, cell.size);
+    const char *name = arena_copy(rows->arena, token.name, token.size);
     vocabulary->learnt = arena_grow(rows->scratch, vocabulary->learnt, vocabulary->count,
                                     &vocabulary->capacity, sizeof(char *));
     if (!name || !vocabulary->learnt) return out_of_memory(err);
     *id = vocabulary->count++;
     vocabulary->learnt[*id] = name;
-    name_index_add(rows->scratch, &vocabulary->index, name, cell.size, *id);
+    name_index_add(rows->scratch, &vocabulary->index, name, token.size, *id);
     return arena_ok(rows->scratch, err);
 }
 
-static bool look_up(Rows *rows, const Column *column, Cell cell, size_t *id, Error *err) {
-    Vocabulary *vocabulary = column->vocabulary;
-    *id = name_index_find(&vocabulary->index, cell.name, cell.size);
+static bool look_up(RowBuilder *rows, const IdList *list, Token token, size_t *id, Error *err) {
+    Vocabulary *vocabulary = list->vocabulary;
+    *id = name_index_find(&vocabulary->index, token.name, token.size);
     if (*id != NAME_ABSENT) return true;
     if (!vocabulary->given && rows->options->learn_names)
-        return learn_name(rows, vocabulary, cell, id, err);
-    Phrase name = phrase_excerpt(cell.name, cell.size);
+        return learn_name(rows, vocabulary, token, id, err);
+    Phrase name = phrase_excerpt(token.name, token.size);
     if (!vocabulary->given)
         return bad_input(err, "the %s \"%s\" is not an id, and the model has no names to look up",
-                         column->noun, name.text);
+                         list->noun, name.text);
     Nearest nearest = {.word = name.text};
-    for (size_t i = 0; i < vocabulary->count && i < 10000 && cell.size > 2; i++)
+    for (size_t i = 0; i < vocabulary->count && i < 10000 && token.size > 2; i++)
         nearest_offer(&nearest, vocabulary->given[i]);
-    return bad_input(err, "the %s \"%s\" is not among the model's %zu names%s", column->noun,
+    return bad_input(err, "the %s \"%s\" is not among the model's %zu names%s", list->noun,
                      name.text, vocabulary->count, nearest_hint(&nearest).text);
 }
 
-static bool check_id(const Column *column, double id, Error *err) {
-    int size = column->size ? column->size : MAX_VOCAB;
+static bool check_id(const IdList *list, double id, Error *err) {
+    int size = list->size ? list->size : MAX_VOCAB;
     if (id >= 0 && id < size && id == (int)id) return true;
-    if (id != floor(id)) return bad_input(err, "the %s %g is not a whole number", column->noun, id);
-    return bad_input(
-        err, "the %s %.15g is outside the vocabulary: ids run from 0 to %d (%s %s %d)%s",
-        column->noun, id, size - 1, column->size_key, column->size ? "is" : "is at most", size,
-        id < 0 ? "; only -100 marks padding or an unscored position" : "");
+    if (id != floor(id)) return bad_input(err, "the %s %g is not a whole number", list->noun, id);
+    return bad_input(err,
+                     "the %s %.15g is outside the vocabulary: ids run from 0 to %d (%s %s %d)%s",
+                     list->noun, id, size - 1, list->size_key, list->size ? "is" : "is at most",
+                     size, id < 0 ? "; only -100 marks padding or an unscored position" : "");
 }
 
-static bool add(Rows *rows, Column *column, Cell cell, Error *err) {
+static bool add(RowBuilder *rows, IdList *list, Token token, Error *err) {
     size_t id = 0;
-    if (cell.name ? !look_up(rows, column, cell, &id, err) : !check_id(column, cell.id, err))
+    if (token.name ? !look_up(rows, list, token, &id, err) : !check_id(list, token.id, err))
         return false;
-    *(cell.name ? &column->has_names : &column->has_ids) = true;
-    if (column->has_names && column->has_ids)
-        return bad_input(err, "the %ss mix ids and names; use one kind throughout", column->noun);
-    if (!cell.name) id = (size_t)cell.id;
-    if ((int)id > column->largest) column->largest = (int)id;
-    column->ids[column->count++] = (int32_t)id;
+    *(token.name ? &list->has_names : &list->has_ids) = true;
+    if (list->has_names && list->has_ids)
+        return bad_input(err, "the %ss mix ids and names; use one kind throughout", list->noun);
+    if (!token.name) id = (size_t)token.id;
+    if ((int)id > list->largest) list->largest = (int)id;
+    list->ids[list->count++] = (int32_t)id;
     return true;
 }
 
-static bool is_unscored(Cell cell) {
-    return !cell.name && cell.id == UNSCORED;
+static bool is_unscored(Token token) {
+    return !token.name && token.id == UNSCORED;
 }
 
-bool rows_add_token(Rows *rows, Cell cell, Error *err) {
-    if (rows->in_padding && !is_unscored(cell))
+bool rows_add_token(RowBuilder *rows, Token token, Error *err) {
+    if (rows->in_padding && !is_unscored(token))
         return bad_input(err, "a token follows -100, which may only pad the end of a row");
-    rows->in_padding = is_unscored(cell);
-    return rows->in_padding || add(rows, &rows->tokens, cell, err);
+    rows->in_padding = is_unscored(token);
+    return rows->in_padding || add(rows, &rows->tokens, token, err);
 }
 
-bool rows_add_target(Rows *rows, Cell cell, Error *err) {
-    Column *targets = &rows->targets;
+bool rows_add_target(RowBuilder *rows, Token token, Error *err) {
+    IdList *targets = &rows->targets;
     if (targets->count == rows->tokens.count)
-        return is_unscored(cell) || bad_input(err, "padding has a target; make it -100");
-    if (!is_unscored(cell)) return add(rows, targets, cell, err);
+        return is_unscored(token) || bad_input(err, "padding has a target; make it -100");
+    if (!is_unscored(token)) return add(rows, targets, token, err);
     targets->ids[targets->count++] = UNSCORED;
     return true;
 }
 
-bool rows_end_row(Rows *rows, Error *err) {
+bool rows_end_row(RowBuilder *rows, Error *err) {
     Dataset *d = rows->dataset;
     size_t start = d->n_tokens, length = rows->tokens.count - start;
     int n_ctx = rows->options->n_ctx ? rows->options->n_ctx : MAX_CONTEXT;
@@ -146,30 +147,30 @@ static int compare_names(const void *a, const void *b) {
     return x_digits == y_digits ? strcmp(x, y) : x_digits < y_digits ? -1 : 1;
 }
 
-static void renumber(Column *column, const Vocabulary *vocabulary, const int32_t *new_ids) {
-    if (column->vocabulary != vocabulary || !column->has_names) return;
-    for (size_t i = 0; i < column->count; i++)
-        if (column->ids[i] != UNSCORED) column->ids[i] = new_ids[column->ids[i]];
+static void renumber(IdList *list, const Vocabulary *vocabulary, const int32_t *new_ids) {
+    if (list->vocabulary != vocabulary || !list->has_names) return;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->ids[i] != UNSCORED) list->ids[i] = new_ids[list->ids[i]];
 }
 
-/* Settles a column's size and names. Learnt names are sorted, so that ids do not depend on the
+/* Settles a list's size and names. Learnt names are sorted, so that ids do not depend on the
  * order of the rows. */
-static bool settle(Rows *rows, Column *column, const char *const **names, Error *err) {
-    Vocabulary *vocabulary = column->vocabulary;
+static bool settle(RowBuilder *rows, IdList *list, const char *const **names, Error *err) {
+    Vocabulary *vocabulary = list->vocabulary;
     *names = vocabulary->given;
     if (!vocabulary->learnt) return true;
-    if (column->size == 0) column->size = (int)vocabulary->count;
-    if (vocabulary->count > (size_t)column->size)
+    if (list->size == 0) list->size = (int)vocabulary->count;
+    if (vocabulary->count > (size_t)list->size)
         return bad_input(err, "there are %zu different names, but %s is %d", vocabulary->count,
-                         column->size_key, column->size);
-    const char **sorted = arena_new(rows->arena, const char *, (size_t)column->size);
+                         list->size_key, list->size);
+    const char **sorted = arena_new(rows->arena, const char *, (size_t)list->size);
     int32_t *new_ids = arena_new(rows->scratch, int32_t, vocabulary->count);
     if (!sorted || !new_ids) return out_of_memory(err);
     memcpy(sorted, vocabulary->learnt, vocabulary->count * sizeof *sorted);
     qsort(sorted, vocabulary->count, sizeof *sorted, compare_names);
     for (size_t id = 0; id < vocabulary->count; id++)
         new_ids[name_index_find(&vocabulary->index, sorted[id], strlen(sorted[id]))] = (int32_t)id;
-    for (size_t id = vocabulary->count; id < (size_t)column->size; id++)
+    for (size_t id = vocabulary->count; id < (size_t)list->size; id++)
         sorted[id] = arena_format(rows->arena, "<unused%zu>", id);
     renumber(&rows->tokens, vocabulary, new_ids);
     renumber(&rows->targets, vocabulary, new_ids);
@@ -177,9 +178,9 @@ static bool settle(Rows *rows, Column *column, const char *const **names, Error 
     return arena_ok(rows->arena, err);
 }
 
-static bool settle_sizes(Rows *rows, Error *err) {
+static bool settle_sizes(RowBuilder *rows, Error *err) {
     Dataset *d = rows->dataset;
-    Column *tokens = &rows->tokens, *targets = &rows->targets;
+    IdList *tokens = &rows->tokens, *targets = &rows->targets;
     bool shared = targets->vocabulary == tokens->vocabulary;
     if (shared && tokens->has_ids && tokens->vocabulary->learnt)
         return bad_input(err, "the tokens are ids and the targets are names; set d_vocab_out to "
@@ -210,7 +211,7 @@ static bool predict_next_tokens(Dataset *d, Error *err) {
     return true;
 }
 
-bool rows_finish(Rows *rows, Error *err) {
+bool rows_finish(RowBuilder *rows, Error *err) {
     Dataset *d = rows->dataset;
     if (d->n_rows == 0) return bad_input(err, "there are no rows; write one sequence a line");
     if (!settle_sizes(rows, err)) return false;

@@ -1,4 +1,4 @@
-/* Builds a Dataset a cell at a time, checking each against the model. Every data format's reader
+/* Builds a Dataset a token at a time, checking each against the model. Every data format's reader
  * feeds one, so that all accept and refuse the same rows. */
 #ifndef HEADLIGHT_FORMAT_ROWS_H
 #define HEADLIGHT_FORMAT_ROWS_H
@@ -12,7 +12,7 @@ typedef struct {
     const char *name;
     size_t size;
     double id;
-} Cell;
+} Token;
 
 /* The names of inputs or of outputs: given, or learnt in order of appearance. */
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
     size_t count;
     int size, largest; /* the size is 0 if it is to come from the data */
     bool has_ids, has_names;
-} Column;
+} IdList;
 
 typedef struct {
     Arena *arena, *scratch; /* for the Dataset, and for all else */
@@ -38,32 +38,32 @@ typedef struct {
     const DatasetOptions *options;
     Dataset *dataset;
     Vocabulary inputs, outputs;
-    Column tokens, targets;
+    IdList tokens, targets;
     bool in_padding;
-} Rows;
+} RowBuilder;
 
 /* Set the first five fields, then call this. */
-bool rows_begin(Rows *rows, Error *err);
+bool rows_begin(RowBuilder *rows, Error *err);
 
 /* Makes room. The bounds may be generous, since untouched memory costs nothing. */
-bool rows_reserve(Rows *rows, size_t most_rows, size_t most_tokens, Error *err);
+bool rows_reserve(RowBuilder *rows, size_t most_rows, size_t most_tokens, Error *err);
 
 /* These leave the file and the line to the caller. A row's tokens may end in UNSCORED as padding.
  * Either every row has a target for each token, or none has any. */
-bool rows_add_token(Rows *rows, Cell cell, Error *err);
-bool rows_add_target(Rows *rows, Cell cell, Error *err);
-bool rows_end_row(Rows *rows, Error *err);
+bool rows_add_token(RowBuilder *rows, Token token, Error *err);
+bool rows_add_target(RowBuilder *rows, Token token, Error *err);
+bool rows_end_row(RowBuilder *rows, Error *err);
 
 /* Numbers the names, fills in the targets and sizes, and takes the hash. */
-bool rows_finish(Rows *rows, Error *err);
+bool rows_finish(RowBuilder *rows, Error *err);
 
 /* Refuses a field or tensor that we do not read but that was probably meant to matter. */
 bool rows_check_unread(const char *field, Error *err);
 
 /* The readers, whose errors name the file. */
-bool rows_from_text(Rows *rows, Bytes text, Error *err);
-bool rows_from_json_lines(Rows *rows, Bytes text, Error *err);
-bool rows_from_tensors(Rows *rows, const TensorFile *file, Error *err);
+bool rows_from_text(RowBuilder *rows, Bytes text, Error *err);
+bool rows_from_json_lines(RowBuilder *rows, Bytes text, Error *err);
+bool rows_from_tensors(RowBuilder *rows, const TensorFile *file, Error *err);
 
 /* Takes the next line off `text`, whether lines end in LF, CRLF or CR. False at the end. */
 bool take_line(Bytes *text, Bytes *line);

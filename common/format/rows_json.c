@@ -5,23 +5,23 @@
 #include "common/format/json.h"
 #include "common/format/rows.h"
 
-static bool add_list(Rows *rows, const Value *list, bool is_targets, Error *err) {
+static bool add_list(RowBuilder *rows, const Value *list, bool is_targets, Error *err) {
     const char *field = is_targets ? "targets" : "tokens";
     if (list->type != VALUE_ARRAY)
         return bad_input(err, "%s must be a list, not %s", field, value_type_name(list->type));
     for (size_t i = 0; i < list->count; i++) {
         const Value *item = list->items[i];
-        Cell cell = {.id = item->type == VALUE_NULL ? UNSCORED : item->number};
-        if (item->type == VALUE_STRING) cell = (Cell){.name = item->string, .size = item->count};
+        Token token = {.id = item->type == VALUE_NULL ? UNSCORED : item->number};
+        if (item->type == VALUE_STRING) token = (Token){.name = item->string, .size = item->count};
         if (item->type == VALUE_BOOL || item->type == VALUE_ARRAY || item->type == VALUE_TABLE)
             return bad_input(err, "%s[%zu] is %s, not an id or a name; write one row a line", field,
                              i, value_type_name(item->type));
-        if (!(is_targets ? rows_add_target : rows_add_token)(rows, cell, err)) return false;
+        if (!(is_targets ? rows_add_target : rows_add_token)(rows, token, err)) return false;
     }
     return true;
 }
 
-static bool add_row(Rows *rows, const Value *row, Error *err) {
+static bool add_row(RowBuilder *rows, const Value *row, Error *err) {
     const Value *tokens = row->type == VALUE_ARRAY ? row : value_get(row, "tokens");
     const Value *targets = value_get(row, "targets");
     for (size_t i = 0; row->type == VALUE_TABLE && i < row->count; i++)
@@ -41,7 +41,7 @@ static bool add_row(Rows *rows, const Value *row, Error *err) {
     return (!targets || add_list(rows, targets, true, err)) && rows_end_row(rows, err);
 }
 
-static bool add_line(Rows *rows, Bytes line, int number, Error *err) {
+static bool add_line(RowBuilder *rows, Bytes line, int number, Error *err) {
     while (line.size > 0 && strchr(" \t,", line.data[line.size - 1])) line.size--;
     size_t indent = 0;
     while (indent < line.size && strchr(" \t", line.data[indent])) indent++;
@@ -58,7 +58,7 @@ static bool add_line(Rows *rows, Bytes line, int number, Error *err) {
     return ok;
 }
 
-bool rows_from_json_lines(Rows *rows, Bytes text, Error *err) {
+bool rows_from_json_lines(RowBuilder *rows, Bytes text, Error *err) {
     size_t n_lines = 0, n_commas = 0;
     Bytes line;
     for (Bytes rest = text; take_line(&rest, &line);) n_lines += line.size > 0;

@@ -46,7 +46,7 @@ static bool find_grid(const TensorFile *file, Grid *g, Error *err) {
            check_shape(g->probs, g->tokens, rank + 1, "[rows, positions, outputs]", err);
 }
 
-static bool size_outputs(Rows *rows, const StoredTensor *probs, Error *err) {
+static bool size_outputs(RowBuilder *rows, const StoredTensor *probs, Error *err) {
     if (!probs) return true;
     size_t n_outputs = probs->shape[probs->rank - 1];
     if (rows->targets.size == 0 && n_outputs <= MAX_VOCAB) rows->targets.size = (int)n_outputs;
@@ -56,15 +56,15 @@ static bool size_outputs(Rows *rows, const StoredTensor *probs, Error *err) {
     return machine_fits(size_mul(stored_count(probs), sizeof(double)), "true_probs", err);
 }
 
-static bool add_row(Rows *rows, const Grid *g, size_t row, Error *err) {
+static bool add_row(RowBuilder *rows, const Grid *g, size_t row, Error *err) {
     double length = g->lengths ? stored_at(g->lengths, row) : (double)g->width;
     if (!(length >= 1 && length <= (double)g->width && length == floor(length)))
         return bad_input(err, "its length is %g, but must be from 1 to %zu", length, g->width);
     size_t start = row * g->width, end = start + (size_t)length;
     for (size_t i = start; i < end; i++)
-        if (!rows_add_token(rows, (Cell){.id = stored_at(g->tokens, i)}, err)) return false;
+        if (!rows_add_token(rows, (Token){.id = stored_at(g->tokens, i)}, err)) return false;
     for (size_t i = start; g->targets && i < end; i++)
-        if (!rows_add_target(rows, (Cell){.id = stored_at(g->targets, i)}, err)) return false;
+        if (!rows_add_target(rows, (Token){.id = stored_at(g->targets, i)}, err)) return false;
     return rows_end_row(rows, err);
 }
 
@@ -86,7 +86,7 @@ static bool copy_distribution(const StoredTensor *probs, size_t position, size_t
 }
 
 /* Positions that are not scored keep zeros, whatever the file has there. */
-static bool add_true_probs(Rows *rows, const Grid *g, Error *err) {
+static bool add_true_probs(RowBuilder *rows, const Grid *g, Error *err) {
     Dataset *d = rows->dataset;
     size_t n_outputs = (size_t)d->d_vocab_out;
     d->true_probs = arena_new(rows->arena, double, d->n_tokens *n_outputs);
@@ -101,7 +101,7 @@ static bool add_true_probs(Rows *rows, const Grid *g, Error *err) {
     return true;
 }
 
-bool rows_from_tensors(Rows *rows, const TensorFile *file, Error *err) {
+bool rows_from_tensors(RowBuilder *rows, const TensorFile *file, Error *err) {
     Grid g;
     if (!find_grid(file, &g, err) || !size_outputs(rows, g.probs, err))
         return error_in(err, "%s: ", rows->name);

@@ -13,25 +13,25 @@ typedef struct {
     size_t n_misnamed; /* are numbers, and the name of a token with another id */
     size_t word_line;  /* of the first word */
     Phrase word;
-} Tally;
+} Census;
 
 typedef struct {
-    Rows *rows;
+    RowBuilder *rows;
     Bytes rest;
     Text unquoted;
     bool hash_is_name;
     size_t line;
 
     size_t n_rows, n_cells, first_width, widest;
-    Tally tallies[2][2];       /* [after the first row][after the first column] */
+    Census regions[2][2];      /* [after the first row][after the first column] */
     bool empty_corner;         /* the first row starts with a separator */
     bool row_counts;           /* the first row is 0, 1, 2, ... */
     bool column_counts[2];     /* so is the first column, from the first row or from the second */
     size_t n_tabbed;           /* rows that start with a tab */
     bool header, index, names; /* the decisions */
-} Table;
+} Sheet;
 
-static bool next_line(Table *t, CellReader *reader) {
+static bool next_line(Sheet *t, CellReader *reader) {
     Bytes line;
     if (!take_line(&t->rest, &line)) return false;
     /* Excel's note of its separator */
@@ -43,7 +43,7 @@ static bool next_line(Table *t, CellReader *reader) {
     return true;
 }
 
-static void tally(const Table *t, Tally *region, const TextCell *cell) {
+static void count_cell(const Sheet *t, Census *region, const TextCell *cell) {
     size_t id = name_index_find(&t->rows->inputs.index, cell->text, cell->size);
     region->n_named += id != NAME_ABSENT;
     region->n_misnamed += id != NAME_ABSENT && cell->is_number && (double)id != cell->number;
@@ -57,12 +57,12 @@ static bool is_count(const TextCell *cell, size_t count) {
     return cell->is_plain && cell->number == (double)count;
 }
 
-static bool survey_row(Table *t, CellReader *reader, Error *err) {
+static bool survey_row(Sheet *t, CellReader *reader, Error *err) {
     bool tabbed = reader->at < reader->end && *reader->at == '\t';
     size_t n_commas = 0, n_in_numbers = 0; /* commas, and those that could be inside a number */
     for (TextCell cell; cells_take(reader, &cell);) {
         size_t column = reader->count - 1;
-        tally(t, &t->tallies[t->n_rows > 0][column > 0], &cell);
+        count_cell(t, &t->regions[t->n_rows > 0][column > 0], &cell);
         if (t->n_rows == 0) t->row_counts &= is_count(&cell, column);
         if (t->n_rows == 0 && column == 0) t->empty_corner = cell.after_empty || tabbed;
         if (column == 0) t->column_counts[0] &= is_count(&cell, t->n_rows);
@@ -83,11 +83,11 @@ static bool survey_row(Table *t, CellReader *reader, Error *err) {
 }
 
 /* The regions from that row and column on, together. */
-static Tally total(const Table *t, bool from_row, bool from_column) {
-    Tally sum = {0};
+static Census total(const Sheet *t, bool from_row, bool from_column) {
+    Census sum = {0};
     for (int i = from_row; i < 2; i++) {
         for (int j = from_column; j < 2; j++) {
-            const Tally *part = &t->tallies[i][j];
+            const Census *part = &t->regions[i][j];
             if (part->n_words && (!sum.n_words || part->word_line < sum.word_line)) {
                 sum.word_line = part->word_line;
                 sum.word = part->word;
@@ -101,16 +101,16 @@ static Tally total(const Table *t, bool from_row, bool from_column) {
     return sum;
 }
 
-static bool ask(const Table *t, const char *doubt, const char *key, const char *one,
+static bool ask(const Sheet *t, const char *doubt, const char *key, const char *one,
                 const char *other, Error *err) {
     const char *prefix = t->rows->options->option_prefix ? t->rows->options->option_prefix : "";
     return bad_input(err, "%s: %s; say which with %s%s=%s or %s%s=%s", t->rows->name, doubt, prefix,
                      key, one, prefix, key, other);
 }
 
-static bool decide_margins(Table *t, Error *err) {
+static bool decide_margins(Sheet *t, Error *err) {
     const DatasetOptions *o = t->rows->options;
-    Tally all = total(t, false, false), below = total(t, true, false);
+    Census all = total(t, false, false), below = total(t, true, false);
     bool titles = t->n_rows > 1 && all.n_numbers == below.n_numbers && all.n_named == below.n_named;
     bool index_counts = t->n_rows > 2 && t->column_counts[1];
     bool corner = t->empty_corner && t->n_tabbed <= 1 && t->n_rows > 1 &&
@@ -130,9 +130,9 @@ static bool decide_margins(Table *t, Error *err) {
     return true;
 }
 
-static bool decide_kind(Table *t, Error *err) {
+static bool decide_kind(Sheet *t, Error *err) {
     const DatasetOptions *o = t->rows->options;
-    Tally body = total(t, t->header, t->index);
+    Census body = total(t, t->header, t->index);
     t->names = o->cells == CELLS_AUTO ? body.n_words > 0 : o->cells == CELLS_NAMES;
     if (o->cells != CELLS_AUTO) return true;
     if (!t->names && body.n_misnamed > 0 && body.n_named == body.n_numbers)
@@ -151,16 +151,16 @@ static bool decide_kind(Table *t, Error *err) {
                      can_be_names ? "cells=names" : "");
 }
 
-static bool add_cell(Table *t, const TextCell *cell, Error *err) {
+static bool add_cell(Sheet *t, const TextCell *cell, Error *err) {
     if (cell->after_empty)
         return bad_input(err, "a cell is empty; only the end of a row may be left out");
-    if (t->names) return rows_add_token(t->rows, (Cell){cell->text, cell->size, 0}, err);
+    if (t->names) return rows_add_token(t->rows, (Token){cell->text, cell->size, 0}, err);
     if (!cell->is_number)
         return bad_input(err, "\"%s\" is not an id", phrase_excerpt(cell->text, cell->size).text);
-    return rows_add_token(t->rows, (Cell){.id = cell->number}, err);
+    return rows_add_token(t->rows, (Token){.id = cell->number}, err);
 }
 
-static bool read_row(Table *t, CellReader *reader, bool is_header, Error *err) {
+static bool read_row(Sheet *t, CellReader *reader, bool is_header, Error *err) {
     for (TextCell cell; cells_take(reader, &cell);) {
         bool is_index = t->index && reader->count == 1 && !cell.after_empty;
         if (!is_header && !is_index && !add_cell(t, &cell, err)) return false;
@@ -173,8 +173,8 @@ static bool read_row(Table *t, CellReader *reader, bool is_header, Error *err) {
 }
 
 /* Column titles above names pass for a row of names, but one whose names never come again. */
-static bool check_for_titles(const Table *t, Error *err) {
-    const Rows *rows = t->rows;
+static bool check_for_titles(const Sheet *t, Error *err) {
+    const RowBuilder *rows = t->rows;
     const Dataset *d = rows->dataset;
     size_t width = t->first_width;
     if (t->header || t->index || rows->options->header != ANSWER_AUTO || !rows->inputs.learnt ||
@@ -186,8 +186,8 @@ static bool check_for_titles(const Table *t, Error *err) {
                "yes", "no", err);
 }
 
-bool rows_from_text(Rows *rows, Bytes text, Error *err) {
-    Table t = {.rows = rows,
+bool rows_from_text(RowBuilder *rows, Bytes text, Error *err) {
+    Sheet t = {.rows = rows,
                .rest = text,
                .unquoted = text_new(rows->scratch),
                .row_counts = true,

@@ -27,7 +27,7 @@ static bool is_json(Bytes text) {
     return false;
 }
 
-static bool read_text(Rows *rows, Bytes text, Error *err) {
+static bool read_text(RowBuilder *rows, Bytes text, Error *err) {
     size_t offset, number = 0;
     text = utf8_without_mark(text);
     if (utf8_check(text, &offset, err))
@@ -37,7 +37,7 @@ static bool read_text(Rows *rows, Bytes text, Error *err) {
     return error_in(err, "%s:%zu: ", rows->name, number);
 }
 
-static bool read_any(Rows *rows, Bytes bytes, Error *err) {
+static bool read_any(RowBuilder *rows, Bytes bytes, Error *err) {
     StoredTensor array;
     TensorFile file = {.tensors = &array, .n_tensors = 1};
     Scanner s = {.at = bytes.data, .end = bytes.data + bytes.size};
@@ -62,7 +62,7 @@ static bool read_any(Rows *rows, Bytes bytes, Error *err) {
 bool dataset_parse(Arena *arena, const char *name, Bytes bytes, const DatasetOptions *options,
                    Dataset *dataset, Error *err) {
     Arena scratch = {0};
-    Rows rows = {
+    RowBuilder rows = {
         .arena = arena, .scratch = &scratch, .name = name, .options = options, .dataset = dataset};
     bool ok = rows_begin(&rows, err) && read_any(&rows, bytes, err) && arena_ok(&scratch, err);
     arena_free(&scratch);
