@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -52,6 +53,17 @@ bool machine_fits(size_t bytes, const char *what, Error *err) {
     if (bytes <= available) return true;
     return bad_input(err, "%s needs %s of memory, and this machine has %s", what,
                      phrase_bytes((double)bytes).text, phrase_bytes((double)available).text);
+}
+
+void machine_prefer_large_pages(void *start, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    size_t skipped = (LARGE_PAGE - (uintptr_t)start % LARGE_PAGE) % LARGE_PAGE;
+    if (bytes >= skipped + LARGE_PAGE)
+        madvise((char *)start + skipped, (bytes - skipped) / LARGE_PAGE * LARGE_PAGE,
+                MADV_HUGEPAGE);
+#else
+    (void)start, (void)bytes;
+#endif
 }
 
 double machine_seconds(void) {

@@ -15,6 +15,10 @@ size_t machine_memory(void);
 /* Refuses, as bad input, work that needs more memory than that. `what` starts the message. */
 bool machine_fits(size_t bytes, const char *what, Error *err);
 
+/* Asks for large pages behind memory that is used all over, again and again. Only a hint. */
+enum { LARGE_PAGE = 2 << 20 };
+void machine_prefer_large_pages(void *start, size_t bytes);
+
 /* Seconds on a clock that only goes forward. */
 double machine_seconds(void);
 

@@ -10,7 +10,7 @@
 INLINE void multiply_tile(const Product *p) {
     enum { PER_TILE = TILE / LANES };
     _Static_assert(PER_TILE <= BLOCK_VECTORS, "a block covers a tile");
-    multiply_columns(p, 0, PER_TILE);
+    multiply_columns(p, 0, PER_TILE, false);
 }
 
 INLINE void mask_keys(float *scores, const QueryTile *tile, int lane, int from, int to) {

@@ -2,8 +2,8 @@
 #include <immintrin.h>
 
 #define LANES 8
-#define BLOCK_ROWS 4
-#define BLOCK_VECTORS 3
+#define BLOCK_ROWS 6
+#define BLOCK_VECTORS 2
 #define TARGET __attribute__((target("avx2,fma")))
 #include "train/kernel/vector.h"
 

@@ -29,7 +29,16 @@ INLINE void add_terms(Block sum, int rows, int vectors, const float *a, int row_
     }
 }
 
-INLINE void multiply_block(const Product *p, int row, int rows, int column, int vectors) {
+/* Starts loading the rows of the next block, which may lie past the end of the matrix. */
+INLINE void prefetch_rows(const float *block, int rows) {
+    EACH_ROW(i) {
+        uintptr_t address = (uintptr_t)block + (size_t)(rows + i) * TILE * sizeof(float);
+        __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
+    }
+}
+
+INLINE void multiply_block(const Product *p, int row, int rows, int column, int vectors,
+                           bool look_ahead) {
     Block sum = {{{0}}};
     const float *b[BLOCK_VECTORS] = {0};
     EACH_VECTOR(j) b[j] = matrix_at(p->b, 0, column + j * LANES);
@@ -45,13 +54,16 @@ INLINE void multiply_block(const Product *p, int row, int rows, int column, int 
             EACH_ROW(i) sum[i][j] += load(bias + i * TILE);
         }
     }
+    if (look_ahead) EACH_VECTOR(j) prefetch_rows(matrix_at(p->c, row, column + j * LANES), rows);
     int depth = p->b.rows;
     if (p->transposed) {
         add_terms(sum, rows, vectors, matrix_at(p->a, 0, row), 1, TILE, b, 0, depth);
     } else {
-        for (int k = 0; k < depth; k += TILE)
-            add_terms(sum, rows, vectors, matrix_at(p->a, row, k), TILE, 1, b, k,
-                      min_int(k + TILE, depth));
+        for (int k = 0; k < depth; k += TILE) {
+            const float *a = matrix_at(p->a, row, k);
+            if (look_ahead) prefetch_rows(a, rows);
+            add_terms(sum, rows, vectors, a, TILE, 1, b, k, min_int(k + TILE, depth));
+        }
     }
     EACH_VECTOR(j) {
         float *c = matrix_at(p->c, row, column + j * LANES);
@@ -59,15 +71,16 @@ INLINE void multiply_block(const Product *p, int row, int rows, int column, int 
     }
 }
 
-INLINE void multiply_columns(const Product *p, int column, int vectors) {
-    int row = 0;
-    for (; row + BLOCK_ROWS <= p->c.rows; row += BLOCK_ROWS)
-        multiply_block(p, row, BLOCK_ROWS, column, vectors);
-    if (BLOCK_ROWS > 4 && row + 4 <= p->c.rows) {
-        multiply_block(p, row, 4, column, vectors);
-        row += 4;
+/* No block crosses a multiple of TILE rows, where a transposed a moves on to its next tile. */
+INLINE void multiply_columns(const Product *p, int column, int vectors, bool look_ahead) {
+    for (int row = 0; row < p->c.rows;) {
+        int end = TILE % BLOCK_ROWS ? min_int(row + TILE, p->c.rows) : p->c.rows;
+        for (; row + BLOCK_ROWS <= end; row += BLOCK_ROWS)
+            multiply_block(p, row, BLOCK_ROWS, column, vectors, look_ahead);
+        for (; BLOCK_ROWS > 4 && row + 4 <= end; row += 4)
+            multiply_block(p, row, 4, column, vectors, look_ahead);
+        for (; row < end; row++) multiply_block(p, row, 1, column, vectors, false);
     }
-    for (; row < p->c.rows; row++) multiply_block(p, row, 1, column, vectors);
 }
 
 KERNEL void multiply(const Product *p) {
@@ -77,11 +90,11 @@ KERNEL void multiply(const Product *p) {
         int vectors =
             left >= BLOCK_VECTORS && left != BLOCK_VECTORS + 1 ? BLOCK_VECTORS : min_int(left, 2);
         if (vectors == BLOCK_VECTORS)
-            multiply_columns(p, column, BLOCK_VECTORS);
+            multiply_columns(p, column, BLOCK_VECTORS, true);
         else if (vectors == 2 || LANES < TILE)
-            multiply_columns(p, column, 2);
+            multiply_columns(p, column, 2, true);
         else
-            multiply_columns(p, column, 1);
+            multiply_columns(p, column, 1, false);
         column += vectors * LANES;
     }
 }

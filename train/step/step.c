@@ -2,6 +2,7 @@
  * order, and the slices are summed in order, so threads decide only when things happen. */
 #include "train/step/step.h"
 
+#include "common/base/machine.h"
 #include "train/step/pass.h"
 #include "train/step/tables.h"
 
@@ -61,20 +62,36 @@ static void supply_stepper(Stepper *s, int threads, Supply *supply) {
         supply_worker(s->workers ? &s->workers[t] : &counted, s, supply);
 }
 
-size_t stepper_memory(const Layout *layout, int batch_size, int threads) {
+static size_t floats_needed(const Plan *plan, int threads) {
     Supply counter = {0};
-    Stepper stepper = {.plan = plan_step(layout, batch_size, NULL)};
-    supply_stepper(&stepper, threads, &counter);
-    return size_add(sizeof stepper, size_mul(counter.floats, sizeof(float)));
+    supply_stepper(&(Stepper){.plan = *plan}, threads, &counter);
+    return counter.floats;
+}
+
+size_t stepper_memory(const Layout *layout, int batch_size, int threads) {
+    Plan plan = plan_step(layout, batch_size, NULL);
+    return size_add(sizeof(Stepper), size_mul(floats_needed(&plan, threads), sizeof(float)));
+}
+
+/* A step sweeps over all its memory, so one that needs several large pages gets them: that saves a
+ * twentieth of its time. A smaller one gets separate pieces, whose ends a sanitizer can see. */
+static Supply choose_supply(Arena *arena, size_t floats) {
+    size_t bytes = size_mul(floats, sizeof(float));
+    char *block =
+        bytes / LARGE_PAGE < 2 ? NULL : arena_alloc(arena, size_add(bytes, LARGE_PAGE), 1);
+    if (!block) return (Supply){.arena = arena};
+    block += LARGE_PAGE - (uintptr_t)block % LARGE_PAGE;
+    machine_prefer_large_pages(block, bytes);
+    return (Supply){.flat = (float *)(void *)block};
 }
 
 Stepper *stepper_from_plan(Arena *arena, const Plan *plan, Pool *pool, Error *err) {
     Stepper *stepper = arena_new(arena, Stepper, 1);
-    if (stepper) {
-        stepper->plan = *plan;
-        stepper->pool = pool;
-        supply_stepper(stepper, pool_threads(pool), &(Supply){.arena = arena});
-    }
+    Supply supply = choose_supply(arena, floats_needed(plan, pool_threads(pool)));
+    if (!arena_ok(arena, err)) return NULL;
+    stepper->plan = *plan;
+    stepper->pool = pool;
+    supply_stepper(stepper, pool_threads(pool), &supply);
     return arena_ok(arena, err) ? stepper : NULL;
 }
 
