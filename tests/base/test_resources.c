@@ -1,0 +1,126 @@
+/* Arenas, text, files and the thread pool. */
+#include "tests/support/support.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "common/base/machine.h"
+#include "common/base/pool.h"
+#include "common/base/text.h"
+
+TEST(arena_memory_is_zeroed_aligned_and_separate) {
+    Arena arena = {0};
+    unsigned char *pieces[300];
+    for (size_t i = 0; i < COUNT_OF(pieces); i++) {
+        size_t size = i * 13;
+        pieces[i] = arena_new(&arena, unsigned char, size);
+        assert_ok(arena_ok(&arena, &test_error));
+        assert_int_equal((uintptr_t)pieces[i] % (size >= 64 ? 64 : 16), 0);
+        for (size_t at = 0; at < size; at++) assert_int_equal(pieces[i][at], 0);
+        memset(pieces[i], (int)(i % 256), size);
+    }
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
+        for (size_t at = 0; at < i * 13; at++) assert_int_equal(pieces[i][at], i % 256);
+    arena_free(&arena);
+}
+
+TEST(an_overflowing_size_fails_and_the_failure_sticks) {
+    Arena arena = {0};
+    assert_null(arena_new(&arena, double, SIZE_MAX / 8 + 2));
+    assert_null(arena_new(&arena, char, 1));
+    assert_string_equal(arena_format(&arena, "%d", 1), "");
+    assert_false(arena_ok(&arena, &test_error));
+    assert_int_equal(test_error.status, STATUS_FAILED);
+    arena_free(&arena);
+    assert_non_null(arena_new(&arena, char, 1));
+    arena_free(&arena);
+    assert_refused(machine_fits(SIZE_MAX / 2, "this model", &test_error), "this model needs");
+}
+
+TEST(text_grows_and_numbers_read_back) {
+    Text text = text_new(&test_arena);
+    for (int i = 0; i < 5000; i++) text_printf(&text, "%04d", i);
+    assert_int_equal(text.size, 20000);
+    assert_string_equal(text.data + 19992, "49984999");
+    text = text_new(&test_arena);
+    text_double(&text, 0.1);
+    text_putc(&text, ' ');
+    text_double(&text, 0.1 + 0.2);
+    assert_string_equal(text.data, "0.1 0.30000000000000004");
+    assert_string_equal(phrase_bytes(1234567).text, "1.23 MB");
+}
+
+static Phrase hint_for(const char *word) {
+    const char *names[] = {"n_layers", "n_heads", "lr", "weight_decay"};
+    Nearest nearest = {.word = word};
+    for (size_t i = 0; i < COUNT_OF(names); i++) nearest_offer(&nearest, names[i]);
+    return nearest_hint(&nearest);
+}
+
+TEST(a_misspelt_word_gets_the_nearest) {
+    assert_string_equal(hint_for("n_haeds").text, "; did you mean n_heads?");
+    assert_string_equal(hint_for("LR").text, "; did you mean lr?");
+    assert_string_equal(hint_for("decay").text, "; did you mean weight_decay?");
+    assert_string_equal(hint_for("dropout").text, "");
+}
+
+TEST(a_file_appears_only_when_committed) {
+    const char *folder = scratch_path("deep/er é"), *path = path_join(&test_arena, folder, "f"),
+               **names;
+    size_t count;
+    Writer writer;
+    assert_ok(folder_create(folder, &test_error) && file_publish(path, "old", 3, &test_error));
+    for (int commit = 0; commit < 2; commit++) {
+        assert_ok(writer_open(&test_arena, path, &writer, &test_error));
+        writer_put(&writer, "newer", 5);
+        assert_string_equal(read_whole(path).data, "old");
+        if (commit) assert_ok(writer_commit(&writer, &test_error));
+        if (!commit) writer_abandon(&writer);
+        assert_ok(folder_list(&test_arena, folder, &names, &count, &test_error));
+        assert_int_equal(count, 1);
+    }
+    assert_string_equal(read_whole(path).data, "newer");
+
+    Bytes bytes;
+    assert_refused(file_read(&test_arena, path, 4, &bytes, &test_error), "larger than the limit");
+    assert_refused(file_read(&test_arena, "/dev/zero", 100000, &bytes, &test_error), "larger than");
+    assert_refused(file_read(&test_arena, folder, 99, &bytes, &test_error), "a folder");
+}
+
+enum { THREADS = 7, ITEMS = 23 };
+
+typedef struct {
+    int runs[ITEMS];
+    atomic_int busy[THREADS], clashes;
+} Tally;
+
+static void count_item(void *context, int item, int thread) {
+    Tally *tally = context;
+    tally->clashes += tally->busy[thread]++;
+    tally->runs[item]++;
+    tally->busy[thread]--;
+}
+
+TEST(the_pool_runs_each_item_once) {
+    Tally tally = {0};
+    Pool *pool = pool_create(&test_arena, THREADS, &test_error);
+    assert_ok(pool);
+    for (int round = 0; round < 100 * (ITEMS + 1); round++)
+        pool_run(pool, round % (ITEMS + 1), count_item, &tally);
+    pool_destroy(pool);
+    for (int item = 0; item < ITEMS; item++)
+        assert_int_equal(tally.runs[item], 100 * (ITEMS - item));
+    assert_int_equal(tally.clashes, 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(arena_memory_is_zeroed_aligned_and_separate),
+        cmocka_unit_test(an_overflowing_size_fails_and_the_failure_sticks),
+        cmocka_unit_test(text_grows_and_numbers_read_back),
+        cmocka_unit_test(a_misspelt_word_gets_the_nearest),
+        cmocka_unit_test(a_file_appears_only_when_committed),
+        cmocka_unit_test(the_pool_runs_each_item_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
