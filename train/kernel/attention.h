@@ -8,8 +8,6 @@
 
 /* A product of one tile. Inlined, it knows which parts of the general product it has. */
 INLINE void multiply_tile(const Product *p) {
-    enum { PER_TILE = TILE / LANES };
-    _Static_assert(PER_TILE <= BLOCK_VECTORS, "a block covers a tile");
     multiply_columns(p, 0, PER_TILE, false);
 }
 

@@ -6,6 +6,8 @@
 
 #include "train/kernel/vector.h"
 
+enum { PER_TILE = TILE / LANES };
+_Static_assert(BLOCK_VECTORS % PER_TILE == 0 && BLOCK_VECTORS <= 3 * PER_TILE, "1 to 3 tiles");
 typedef Vec Block[BLOCK_ROWS][BLOCK_VECTORS];
 
 /* Loops over a block have constant bounds, so that every compiler unrolls them. */
@@ -84,18 +86,16 @@ INLINE void multiply_columns(const Product *p, int column, int vectors, bool loo
 }
 
 KERNEL void multiply(const Product *p) {
-    for (int column = 0, end = padded(p->c.columns); column < end;) {
-        /* Two blocks of two vectors are quicker than one of three and one of one. */
-        int left = (end - column) / LANES;
-        int vectors =
-            left >= BLOCK_VECTORS && left != BLOCK_VECTORS + 1 ? BLOCK_VECTORS : min_int(left, 2);
-        if (vectors == BLOCK_VECTORS)
+    enum { MOST = BLOCK_VECTORS / PER_TILE };
+    for (int column = 0, tiles; column < p->c.columns; column += tiles * TILE) {
+        int left = tiles_for(p->c.columns - column);
+        tiles = left == 4 ? min_int(2, MOST) : min_int(left, MOST); /* 2 + 2 beats 3 + 1 */
+        if (tiles == MOST)
             multiply_columns(p, column, BLOCK_VECTORS, true);
-        else if (vectors == 2 || LANES < TILE)
-            multiply_columns(p, column, 2, true);
-        else
-            multiply_columns(p, column, 1, false);
-        column += vectors * LANES;
+        else if (MOST > 2 && tiles == 2)
+            multiply_columns(p, column, 2 * PER_TILE, true);
+        else if (MOST > 1)
+            multiply_columns(p, column, PER_TILE, false);
     }
 }
 
