@@ -13,6 +13,13 @@ static const char *const CODES[N_DTYPES] = {
     [DTYPE_I64] = "i8",  [DTYPE_F16] = "f2", [DTYPE_F32] = "f4", [DTYPE_F64] = "f8",
 };
 
+Dtype dtype_from_numpy(const char *code, size_t size) {
+    Dtype dtype = 0;
+    while (dtype < N_DTYPES && !(size == 2 && CODES[dtype] && memcmp(code, CODES[dtype], 2) == 0))
+        dtype++;
+    return dtype;
+}
+
 bool npy_recognise(Bytes bytes) {
     return bytes.size >= MAGIC_SIZE && memcmp(bytes.data, MAGIC, MAGIC_SIZE) == 0;
 }
@@ -56,9 +63,9 @@ static bool read_dtype(Scanner *s, Dtype *dtype, bool *big_endian, Error *err) {
         return bad_input(err, "the array holds Python objects, perhaps rows of different lengths; "
                               "pad the rows with -100, or save them as text or JSON Lines");
     const char *code = s->at;
-    for (*dtype = 0; *dtype < N_DTYPES; ++*dtype, s->at = code)
-        if (CODES[*dtype] && scan_take(s, CODES[*dtype]) && take_quote(s)) return true;
     while (s->at < s->end && *s->at != '\'' && *s->at != '"') s->at++;
+    *dtype = dtype_from_numpy(code, (size_t)(s->at - code));
+    if (*dtype != N_DTYPES) return true;
     return bad_input(err, "the dtype %s is not supported; save an array of integers",
                      phrase_excerpt(descr, (size_t)(s->at - descr)).text);
 }

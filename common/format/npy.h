@@ -5,6 +5,9 @@
 #include "common/base/file.h"
 #include "common/format/tensor_file.h"
 
+/* The dtype that NumPy calls "i8" or "f4", or N_DTYPES. */
+Dtype dtype_from_numpy(const char *code, size_t size);
+
 bool npy_recognise(Bytes bytes);
 
 /* Reads integers and floats in either byte order and either axis order. The tensor has no name,

@@ -3,6 +3,7 @@
 #ifndef HEADLIGHT_MODEL_CHECKPOINT_H
 #define HEADLIGHT_MODEL_CHECKPOINT_H
 
+#include "common/base/file.h"
 #include "common/format/tensor_file.h"
 #include "common/model/tensors.h"
 
@@ -38,6 +39,10 @@ bool checkpoint_write(const char *path, const Layout *layout, const float *weigh
  * the file cannot tell, and one that contradicts the file is refused. */
 bool checkpoint_read(Arena *arena, const char *path, const char *const *settings, size_t n_settings,
                      Checkpoint *checkpoint, Error *err);
+
+/* The same for a file in memory, with no settings. `name` stands for it in messages. */
+bool checkpoint_parse(Arena *arena, const char *name, Bytes bytes, Checkpoint *checkpoint,
+                      Error *err);
 
 /* Opens any weights file as the model `spec`, for init_from: the layout is that of `spec`, and a
  * file that holds a different model is refused, naming the key. */

@@ -6,8 +6,14 @@
 #include "common/model/facts.h"
 #include "common/model/tensors.h"
 
-/* The first tensor whose name is `ending`, or ends in a dot and that. NULL if there is none. */
+/* Whether the name is `ending`, or ends in a dot and that. */
+bool name_ends_in(const char *name, const char *ending);
+
+/* The first tensor with such a name, or NULL. */
 const StoredTensor *import_find(const TensorFile *file, const char *ending);
+
+/* Whether some weight has a row for each position, which fixes n_ctx. */
+bool import_has_position_table(const TensorFile *file);
 
 /* Settles every fact that is still open, from the tensors or by a recorded guess. */
 bool import_facts(const TensorFile *file, Facts *facts, Error *err);

@@ -7,16 +7,21 @@
 
 enum { DEFAULT_CONTEXT = 256 };
 
+bool name_ends_in(const char *name, const char *ending) {
+    size_t length = strlen(name), size = strlen(ending);
+    return length >= size && strcmp(name + length - size, ending) == 0 &&
+           (length == size || name[length - size - 1] == '.');
+}
+
 const StoredTensor *import_find(const TensorFile *file, const char *ending) {
-    size_t size = strlen(ending);
-    for (size_t i = 0; i < file->n_tensors; i++) {
-        const char *name = file->tensors[i].name;
-        size_t length = strlen(name);
-        if (length >= size && strcmp(name + length - size, ending) == 0 &&
-            (length == size || name[length - size - 1] == '.'))
-            return &file->tensors[i];
-    }
+    for (size_t i = 0; i < file->n_tensors; i++)
+        if (name_ends_in(file->tensors[i].name, ending)) return &file->tensors[i];
     return NULL;
+}
+
+bool import_has_position_table(const TensorFile *file) {
+    return import_find(file, "W_pos") || import_find(file, "pos_embed.weight") ||
+           import_find(file, "W_rel");
 }
 
 /* Reads sizes off one tensor, if the file has it. N_FACTS passes over an axis. */

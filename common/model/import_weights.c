@@ -5,14 +5,10 @@
 #include "common/format/utf8.h"
 #include "common/model/import.h"
 
-static bool ends_in(const StoredTensor *tensor, const char *ending) {
-    return import_find(&(TensorFile){.tensors = tensor, .n_tensors = 1}, ending) != NULL;
-}
-
 /* TransformerLens saves these beside its weights, and computes them from its config. */
 static bool is_buffer(const StoredTensor *t) {
-    return ends_in(t, "attn.mask") || ends_in(t, "attn.IGNORE") || ends_in(t, "attn.rotary_sin") ||
-           ends_in(t, "attn.rotary_cos");
+    return name_ends_in(t->name, "attn.mask") || name_ends_in(t->name, "attn.IGNORE") || name_ends_in(t->name, "attn.rotary_sin") ||
+           name_ends_in(t->name, "attn.rotary_cos");
 }
 
 static bool is_zero_bias(const StoredTensor *t) {

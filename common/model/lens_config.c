@@ -1,0 +1,143 @@
+#include "common/model/lens_config.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/format/utf8.h"
+
+static const char SOURCE[] = "the file's config";
+static const char NORM_KEY[] = "normalization_type", POSITIONS_KEY[] = "positional_embedding_type";
+
+static const char *const NORMS[] = {[NORM_NONE] = NULL,
+                                    [NORM_LAYERNORM] = "LN",
+                                    [NORM_LAYERNORM_PRE] = "LNPre",
+                                    [NORM_RMS] = "RMS"};
+static const char *const POSITIONS[] = {[POSITIONS_LEARNED] = "standard",
+                                        [POSITIONS_SHORTFORMER] = "shortformer",
+                                        [POSITIONS_ROTARY] = "rotary"};
+
+bool lens_config_has_key(const char *key) {
+    return !strcmp(key, NORM_KEY) || !strcmp(key, POSITIONS_KEY) || !strcmp(key, "attn_only") ||
+           !strcmp(key, "attention_dir") || !strcmp(key, "shortformer_pos");
+}
+
+static bool cannot_honour(const Value *setting, const char *ours, Error *err) {
+    Arena scratch = {0};
+    Text text = text_new(&scratch);
+    json_value(&(JsonWriter){.text = &text}, NULL, setting);
+    error_set(err, STATUS_BAD_INPUT, "%s has %s = %s, which Headlight cannot honour: %s", SOURCE,
+              setting->key, phrase_excerpt(text_string(&text), text.size).text, ours);
+    arena_ok(&scratch, err);
+    arena_free(&scratch);
+    return false;
+}
+
+static bool is_word(const Value *value, const char *word) {
+    return word ? value->type == VALUE_STRING && strcasecmp(value->string, word) == 0
+                : value->type == VALUE_NULL;
+}
+
+/* NaN for what is neither a number nor a boolean. */
+static double number_of(const Value *value) {
+    if (value->type == VALUE_BOOL) return value->boolean;
+    return value->type == VALUE_INTEGER || value->type == VALUE_FLOAT ? value->number : NAN;
+}
+
+static bool read_normalization(const Value *config, Facts *facts, Error *err) {
+    const Value *value = value_get(config, NORM_KEY);
+    if (!value) value = value_get(config, "normalization"); /* its name in early configs */
+    if (!value) return true;
+    for (size_t norm = 0; norm < COUNT_OF(NORMS); norm++)
+        if (is_word(value, NORMS[norm]) || (norm == NORM_RMS && is_word(value, "RMSPre")))
+            return facts_learn(facts, FACT_NORMALIZATION, (int64_t)norm, SOURCE, err);
+    return cannot_honour(value, "it has LN, LNPre, RMS, RMSPre and None", err);
+}
+
+static bool read_positions(const Value *config, Facts *facts, Error *err) {
+    const Value *value = value_get(config, POSITIONS_KEY);
+    const Value *early = value_get(config, "shortformer_pos");
+    if (early && number_of(early) == 1)
+        return facts_learn(facts, FACT_POSITIONS, POSITIONS_SHORTFORMER, SOURCE, err);
+    if (!value) return true;
+    for (size_t kind = POSITIONS_LEARNED; kind < COUNT_OF(POSITIONS); kind++)
+        if (is_word(value, POSITIONS[kind]))
+            return facts_learn(facts, FACT_POSITIONS, (int64_t)kind, SOURCE, err);
+    return cannot_honour(value, "it has standard, shortformer and rotary, and no ALiBi", err);
+}
+
+bool lens_config_read(const Value *config, Facts *facts, Error *err) {
+    for (Fact fact = FACT_N_LAYERS; fact <= FACT_D_VOCAB_OUT; fact++) {
+        const Value *size = value_get(config, fact_name(fact));
+        if (size && number_of(size) >= 0 && /* -1 leaves it to be worked out */
+            !facts_learn_value(facts, fact_name(fact), size, SOURCE, err))
+            return false;
+    }
+    const Value *adjacent = value_get(config, "rotary_adjacent_pairs");
+    facts->adjacent_pairs = adjacent && number_of(adjacent) == 1;
+    facts->has_config = value_get(config, "attention_dir") != NULL;
+    return read_normalization(config, facts, err) && read_positions(config, facts, err);
+}
+
+bool lens_config_check(const Value *config, const ModelSpec *spec, Error *err) {
+    bool layers = spec->n_layers > 0, rotary = spec->positions == POSITIONS_ROTARY;
+    /* Where it matters, a setting must be None or one of two numbers. False is 0, and True 1. */
+    const struct {
+        const char *key;
+        bool matters;
+        double one, other;
+        const char *ours;
+    } rules[] = {
+        {"attn_only", layers, 1, 1, "it has no MLPs"},
+        {"eps", spec->normalization != NORM_NONE, NORM_EPSILON, NORM_EPSILON, "its eps is 1e-5"},
+        {"final_rms", spec_centres(spec), 0, 0, "its final norm is like the others"},
+        {"post_embedding_ln", true, 0, 0, "it has no norm after the embedding"},
+        {"use_normalization_before_and_after", layers, 0, 0, "it has no norm after attention"},
+        {"use_attn_scale", layers && spec->d_head > 1, 1, 1, "it divides by sqrt(d_head)"},
+        {"attn_scale", layers, -1, sqrt(spec->d_head), "it divides by sqrt(d_head)"},
+        {"scale_attn_by_inverse_layer_idx", layers, 0, 0, "it divides by sqrt(d_head)"},
+        {"use_local_attn", layers, 0, 0, "its heads see all earlier positions"},
+        {"n_key_value_heads", layers, spec->n_heads, spec->n_heads, "each head has its own keys"},
+        {"use_qk_norm", layers, 0, 0, "it has no norm on queries and keys"},
+        {"attn_scores_soft_cap", layers, -1, 0, "it has no soft cap"},
+        {"output_logits_soft_cap", true, -1, 0, "it has no soft cap"},
+        {"rotary_dim", rotary, spec->d_head, spec->d_head, "it turns all of d_head"},
+        {"rotary_base", rotary, ROTARY_BASE, ROTARY_BASE, "its base is 10000"},
+        {"rotary_base_local", rotary, ROTARY_BASE, ROTARY_BASE, "its base is 10000"},
+        {"rotary_scaling_factor", rotary, 1, 1, "its rotation is not scaled"},
+        {"rope_scaling", rotary, 0, 0, "its rotation is not scaled"},
+        {"use_NTK_by_parts_rope", rotary, 0, 0, "its rotation is not scaled"},
+        {"use_yarn_rope", rotary, 0, 0, "its rotation is not scaled"},
+    };
+    const Value *direction = value_get(config, "attention_dir");
+    if (direction && !is_word(direction, "causal"))
+        return cannot_honour(direction, "its attention is causal", err);
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        const Value *setting = value_get(config, rules[i].key);
+        if (!setting || !rules[i].matters || setting->type == VALUE_NULL) continue;
+        double x = number_of(setting), tolerance = 1e-6 * fabs(x); /* it may have been a float32 */
+        if (!isfinite(x) || fmin(fabs(x - rules[i].one), fabs(x - rules[i].other)) > tolerance)
+            return cannot_honour(setting, rules[i].ours, err);
+    }
+    return true;
+}
+
+void lens_config_write(Text *text, const ModelSpec *spec, bool adjacent_pairs) {
+    Facts facts = {0};
+    facts_from_spec(&facts, spec, NULL);
+    JsonWriter json = {.text = text};
+    json_open_object(&json, NULL);
+    for (Fact fact = FACT_N_LAYERS; fact <= FACT_D_VOCAB_OUT; fact++)
+        json_integer(&json, fact_name(fact), facts.values[fact]);
+    json_bool(&json, "attn_only", true);
+    json_string(&json, "attention_dir", "causal");
+    json_string(&json, NORM_KEY, NORMS[spec->normalization]);
+    json_number(&json, "eps", NORM_EPSILON);
+    json_string(&json, POSITIONS_KEY, POSITIONS[spec->positions]);
+    if (spec->positions == POSITIONS_ROTARY) {
+        json_integer(&json, "rotary_dim", spec->d_head);
+        json_number(&json, "rotary_base", ROTARY_BASE);
+        json_bool(&json, "rotary_adjacent_pairs", adjacent_pairs);
+    }
+    json_close_object(&json);
+}

@@ -1,0 +1,20 @@
+/* TransformerLens's config, in both directions. */
+#ifndef HEADLIGHT_MODEL_LENS_CONFIG_H
+#define HEADLIGHT_MODEL_LENS_CONFIG_H
+
+#include "common/model/facts.h"
+
+/* Whether a table with this key is such a config, and not just any table of settings. */
+bool lens_config_has_key(const char *key);
+
+/* Adds what the config says to `facts`. */
+bool lens_config_read(const Value *config, Facts *facts, Error *err);
+
+/* Once the model is known: refuses, by name, a setting that Headlight cannot honour. */
+bool lens_config_check(const Value *config, const ModelSpec *spec, Error *err);
+
+/* Appends a JSON object of the arguments that make this model, which must have learned,
+ * shortformer or rotary positions. */
+void lens_config_write(Text *text, const ModelSpec *spec, bool adjacent_pairs);
+
+#endif
