@@ -7,15 +7,54 @@
 
 /* Python's names for them. */
 enum {
-    MARK = '(', EMPTY_TUPLE = ')', STOP = '.', POP = '0', POP_MARK = '1', BINBYTES = 'B',
-    SHORT_BINBYTES = 'C', BINFLOAT = 'G', BININT = 'J', BININT1 = 'K', BININT2 = 'M', NONE = 'N',
-    BINPERSID = 'Q', REDUCE = 'R', BINSTRING = 'T', SHORT_BINSTRING = 'U', BINUNICODE = 'X',
-    EMPTY_LIST = ']', APPEND = 'a', BUILD = 'b', GLOBAL = 'c', APPENDS = 'e', BINGET = 'h',
-    LONG_BINGET = 'j', BINPUT = 'q', LONG_BINPUT = 'r', SETITEM = 's', TUPLE = 't', SETITEMS = 'u',
-    EMPTY_DICT = '}', PROTO = 0x80, NEWOBJ = 0x81, TUPLE1 = 0x85, TUPLE2 = 0x86, TUPLE3 = 0x87,
-    NEWTRUE = 0x88, NEWFALSE = 0x89, LONG1 = 0x8a, LONG4 = 0x8b, SHORT_BINUNICODE = 0x8c,
-    EMPTY_SET = 0x8f, ADDITEMS = 0x90, FROZENSET = 0x91, NEWOBJ_EX = 0x92, STACK_GLOBAL = 0x93,
-    MEMOIZE = 0x94, FRAME = 0x95, BYTEARRAY8 = 0x96,
+    MARK = '(',
+    EMPTY_TUPLE = ')',
+    STOP = '.',
+    POP = '0',
+    POP_MARK = '1',
+    BINBYTES = 'B',
+    SHORT_BINBYTES = 'C',
+    BINFLOAT = 'G',
+    BININT = 'J',
+    BININT1 = 'K',
+    BININT2 = 'M',
+    NONE = 'N',
+    BINPERSID = 'Q',
+    REDUCE = 'R',
+    BINSTRING = 'T',
+    SHORT_BINSTRING = 'U',
+    BINUNICODE = 'X',
+    EMPTY_LIST = ']',
+    APPEND = 'a',
+    BUILD = 'b',
+    GLOBAL = 'c',
+    APPENDS = 'e',
+    BINGET = 'h',
+    LONG_BINGET = 'j',
+    BINPUT = 'q',
+    LONG_BINPUT = 'r',
+    SETITEM = 's',
+    TUPLE = 't',
+    SETITEMS = 'u',
+    EMPTY_DICT = '}',
+    PROTO = 0x80,
+    NEWOBJ = 0x81,
+    TUPLE1 = 0x85,
+    TUPLE2 = 0x86,
+    TUPLE3 = 0x87,
+    NEWTRUE = 0x88,
+    NEWFALSE = 0x89,
+    LONG1 = 0x8a,
+    LONG4 = 0x8b,
+    SHORT_BINUNICODE = 0x8c,
+    EMPTY_SET = 0x8f,
+    ADDITEMS = 0x90,
+    FROZENSET = 0x91,
+    NEWOBJ_EX = 0x92,
+    STACK_GLOBAL = 0x93,
+    MEMOIZE = 0x94,
+    FRAME = 0x95,
+    BYTEARRAY8 = 0x96,
 };
 
 enum { LONGEST_NAME = 64 }; /* of a global's two parts; longer ones mean nothing to us */
@@ -133,7 +172,8 @@ static void add_items(Machine *m, Pickled *to, Pickled *const *items, size_t cou
 
 enum { TO_MARK = -1 };
 
-/* Takes `count` objects off the stack, or all down to a mark, and leaves them just above its top. */
+/* Takes `count` objects off the stack, or all down to a mark, and leaves them just above its top.
+ */
 static size_t pop_many(Machine *m, int count, Pickled ***items) {
     size_t n = count == TO_MARK ? 0 : (size_t)count;
     while (count == TO_MARK && n < m->depth && m->stack[m->depth - 1 - n]) n++;
@@ -259,12 +299,16 @@ static bool run(Machine *m, Error *err) {
         if (!arena_ok(m->arena, err)) return false;
         if (m->broken) return bad_input(err, "the pickle is truncated or damaged");
         if (!known)
-            return bad_input(err, "the pickle has the opcode 0x%02X, which is not supported; save "
-                                  "it with torch.save's default protocol", opcode);
+            return bad_input(err,
+                             "the pickle has the opcode 0x%02X, which is not supported; save "
+                             "it with torch.save's default protocol",
+                             opcode);
         if (opcode == STOP) return true;
     }
-    return bad_input(err, "the pickle is past the limit of %d objects or %d instructions; save the "
-                          "model's state_dict() alone", MAX_PICKLE_OBJECTS, MAX_PICKLE_STEPS);
+    return bad_input(err,
+                     "the pickle is past the limit of %d objects or %d instructions; save the "
+                     "model's state_dict() alone",
+                     MAX_PICKLE_OBJECTS, MAX_PICKLE_STEPS);
 }
 
 Pickled *pickle_parse(Arena *arena, Bytes bytes, Error *err) {

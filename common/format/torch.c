@@ -70,8 +70,8 @@ static void list_dict(Search *s, const Pickled *dict, const char *prefix, Tensor
         const Pickled *object = dict->items[2 * i + 1];
         const char *name = key && torch_is_tensor(object) ? join(s, prefix, key) : NULL;
         if (!name || tensors->count > MAX_STORED_TENSORS) continue;
-        Named *items = arena_grow(s->arena, tensors->items, tensors->count, &tensors->capacity,
-                                  sizeof(Named));
+        Named *items =
+            arena_grow(s->arena, tensors->items, tensors->count, &tensors->capacity, sizeof(Named));
         if (!items) return;
         tensors->items = items;
         items[tensors->count++] = (Named){name, object};
@@ -97,7 +97,8 @@ static bool is_usual(const char *key) {
 
 static void consider_model(Search *s, Node node, Tensors tensors) {
     bool marked = false;
-    for (size_t i = 0; i < tensors.count; i++) marked |= s->query->marks_model(tensors.items[i].name);
+    for (size_t i = 0; i < tensors.count; i++)
+        marked |= s->query->marks_model(tensors.items[i].name);
     if (!marked) return;
     bool first = s->n_models++ == 0, level = !first && node.depth == s->place.depth;
     if (first || (level && is_usual(node.key) && !is_usual(s->place.key))) {
@@ -145,10 +146,12 @@ static bool read_numpy_scalar(const Pickled *call, double *number) {
     if (!pickled_calls(call, "numpy.core.multiarray.scalar") &&
         !pickled_calls(call, "numpy._core.multiarray.scalar"))
         return false;
-    const Pickled *type = pickled_item(call->arguments, 0), *data = pickled_item(call->arguments, 1);
+    const Pickled *type = pickled_item(call->arguments, 0),
+                  *data = pickled_item(call->arguments, 1);
     const char *code = type ? pickled_text(pickled_item(type->arguments, 0), PICKLED_STRING) : NULL;
     if (pickled_calls(data, "_codecs.encode")) data = pickled_item(data->arguments, 0);
-    if (!code || !data || (data->kind != PICKLED_STRING && data->kind != PICKLED_BYTES)) return false;
+    if (!code || !data || (data->kind != PICKLED_STRING && data->kind != PICKLED_BYTES))
+        return false;
     unsigned char bytes[8] = {0};
     const char *at = data->text, *end = at + data->size;
     for (size_t i = 0, length = 1; i < sizeof bytes && at < end; i++, at += length) {
@@ -196,8 +199,9 @@ static bool search(Search *s, Pickled *root, Error *err) {
         return bad_input(err, "the pickle holds too many objects, or nests them too deeply; save "
                               "the model's state_dict() alone");
     if (s->rival.object)
-        return bad_input(err, "the file holds several models (under \"%s\" and \"%s\"); save the "
-                              "one that you mean in a file of its own",
+        return bad_input(err,
+                         "the file holds several models (under \"%s\" and \"%s\"); save the "
+                         "one that you mean in a file of its own",
                          phrase_excerpt(s->place.key, strlen(s->place.key)).text,
                          phrase_excerpt(s->rival.key, strlen(s->rival.key)).text);
     return true;

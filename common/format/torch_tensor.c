@@ -29,7 +29,8 @@ static ZipEntry *find_entry(TorchArchive *archive, const char *folder, const cha
 }
 
 Pickled *torch_open(Arena *arena, Bytes bytes, TorchArchive *archive, Error *err) {
-    *archive = (TorchArchive){.arena = arena, .budget = size_add(size_mul(bytes.size, 4), SPARE_BYTES)};
+    *archive =
+        (TorchArchive){.arena = arena, .budget = size_add(size_mul(bytes.size, 4), SPARE_BYTES)};
     Zip *zip = &archive->zip;
     if (!zip_open(arena, bytes, zip, err)) return NULL;
     /* The folder has the name that the file was saved under, which may since have changed. */

@@ -92,7 +92,8 @@ static bool add_entry(Arena *arena, Zip *zip, uint64_t *offset, Error *err) {
 
 bool zip_open(Arena *arena, Bytes bytes, Zip *zip, Error *err) {
     uint64_t offset, count;
-    if (!find_directory(bytes, &offset, &count) || count > bytes.size / CENTRAL) return damaged(err);
+    if (!find_directory(bytes, &offset, &count) || count > bytes.size / CENTRAL)
+        return damaged(err);
     if (count > MAX_ENTRIES)
         return bad_input(err, "the archive has more than the limit of %d entries", MAX_ENTRIES);
     *zip = (Zip){.bytes = bytes, .entries = arena_new(arena, ZipEntry, count)};
@@ -110,8 +111,10 @@ ZipEntry *zip_find(const Zip *zip, const char *name) {
 bool zip_contents(Zip *zip, ZipEntry *entry, Bytes *contents, Error *err) {
     Phrase name = phrase_excerpt(entry->name, strlen(entry->name));
     if (entry->compressed)
-        return bad_input(err, "the entry %s is compressed, which torch.save never does; load the "
-                              "file in PyTorch and save it again", name.text);
+        return bad_input(err,
+                         "the entry %s is compressed, which torch.save never does; load the "
+                         "file in PyTorch and save it again",
+                         name.text);
     const char *local = record_at(zip->bytes, entry->offset, LOCAL, "PK\3\4");
     if (!local) return damaged(err);
     uint64_t start =
@@ -123,6 +126,8 @@ bool zip_contents(Zip *zip, ZipEntry *entry, Bytes *contents, Error *err) {
     if ((zip->checked_bytes += entry->size) > zip->bytes.size) return damaged(err);
     entry->checked = entry->crc == 0 || entry->crc == zip_crc(*contents);
     return entry->checked ||
-           bad_input(err, "the checksum of the entry %s does not match, so the file is damaged; "
-                          "copy it again", name.text);
+           bad_input(err,
+                     "the checksum of the entry %s does not match, so the file is damaged; "
+                     "copy it again",
+                     name.text);
 }

@@ -100,7 +100,8 @@ bool reorder_rotary_pairs(const Layout *layout, double *weights, bool to_adjacen
         if (t->kind != TENSOR_W_Q && t->kind != TENSOR_W_K && t->kind != TENSOR_B_Q &&
             t->kind != TENSOR_B_K)
             continue;
-        for (double *row = weights + t->offset; row < weights + t->offset + t->count; row += d_head) {
+        for (double *row = weights + t->offset; row < weights + t->offset + t->count;
+             row += d_head) {
             memcpy(old, row, d_head * sizeof *old);
             for (size_t adjacent = 0; adjacent < d_head; adjacent++) {
                 size_t ours = adjacent / 2 + adjacent % 2 * (d_head / 2);

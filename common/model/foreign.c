@@ -18,8 +18,10 @@ static bool refuse_mlps(const TensorFile *file, Error *err) {
     for (size_t i = 0; i < file->n_tensors; i++) {
         const char *name = file->tensors[i].name;
         if (strstr(name, ".mlp."))
-            return bad_input(err, "the model has an MLP (%s), and Headlight opens attention-only "
-                                  "models", phrase_excerpt(name, strlen(name)).text);
+            return bad_input(err,
+                             "the model has an MLP (%s), and Headlight opens attention-only "
+                             "models",
+                             phrase_excerpt(name, strlen(name)).text);
     }
     return true;
 }
@@ -42,8 +44,10 @@ static bool adapt(Arena *scratch, const Value *config, Facts *facts, TensorFile 
     const StoredTensor *hooked = import_find(file, EMBEDDING);
     const StoredTensor *embedding = hooked ? hooked : import_find(file, BRIDGE_EMBEDDING);
     if (!embedding)
-        return bad_input(err, "there is no tensor named %s, so these are not TransformerLens "
-                              "weights; docs/other-tools.md lists the names", EMBEDDING);
+        return bad_input(err,
+                         "there is no tensor named %s, so these are not TransformerLens "
+                         "weights; docs/other-tools.md lists the names",
+                         EMBEDDING);
     facts->any_context = !import_has_position_table(file);
     if (config && !lens_config_read(config, facts, err)) return false;
 
@@ -89,7 +93,8 @@ bool foreign_from_safetensors(Arena *scratch, Facts *facts, TensorFile *file, co
 const char *foreign_other_format(Bytes bytes) {
     Scanner s = {.at = bytes.data, .end = bytes.data + bytes.size};
     if (scan_sees(&s, "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46"))
-        return "torch.save's legacy format, from before PyTorch 1.6; load it there and save it again";
+        return "torch.save's legacy format, from before PyTorch 1.6; load it there and save it "
+               "again";
     if (scan_sees(&s, "\x80") && scan_ahead(&s, 1) >= 2 && scan_ahead(&s, 1) <= 5)
         return "a plain pickle; save the model with torch.save or as safetensors";
     if (scan_sees(&s, "version https://git-lfs"))

@@ -7,8 +7,8 @@
 
 /* TransformerLens saves these beside its weights, and computes them from its config. */
 static bool is_buffer(const StoredTensor *t) {
-    return name_ends_in(t->name, "attn.mask") || name_ends_in(t->name, "attn.IGNORE") || name_ends_in(t->name, "attn.rotary_sin") ||
-           name_ends_in(t->name, "attn.rotary_cos");
+    return name_ends_in(t->name, "attn.mask") || name_ends_in(t->name, "attn.IGNORE") ||
+           name_ends_in(t->name, "attn.rotary_sin") || name_ends_in(t->name, "attn.rotary_cos");
 }
 
 static bool is_zero_bias(const StoredTensor *t) {
