@@ -17,7 +17,8 @@
     X(SORT_TASK)                                                                                   \
     X(FIRST_UNIQUE_TASK)                                                                           \
     X(ADDITION_TASK)                                                                               \
-    X(PALINDROME_TASK)
+    X(PALINDROME_TASK)                                                                             \
+    X(FILE_TASK)
 
 #define DECLARE(kind) extern const TaskKind kind;
 EACH_TASK(DECLARE)

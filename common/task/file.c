@@ -1,0 +1,169 @@
+/* The user's own rows, with a held-out part that is split off or comes from a second file. */
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "common/base/hash.h"
+#include "common/format/tokens.h"
+#include "common/model/spec.h"
+#include "common/task/generator.h"
+
+typedef struct {
+    const char *path, *held_out_path;
+    int d_vocab, d_vocab_out;
+    double held_out;
+    Answer header, index;
+    Cells cells;
+} Options;
+
+static const Key KEYS[] = {
+    {OPTION(path, KEY_PATH), .help = "the rows: text, JSON Lines, npy or safetensors"},
+    {OPTION(d_vocab, KEY_INT), .fallback = "0", .least = 0, .most = MAX_VOCAB,
+     .help = "number of tokens; 0 takes it from the file"},
+    {OPTION(d_vocab_out, KEY_INT), .fallback = "0", .least = 0, .most = MAX_VOCAB,
+     .help = "number of outputs; 0 for d_vocab, or what the file's targets need"},
+    {OPTION(held_out, KEY_REAL), .fallback = "0.0", .least = 0, .most = 0.99,
+     .help = "share of the distinct rows to keep out of training"},
+    {OPTION(held_out_path, KEY_PATH), .fallback = "\"\"",
+     .help = "a file of held-out rows instead"},
+    {OPTION(header, KEY_CHOICE), .fallback = "\"auto\"", .choices = ANSWER_CHOICES,
+     .help = "whether a text file's first row is a header"},
+    {OPTION(index, KEY_CHOICE), .fallback = "\"auto\"", .choices = ANSWER_CHOICES,
+     .help = "whether a text file's first column numbers the rows"},
+    {OPTION(cells, KEY_CHOICE), .fallback = "\"auto\"", .choices = CELLS_CHOICES,
+     .help = "whether a text file holds ids or names"},
+    {0},
+};
+
+typedef struct {
+    Dataset train, held_out; /* the same file, after a split */
+    /* After a split, the file's rows: those for training, then the held-out ones. Else NULL. */
+    const int32_t *order;
+} Tables;
+
+static void read_row(const Task *task, bool held_out, int64_t index, Sequence *row) {
+    const Tables *tables = task->tables;
+    if (tables->order) index = tables->order[held_out ? task->stored.n_train + index : index];
+    dataset_row(held_out ? &tables->held_out : &tables->train, (size_t)index, row);
+}
+
+/* Reads rows in the task's vocabulary, or in their own while the task has none. */
+static bool read_file(Arena *arena, Task *task, const char *path, Dataset *data, Error *err) {
+    const Options *options = task->settings.options;
+    bool first = task->d_vocab == 0;
+    DatasetOptions how = {
+        .n_ctx = task->n_ctx,
+        .d_vocab = first ? options->d_vocab : task->d_vocab,
+        .d_vocab_out = first ? options->d_vocab_out : task->d_vocab_out,
+        .token_names = task->token_names,
+        .output_names = task->output_names,
+        .learn_names = first,
+        .header = options->header,
+        .index = options->index,
+        .cells = options->cells,
+        .option_prefix = "--set task.",
+    };
+    if (!dataset_read(arena, path, &how, data, err)) return false;
+    if (data->n_rows > INT_MAX) return bad_input(err, "%s: more than %d rows", path, INT_MAX);
+    task->content_hash = hash_bytes(&data->hash, sizeof data->hash, task->content_hash);
+    task_add_fact(arena, task,
+                  arena_format(arena, "read %zu rows and %zu tokens from %s", data->n_rows,
+                               data->n_tokens, path));
+    return true;
+}
+
+typedef struct {
+    uint64_t hash;
+    int32_t row;
+} HashedRow;
+
+static int compare_hashed(const void *left, const void *right) {
+    const HashedRow *a = left, *b = right;
+    return a->hash != b->hash ? (a->hash > b->hash) - (a->hash < b->hash) : a->row - b->row;
+}
+
+/* Sorting by a seeded hash of the tokens shuffles the distinct rows and keeps copies together. */
+static size_t shuffle_by_content(const Task *task, const Dataset *data, HashedRow *rows) {
+    uint64_t seed = random_stream((uint64_t)task->settings.seed, RANDOM_SPLIT, 0, 0).state;
+    for (size_t r = 0; r < data->n_rows; r++) {
+        size_t size = (data->starts[r + 1] - data->starts[r]) * sizeof *data->tokens;
+        rows[r] = (HashedRow){hash_bytes(data->tokens + data->starts[r], size, seed), (int32_t)r};
+    }
+    qsort(rows, data->n_rows, sizeof *rows, compare_hashed);
+    size_t n_distinct = 1;
+    for (size_t r = 1; r < data->n_rows; r++) n_distinct += rows[r].hash != rows[r - 1].hash;
+    return n_distinct;
+}
+
+static bool any_scored(const Dataset *data, const int32_t *rows, size_t n_rows) {
+    for (size_t r = 0; r < n_rows; r++)
+        for (size_t i = data->starts[rows[r]]; i < data->starts[rows[r] + 1]; i++)
+            if (data->targets[i] != UNSCORED) return true;
+    return false;
+}
+
+static bool split(Arena *arena, Task *task, Tables *tables, Error *err) {
+    const Options *options = task->settings.options;
+    const Dataset *data = &tables->train;
+    HashedRow *rows = arena_new(arena, HashedRow, data->n_rows);
+    int32_t *order = arena_new(arena, int32_t, data->n_rows);
+    if (!rows || !order) return out_of_memory(err);
+
+    size_t n_distinct = shuffle_by_content(task, data, rows), n_train = data->n_rows;
+    size_t n_kept_out = (size_t)fmax(1, round(options->held_out * (double)n_distinct));
+    for (size_t r = 0; r < data->n_rows; r++) order[r] = rows[r].row;
+    for (size_t left = n_kept_out; left > 0 && n_train > 0;) {
+        n_train--;
+        left -= n_train > 0 && rows[n_train].hash != rows[n_train - 1].hash;
+    }
+    size_t n_held_out = data->n_rows - n_train;
+    if (!any_scored(data, order, n_train) || !any_scored(data, order + n_train, n_held_out))
+        return bad_input(err,
+                         "%s: holding out %zu of its %zu distinct rows leaves one part with "
+                         "nothing to score; change task.held_out",
+                         options->path, n_kept_out, n_distinct);
+    tables->order = order;
+    tables->held_out = *data;
+    task->stored.n_train = (int64_t)n_train;
+    task->stored.n_held_out = (int64_t)n_held_out;
+    task_add_fact(arena, task,
+                  arena_format(arena,
+                               "held out %zu of %zu distinct rows (%zu of %zu with their copies)",
+                               n_kept_out, n_distinct, n_held_out, data->n_rows));
+    return true;
+}
+
+static bool open_task(Arena *arena, Task *task, Error *err) {
+    const Options *options = task->settings.options;
+    bool second_file = options->held_out_path[0] != '\0';
+    if (options->path[0] == '\0') return bad_input(err, "the file task needs task.path");
+    if (second_file && options->held_out > 0)
+        return bad_input(err, "task.held_out and task.held_out_path are both set; keep one");
+    Tables *tables = arena_new(arena, Tables, 1);
+    if (!tables) return out_of_memory(err);
+
+    const Dataset *train = &tables->train;
+    if (!read_file(arena, task, options->path, &tables->train, err)) return false;
+    task->tables = tables;
+    task->d_vocab = train->d_vocab;
+    task->d_vocab_out = train->d_vocab_out;
+    task->token_names = train->token_names;
+    task->output_names = train->output_names;
+    task->knows_true_probs = train->true_probs != NULL;
+    task->stored = (StoredRows){.read = read_row, .n_train = (int64_t)train->n_rows};
+    if (options->held_out > 0) return split(arena, task, tables, err);
+    if (!second_file) return true;
+
+    if (!read_file(arena, task, options->held_out_path, &tables->held_out, err)) return false;
+    task->stored.n_held_out = (int64_t)tables->held_out.n_rows;
+    task->knows_true_probs = train->true_probs && tables->held_out.true_probs;
+    return true;
+}
+
+const TaskKind FILE_TASK = {
+    .name = "file",
+    .summary = "your own rows, from a file",
+    .keys = KEYS,
+    .options_size = sizeof(Options),
+    .open = open_task,
+};
