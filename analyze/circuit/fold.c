@@ -65,6 +65,13 @@ bool fold_model(Arena *arena, const Model *model, bool raw, Folded *folded, Erro
     return arena_ok(arena, err);
 }
 
+Factored composed_circuit(Arena *arena, const FoldedHead *early, const FoldedHead *late, int into) {
+    Matrix passed = matrix_product(arena, early->W_O, late->into[into].W);
+    Matrix reads = matrix_product(arena, early->into[INTO_V].W, passed);
+    if (into == INTO_K) return (Factored){late->into[INTO_Q].W, transposed(reads)};
+    return (Factored){reads, into == INTO_Q ? transposed(late->into[INTO_K].W) : late->W_O};
+}
+
 /* ---- Back into a flat array ---- */
 
 /* Copies `from` into one of a new model's tensors, if it has that tensor. */

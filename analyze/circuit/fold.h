@@ -42,6 +42,10 @@ static inline Factored head_ov(const FoldedHead *head) {
     return (Factored){head->into[INTO_V].W, head->W_O};
 }
 
+/* The later head's circuit with one input passed through the earlier head's W_OV':
+ * W_OV' W_QK for INTO_Q, W_QK W_OV'^T for INTO_K, W_OV' W_OV for INTO_V. Fails like matrix_new. */
+Factored composed_circuit(Arena *arena, const FoldedHead *early, const FoldedHead *late, int into);
+
 /* Folded weights as a model of their own, with the same logits. layernorm becomes layernorm_pre,
  * with biases; rms stays, with gains of 1. One W_pos cannot serve several folded layers, so under
  * shortformer the normalization stays too, and only the final norm is folded. */

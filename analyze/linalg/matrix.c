@@ -7,6 +7,12 @@ Matrix matrix_new(Arena *arena, int rows, int cols) {
     return data ? matrix_of(data, rows, cols) : (Matrix){0};
 }
 
+Matrix matrix_identity(Arena *arena, int size) {
+    Matrix m = matrix_new(arena, size, size);
+    for (int i = 0; i < m.rows; i++) AT(m, i, i) = 1;
+    return m;
+}
+
 Matrix matrix_clone(Arena *arena, Matrix m) {
     Matrix copy = matrix_new(arena, m.rows, m.cols);
     matrix_copy(copy, m);
@@ -50,6 +56,11 @@ void centre_rows(Matrix m) {
         mean /= m.cols;
         for (int j = 0; j < m.cols; j++) AT(m, i, j) -= mean;
     }
+}
+
+void mean_of_rows(Matrix mean, Matrix m) {
+    matrix_fill(mean, 0);
+    for (int i = 0; i < m.rows; i++) matrix_add(mean, matrix_rows(m, i, 1), 1.0 / m.rows);
 }
 
 double matrix_dot(Matrix a, Matrix b) {

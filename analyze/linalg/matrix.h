@@ -45,10 +45,11 @@ static inline Matrix matrix_cols(Matrix m, int first, int count) {
 void multiply(Matrix c, Matrix a, Matrix b);
 void multiply_add(Matrix c, Matrix a, Matrix b);
 
-/* New dense matrices: zeros, a copy, and a b. If the arena fails, or has failed, the result has no
- * rows and no columns, and the functions here do nothing with it. So a chain of them needs one
+/* New dense matrices: zeros, I, a copy, and a b. If the arena fails, or has failed, the result has
+ * no rows and no columns, and the functions here do nothing with it. So a chain of them needs one
  * arena_ok, before the first AT. */
 Matrix matrix_new(Arena *arena, int rows, int cols);
+Matrix matrix_identity(Arena *arena, int size);
 Matrix matrix_clone(Arena *arena, Matrix m);
 Matrix matrix_product(Arena *arena, Matrix a, Matrix b);
 
@@ -60,6 +61,9 @@ void matrix_fill(Matrix m, double value);
 
 /* Subtracts from each row its own mean. */
 void centre_rows(Matrix m);
+
+/* mean, [1, m.cols], becomes the mean of m's rows; zeros if it has none. */
+void mean_of_rows(Matrix mean, Matrix m);
 
 /* The sum of a[i, j] b[i, j], and the Frobenius norm. */
 double matrix_dot(Matrix a, Matrix b);

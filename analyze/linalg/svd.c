@@ -46,10 +46,9 @@ static bool separate_all(Matrix m, Matrix turns) {
 bool svd(Arena *arena, Matrix m, Svd *result, Error *err) {
     bool tall = m.rows > m.cols;
     Matrix rows = matrix_clone(arena, tall ? transposed(m) : m);
-    Matrix turns = matrix_new(arena, rows.rows, rows.rows);
+    Matrix turns = matrix_identity(arena, rows.rows);
     double *values = arena_new(arena, double, (size_t)rows.rows);
     if (!arena_ok(arena, err)) return false;
-    for (int i = 0; i < rows.rows; i++) AT(turns, i, i) = 1;
     if (!separate_all(rows, turns)) return run_failed(err, "singular values did not converge");
     for (int i = 0; i < rows.rows; i++) {
         values[i] = matrix_norm(matrix_rows(rows, i, 1));

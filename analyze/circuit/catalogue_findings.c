@@ -1,0 +1,250 @@
+#include "analyze/circuit/catalogue.h"
+
+#include <math.h>
+
+enum { SHOWN_ENTRIES = 3, SHOWN_BIGRAMS = 6, SHOWN_VALUES = 3, SHOWN_PAIRS = 12 };
+
+/* A sentence needs this share of a table's rows, and enough rows that it is not chance. */
+#define PLAIN_SHARE 0.9
+enum { PLAIN_ROWS = 6 };
+
+/* ---- Digests, for text alone ---- */
+
+/* `rows` is NULL for a table of one row. */
+static const char *top_entries(Arena *arena, const TokenAxis *rows, const TokenAxis *cols,
+                               const Ranking *top, int most) {
+    Text text = text_new(arena);
+    for (const Ranked *e = top->items; e < top->items + top->count && most-- > 0; e++)
+        text_printf(&text, "%s%s%s%s %+.*f", text.size ? ", " : "",
+                    rows ? axis_label(arena, rows, e->at[0]) : "", rows ? "->" : "",
+                    axis_label(arena, cols, e->at[1]), fabs(e->value) < 10 ? 2 : 1, e->value);
+    return text.data;
+}
+
+static void put_entries(Finding *table, const Tables *tables, CircuitKind kind,
+                        const Examined *examined, int most) {
+    put_text(table, top_entries(table->arena, tables_row_axis(tables, kind),
+                                tables_column_axis(tables, kind), &examined->survey.top, most));
+}
+
+static const char *favourite_position(Arena *arena, const PositionTable *p) {
+    if (isnan(p->lag_share)) return NULL;
+    if (p->first_share > p->lag_share)
+        return arena_format(arena, "first, %.0f%%", 100 * p->first_share);
+    return arena_format(arena, "%d back, %.0f%%", p->lag, 100 * p->lag_share);
+}
+
+static void put_singular_values(Finding *table, const Spectrum *s) {
+    Text text = text_new(table->arena);
+    for (int i = 0; i < s->n_singular && i < SHOWN_VALUES; i++)
+        text_printf(&text, "%s%.4g", i ? ", " : "", s->singular_values[i]);
+    put_text(table, text.data);
+}
+
+/* A conjugate pair is shown once. */
+static void put_eigenvalues(Finding *table, Matrix values) {
+    Text text = text_new(table->arena);
+    for (int i = 0, shown = 0; i < values.rows && shown < SHOWN_VALUES; i++) {
+        if (AT(values, i, 1) < 0) continue;
+        text_printf(&text, "%s%.3g", shown++ ? ", " : "", AT(values, i, 0));
+        if (AT(values, i, 1) > 0) text_printf(&text, "+-%.3gi", AT(values, i, 1));
+    }
+    put_text(table, text.data);
+}
+
+static Finding *digest(Findings *out, const char *title, const Column *columns) {
+    return findings_table(out, NULL, title, columns);
+}
+
+static void digest_qk(const Catalogue *c, const Tables *tables) {
+    static const Column COLUMNS[] = {
+        {"head", NULL, SHOW_FIXED},         {"by_position", NULL, SHOW_SHORT},
+        {"peak", NULL, SHOW_FIXED},         {"by_token", NULL, SHOW_SHORT},
+        {"diagonal", NULL, SHOW_PERCENT},   {"top", "top destination->source", SHOW_FIXED},
+        {"b_Q", "b_Q prefers", SHOW_FIXED}, {0}};
+    Finding *table = digest(tables->out, "QK: where each head looks", COLUMNS);
+    for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
+        put_text(table, h->head->name);
+        put_number(table, isnan(h->positions.lag_share) ? NAN : h->positions.spread);
+        put_text(table, favourite_position(table->arena, &h->positions));
+        put_number(table, h->qk.survey.spread), put_number(table, h->qk.survey.diagonal);
+        put_entries(table, tables, CIRCUIT_QK, &h->qk, SHOWN_ENTRIES);
+        put_text(table, top_entries(table->arena, NULL, &tables->axes[SOURCE], &h->bias.top, 1));
+    }
+    const ModelSpec *spec = &tables->folded.model->spec;
+    findings_note(tables->out,
+                  "A table's size is its root mean square once each row is centred; diagonal is "
+                  "the share of tokens whose row peaks at that same token. Scores are qk / %.3g%s.",
+                  sqrt(spec->d_head),
+                  spec->normalization == NORM_NONE ? ""
+                                                   : ", but every table omits the norm's scale");
+    if (spec->positions == POSITIONS_ROTARY)
+        findings_note(tables->out, "Under rotary positions qk holds at distance 0 only.");
+    if (spec->smeared_keys)
+        findings_note(tables->out, "Keys are smeared: qk applies to a source's own token in its "
+                                   "head's own_key_share, and to the token before it in the rest.");
+}
+
+static void put_ov_row(Finding *table, const Tables *tables, const char *name, const Examined *ov) {
+    put_text(table, name);
+    put_number(table, ov->survey.spread), put_number(table, ov->survey.diagonal);
+    put_number(table, ov->spectrum.positivity);
+    put_entries(table, tables, CIRCUIT_OV, ov, SHOWN_ENTRIES + 1);
+}
+
+static void digest_ov(const Catalogue *c, const Tables *tables) {
+    static const Column COLUMNS[] = {{"head", NULL, SHOW_FIXED},
+                                     {"size", NULL, SHOW_SHORT},
+                                     {"diagonal", NULL, SHOW_PERCENT},
+                                     {"copying", NULL, SHOW_SHORT},
+                                     {"top", "top source->output", SHOW_FIXED},
+                                     {0}};
+    Finding *table = digest(tables->out, "OV: what each head moves", COLUMNS);
+    for (int h = 0; h < c->n_heads; h++)
+        put_ov_row(table, tables, c->heads[h].head->name, &c->heads[h].ov);
+    for (const GroupCircuits *g = c->groups; g < c->groups + c->n_groups; g++)
+        put_ov_row(table, tables, arena_format(table->arena, "%s summed", g->name), &g->ov);
+}
+
+static void digest_spectra(const Catalogue *c, const Tables *tables) {
+    static const Column COLUMNS[] = {{"head", NULL, SHOW_FIXED},
+                                     {"qk_rank", NULL, SHOW_FIXED},
+                                     {"qk", "singular values", SHOW_FIXED},
+                                     {"ov_rank", NULL, SHOW_FIXED},
+                                     {"ov", "singular values", SHOW_FIXED},
+                                     {"eigenvalues", "eigenvalues of ov", SHOW_FIXED},
+                                     {0}};
+    Finding *table = digest(tables->out, "Spectra, largest values first", COLUMNS);
+    for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
+        put_text(table, h->head->name);
+        put_integer(table, h->qk.spectrum.rank), put_singular_values(table, &h->qk.spectrum);
+        put_integer(table, h->ov.spectrum.rank), put_singular_values(table, &h->ov.spectrum);
+        put_eigenvalues(table, h->ov.spectrum.eigenvalues);
+    }
+    findings_note(tables->out,
+                  "Rank counts the singular values that hold %g%% of the squared norm.",
+                  100 * RANK_SHARE);
+}
+
+static void digest_direct(const Examined *direct, const Tables *tables) {
+    static const Column COLUMNS[] = {
+        {"size", NULL, SHOW_SHORT}, {"top", "top bigrams, token->output", SHOW_FIXED}, {0}};
+    Finding *table = digest(tables->out, "The direct path: what a token predicts alone", COLUMNS);
+    put_number(table, direct->survey.spread);
+    put_entries(table, tables, CIRCUIT_DIRECT, direct, SHOWN_BIGRAMS);
+}
+
+/* ---- Tables for programs ---- */
+
+static void list_heads(const Catalogue *c, Findings *out) {
+    static const char *const COLUMNS[] = {"name",
+                                          "qk_size",
+                                          "qk_diagonal",
+                                          "qk_rank",
+                                          "qk_bias_size",
+                                          "own_key_share",
+                                          "position_size",
+                                          "position_lag",
+                                          "position_lag_share",
+                                          "position_first_share",
+                                          "ov_size",
+                                          "ov_diagonal",
+                                          "ov_rank",
+                                          "copying_score"};
+    Finding *table = findings_table(out, "heads", NULL, NULL);
+    for (size_t i = 0; i < COUNT_OF(COLUMNS); i++) put_column(table, COLUMNS[i], NULL, SHOW_FIXED);
+    for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
+        const PositionTable *p = &h->positions;
+        put_text(table, h->head->name);
+        put_number(table, h->qk.survey.spread), put_number(table, h->qk.survey.diagonal);
+        put_integer(table, h->qk.spectrum.rank), put_number(table, h->bias.spread);
+        put_number(table, head_own_key_share(h->head)), put_number(table, p->spread);
+        put_cell(table, (Cell){CELL_INTEGER, isnan(p->lag_share) ? NAN : (double)p->lag, NULL});
+        put_number(table, p->lag_share), put_number(table, p->first_share);
+        put_number(table, h->ov.survey.spread), put_number(table, h->ov.survey.diagonal);
+        put_integer(table, h->ov.spectrum.rank), put_number(table, h->ov.spectrum.positivity);
+    }
+}
+
+static void list_groups(const Catalogue *c, Findings *out) {
+    static const Column COLUMNS[] = {{.name = "name"},          {.name = "ov_size"},
+                                     {.name = "ov_diagonal"},   {.name = "ov_rank"},
+                                     {.name = "copying_score"}, {0}};
+    Finding *table = findings_table(out, "groups", NULL, COLUMNS);
+    for (const GroupCircuits *g = c->groups; g < c->groups + c->n_groups; g++) {
+        put_text(table, g->name);
+        put_number(table, g->ov.survey.spread), put_number(table, g->ov.survey.diagonal);
+        put_integer(table, g->ov.spectrum.rank), put_number(table, g->ov.spectrum.positivity);
+    }
+}
+
+/* Strongest first, so that the text can stop early. */
+static void list_pairs(const Catalogue *c, const Tables *tables) {
+    static const Column COLUMNS[] = {{"head", NULL, SHOW_FIXED},
+                                     {"through", NULL, SHOW_FIXED},
+                                     {"qk_size", "size", SHOW_SHORT},
+                                     {"qk_diagonal", "diagonal", SHOW_PERCENT},
+                                     {"qk_positivity", NULL, SHOW_HIDDEN},
+                                     {"", "top destination->source", SHOW_FIXED},
+                                     {"ov_size", "ov size", SHOW_SHORT},
+                                     {"ov_diagonal", NULL, SHOW_HIDDEN},
+                                     {"copying_score", "copying", SHOW_SHORT},
+                                     {0}};
+    const char *title = "Composed: a later head's QK and OV on what an earlier head moved";
+    Finding *table = findings_table(tables->out, "composed", c->n_pairs ? title : NULL, COLUMNS);
+    table->text_rows = SHOWN_PAIRS;
+    Ranking order = ranking_new(table->arena, c->n_pairs);
+    for (int i = 0; i < c->n_pairs; i++)
+        ranking_offer(&order, (Ranked){c->pairs[i].qk.survey.spread, {i}});
+    ranking_settle(&order);
+    for (int i = 0; i < order.count; i++) {
+        const PairCircuits *p = &c->pairs[order.items[i].at[0]];
+        put_text(table, p->reader->head->name), put_text(table, p->writer->name);
+        put_number(table, p->qk.survey.spread), put_number(table, p->qk.survey.diagonal);
+        put_number(table, p->qk.spectrum.positivity);
+        put_entries(table, tables, CIRCUIT_QK, &p->qk, SHOWN_ENTRIES);
+        put_number(table, p->ov.survey.spread), put_number(table, p->ov.survey.diagonal);
+        put_number(table, p->ov.spectrum.positivity);
+    }
+    if (c->n_pairs)
+        findings_note(tables->out,
+                      "Here the source is the token that the earlier head attended to. "
+                      "A later head's own qk says little beside these.");
+}
+
+void catalogue_describe(const Catalogue *c, const Tables *tables) {
+    list_heads(c, tables->out);
+    list_groups(c, tables->out);
+    findings_number(tables->out, "direct_size", NULL, c->direct.survey.spread, SHOW_FIXED);
+    if (c->n_heads) digest_qk(c, tables);
+    if (c->n_heads) digest_ov(c, tables);
+    list_pairs(c, tables);
+    if (c->n_heads) digest_spectra(c, tables);
+    digest_direct(&c->direct, tables);
+}
+
+/* ---- Sentences ---- */
+
+static void conclude_head(const HeadCircuits *h, const Tables *tables) {
+    const PositionTable *p = &h->positions;
+    bool long_enough = tables->folded.model->spec.n_ctx > PLAIN_ROWS;
+    if (long_enough && p->lag_share >= PLAIN_SHARE && p->spread > h->qk.survey.spread)
+        findings_say(tables->out, "%s's scores by position peak %d back in %.0f%% of rows.",
+                     h->head->name, p->lag, 100 * p->lag_share);
+}
+
+static void conclude_pair(const PairCircuits *p, const Tables *tables) {
+    const HeadCircuits *h = p->reader;
+    if (!(p->qk.survey.diagonal >= PLAIN_SHARE) || p->qk.survey.spread < h->qk.survey.spread)
+        return;
+    findings_say(tables->out, "%s looks for its own token in what %s moved (%.0f%% of tokens)%s.",
+                 h->head->name, p->writer->name, 100 * p->qk.survey.diagonal,
+                 h->ov.survey.diagonal >= PLAIN_SHARE ? ", and copies the token that stands there"
+                                                      : "");
+}
+
+void catalogue_conclude(const Catalogue *c, const Tables *tables) {
+    for (int h = 0; h < c->n_heads; h++) conclude_head(&c->heads[h], tables);
+    for (int i = 0; i < c->n_pairs && tables->axes[DESTINATION].count >= PLAIN_ROWS; i++)
+        conclude_pair(&c->pairs[i], tables);
+}

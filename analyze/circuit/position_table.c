@@ -1,0 +1,63 @@
+#include "analyze/circuit/position_table.h"
+
+#include <math.h>
+
+void add_distance_scores(Matrix scores, const Head *head, Matrix q) {
+    for (int i = 0; head->W_rel && i < q.rows; i++) {
+        Matrix backwards = {&AT(scores, i, i), 1, i + 1, scores.row_step, -scores.col_step};
+        multiply_add(backwards, matrix_rows(q, i, 1),
+                     transposed(matrix_of(head->W_rel, i + 1, q.cols)));
+    }
+}
+
+static Matrix project(Arena *arena, const Projection *p, Matrix mean_token, int length) {
+    Matrix x = matrix_new(arena, length, p->W.cols);
+    matrix_copy(x, matrix_product(arena, mean_token, p->W));
+    matrix_add(x, p->b, 1);
+    matrix_add(x, p->positions, 1);
+    return x;
+}
+
+/* Centres and masks each row, and counts in `peaks` [length] the rows that peak at each lag. */
+static void summarise(PositionTable *table, int *peaks) {
+    int length = table->scores.rows, at_first = 0;
+    double squares = 0, before_centring = matrix_norm(table->scores) / length;
+    for (int i = 0; i < length; i++) {
+        Matrix seen = matrix_block(table->scores, i, 0, 1, i + 1);
+        matrix_fill(matrix_block(table->scores, i, i + 1, 1, length - i - 1), NAN);
+        centre_rows(seen);
+        squares += matrix_dot(seen, seen);
+        if (i == 0) continue;
+        int peak = arg_max(seen.data, i + 1);
+        at_first += peak == 0;
+        if (++peaks[i - peak] > peaks[table->lag]) table->lag = i - peak;
+    }
+    table->spread = sqrt(squares / (length * (length + 1.0) / 2));
+    bool flat = table->spread <= 1e-12 * before_centring;
+    table->lag_share = flat ? NAN : peaks[table->lag] / (length - 1.0);
+    table->first_share = flat ? NAN : at_first / (length - 1.0);
+}
+
+bool position_table(Arena *arena, const Folded *folded, int head, PositionTable *table,
+                    Error *err) {
+    const Model *model = folded->model;
+    int length = model->spec.n_ctx < MAX_TABLE_POSITIONS ? model->spec.n_ctx : MAX_TABLE_POSITIONS;
+    Matrix mean_token = matrix_new(arena, 1, model->spec.d_model);
+    mean_of_rows(mean_token, folded->W_E);
+    Matrix q = project(arena, &folded->heads[head].into[INTO_Q], mean_token, length);
+    Matrix k = project(arena, &folded->heads[head].into[INTO_K], mean_token, length);
+    *table = (PositionTable){.scores = matrix_new(arena, length, length)};
+    int *peaks = arena_new(arena, int, (size_t)length);
+    if (!arena_ok(arena, err)) return false;
+    double own = head_own_key_share(&model->heads[head]);
+    for (int j = length - 1; j > 0; j--) {
+        matrix_scale(matrix_rows(k, j, 1), own);
+        matrix_add(matrix_rows(k, j, 1), matrix_rows(k, j - 1, 1), 1 - own);
+    }
+    if (model->spec.positions == POSITIONS_ROTARY)
+        rotate(model, q.data, length), rotate(model, k.data, length);
+    multiply(table->scores, q, transposed(k));
+    add_distance_scores(table->scores, &model->heads[head], q);
+    summarise(table, peaks);
+    return true;
+}

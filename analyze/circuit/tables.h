@@ -1,0 +1,72 @@
+/* A model's circuits as tables over tokens: each is built from its factors, surveyed, added to the
+ * findings and dropped, so that memory holds one at a time. */
+#ifndef HEADLIGHT_CIRCUIT_TABLES_H
+#define HEADLIGHT_CIRCUIT_TABLES_H
+
+#include "analyze/circuit/fold.h"
+#include "analyze/circuit/survey.h"
+#include "analyze/circuit/trigram.h"
+#include "analyze/findings.h"
+
+typedef enum {
+    CIRCUIT_QK, /* W_E inner W_E^T: [destination, source] */
+    CIRCUIT_OV, /* W_E inner W_U: [source, output] */
+    CIRCUIT_DIRECT,
+} CircuitKind;
+
+typedef struct {
+    const char *name; /* as saved: "L0H1.qk" */
+    CircuitKind kind;
+    Factored inner;  /* [d_model, d_model] */
+    bool with_sizes; /* whether to find its singular values */
+} Circuit;
+
+typedef struct {
+    double *singular_values; /* [n_singular], largest first */
+    int n_singular;
+    Matrix eigenvalues; /* no rows unless the table is square */
+    double positivity;  /* of the eigenvalues, or NaN */
+    int rank;           /* how many singular values hold RANK_SHARE of the squared norm */
+} Spectrum;
+
+#define RANK_SHARE 0.9
+enum { MAX_MAP_SIDE = 128 };
+
+typedef struct {
+    Survey survey;
+    Spectrum spectrum;
+} Examined;
+
+typedef struct {
+    Arena *arena; /* for results */
+    Folded folded;
+    TokenAxis axes[TRIGRAM_PARTS];
+    int shortlist, n_top;
+    bool wants_maps;
+    Findings *out;
+
+    /* From tables_prepare. For qk and then for ov: */
+    Matrix around[2];  /* W_E^T W_E, and W_U W_E if it exists */
+    Matrix reduced[2]; /* the triangular factors of W_E and of W_U^T */
+    Finding *entries, *singular_values, *eigenvalues;
+} Tables;
+
+/* Call once the fields above it are set. */
+bool tables_prepare(Tables *tables, Error *err);
+
+/* Adds the circuit's top entries, spectrum, heat map and saved table to the findings. */
+bool tables_examine(const Tables *tables, const Circuit *circuit, Examined *examined, Error *err);
+
+/* Adds the spectrum of a circuit in the residual stream, such as W_OV, and saves it. */
+bool tables_examine_inner(const Tables *tables, const char *name, Factored inner, Error *err);
+
+/* Ranks and saves the sources that a head's b_Q prefers, whatever the destination. */
+bool tables_examine_bias(const Tables *tables, int head, Survey *survey, Error *err);
+
+const TokenAxis *tables_row_axis(const Tables *tables, CircuitKind kind);
+const TokenAxis *tables_column_axis(const Tables *tables, CircuitKind kind);
+
+/* Saves the product, if tensors are wanted. */
+void save_product(Findings *out, const char *name, Factored m);
+
+#endif

@@ -1,0 +1,309 @@
+#include "analyze/circuit/trigram.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "analyze/circuit/survey.h"
+
+enum { PAIRS_AT_ONCE = 16, CHEAP_PRODUCTS = 1 << 30, CHEAP_EXPONENTIALS = 1 << 23 };
+
+/* Attention to a set of tokens: the log of their total weight, and their mean value. */
+typedef struct {
+    double log_weight;
+    Matrix z; /* [1, d_head] */
+} Mix;
+
+/* What a head sees from one destination. The background's heaviest token may outweigh the rest
+ * beyond rounding, so the mix without it is summed on its own, and not found by subtraction. */
+typedef struct {
+    Matrix scores; /* [d_vocab, 1] */
+    int heaviest;
+    Mix all, all_but_heaviest;
+
+    double attention; /* to the source that was added last */
+    Matrix z;         /* [2, d_head]: without that source, and with it */
+} View;
+
+typedef struct {
+    const FirstLayer *layer;
+    const ModelSpec *spec;
+    int destination;
+    View *views;        /* [n_heads] */
+    double *log_counts; /* [d_vocab] */
+    Matrix q, weights;  /* scratch: [1, d_head] and [1, d_vocab] */
+    Matrix x, probs;    /* two rows a pair, without the source and with it */
+} Probe;
+
+static Probe probe_new(Arena *arena, const FirstLayer *layer) {
+    const ModelSpec *spec = &layer->folded->model->spec;
+    Probe probe = {.layer = layer,
+                   .spec = spec,
+                   .destination = -1,
+                   .views = arena_new(arena, View, (size_t)spec->n_heads),
+                   .log_counts = arena_new(arena, double, (size_t)spec->d_vocab),
+                   .q = matrix_new(arena, 1, spec->d_head),
+                   .weights = matrix_new(arena, 1, spec->d_vocab),
+                   .x = matrix_new(arena, 2 * PAIRS_AT_ONCE, spec->d_model),
+                   .probs = matrix_new(arena, 2 * PAIRS_AT_ONCE, spec->d_vocab_out)};
+    for (int h = 0; probe.views && h < spec->n_heads; h++)
+        probe.views[h] = (View){.scores = matrix_new(arena, spec->d_vocab, 1),
+                                .all.z = matrix_new(arena, 1, spec->d_head),
+                                .all_but_heaviest.z = matrix_new(arena, 1, spec->d_head),
+                                .z = matrix_new(arena, 2, spec->d_head)};
+    for (int token = 0; probe.log_counts && token < spec->d_vocab; token++)
+        probe.log_counts[token] = log(layer->background->counts[token]);
+    return probe;
+}
+
+/* `to` becomes `from` and one more value. Returns that value's share of the attention. */
+static double mix_with(Mix *to, Mix from, double log_weight, Matrix value) {
+    double gap = log_weight - from.log_weight, share = 1 / (1 + exp(-gap));
+    to->log_weight = fmax(log_weight, from.log_weight) + log1p(exp(-fabs(gap)));
+    matrix_copy(to->z, from.z);
+    matrix_scale(to->z, 1 - share);
+    matrix_add(to->z, value, share);
+    return share;
+}
+
+static void look_with_head(Probe *probe, int h) {
+    View *view = &probe->views[h];
+    Matrix v = probe->layer->v[h];
+    first_layer_project(probe->layer, h, INTO_Q, probe->destination, probe->q);
+    multiply(view->scores, probe->layer->k[h], transposed(probe->q));
+
+    double *w = probe->weights.data, own = view->scores.data[probe->destination], total = 0;
+    for (int token = 0; token < v.rows; token++)
+        w[token] = view->scores.data[token] + probe->log_counts[token];
+    view->heaviest = arg_max(w, v.rows);
+    double heaviest = w[view->heaviest];
+    w[view->heaviest] = -INFINITY;
+    double largest = fmax(own, w[arg_max(w, v.rows)]);
+    for (int token = 0; token < v.rows; token++) w[token] = exp(w[token] - largest);
+    w[probe->destination] += exp(own - largest);
+    for (int token = 0; token < v.rows; token++) total += w[token];
+
+    Mix *rest = &view->all_but_heaviest;
+    rest->log_weight = largest + log(total);
+    multiply(rest->z, probe->weights, v);
+    matrix_scale(rest->z, 1 / total);
+    mix_with(&view->all, *rest, heaviest, matrix_rows(v, view->heaviest, 1));
+}
+
+static void look_from(Probe *probe, int destination) {
+    if (destination == probe->destination) return;
+    probe->destination = destination;
+    for (int h = 0; h < probe->spec->n_heads; h++) look_with_head(probe, h);
+}
+
+static void add_source(const Probe *probe, int h, int source) {
+    View *view = &probe->views[h];
+    Matrix value = matrix_rows(probe->layer->v[h], source, 1);
+    double score = view->scores.data[source];
+    Mix without = {view->all_but_heaviest.log_weight, matrix_rows(view->z, 0, 1)};
+    Mix with = {.z = matrix_rows(view->z, 1, 1)};
+    matrix_copy(without.z, source == view->heaviest ? view->all_but_heaviest.z : view->all.z);
+    if (source != view->heaviest) {
+        double share = exp(score + probe->log_counts[source] - view->all.log_weight); /* <= 1/2 */
+        without.log_weight = view->all.log_weight + log1p(-share);
+        matrix_add(without.z, value, -share);
+        matrix_scale(without.z, 1 / (1 - share));
+    }
+    view->attention = mix_with(&with, without, score, value);
+}
+
+/* Fills a pair's two rows of x with the normed stream. Returns the scale with the source. */
+static double run_pair(Probe *probe, const Ranked *pair, int slot) {
+    const Folded *folded = probe->layer->folded;
+    Matrix x = matrix_rows(probe->x, 2 * slot, 2);
+    look_from(probe, pair->at[DESTINATION]);
+    matrix_copy(x, matrix_rows(folded->W_E, probe->destination, 1));
+    matrix_add(x, probe->layer->resting, 1);
+    for (int h = 0; h < probe->spec->n_heads; h++) {
+        add_source(probe, h, pair->at[SOURCE]);
+        multiply_add(x, probe->views[h].z, folded->heads[h].W_O);
+    }
+    double scale = 1;
+    for (int i = 0; i < 2; i++) {
+        scale = typical_scale(probe->layer, matrix_rows(x, i, 1));
+        matrix_scale(matrix_rows(x, i, 1), 1 / scale);
+    }
+    return scale;
+}
+
+static void predict(const Probe *probe, int n_pairs) {
+    Matrix probs = matrix_rows(probe->probs, 0, 2 * n_pairs);
+    matrix_copy(probs, probe->layer->folded->b_U);
+    multiply_add(probs, matrix_rows(probe->x, 0, probs.rows), probe->layer->folded->W_U);
+    for (int i = 0; i < probs.rows; i++) softmax(&AT(probs, i, 0), probs.cols, &AT(probs, i, 0));
+}
+
+/* ---- Given trigrams ---- */
+
+/* `direction` [d_model, 1] reads the output's logit from the stream. */
+static TrigramHead credit_head(const Probe *probe, int h, int source, Matrix direction) {
+    const View *view = &probe->views[h];
+    multiply(transposed(probe->q), probe->layer->folded->heads[h].W_O, direction);
+    double ov = matrix_dot(matrix_rows(probe->layer->v[h], source, 1), probe->q);
+    double displaced = matrix_dot(matrix_rows(view->z, 0, 1), probe->q);
+    return (TrigramHead){view->attention, ov, view->attention * (ov - displaced)};
+}
+
+bool trigram_effects(Arena *arena, const FirstLayer *layer, const Ranked *trigrams, int count,
+                     TrigramEffect *effects, Error *err) {
+    Probe probe = probe_new(arena, layer);
+    Matrix W_U = layer->folded->W_U;
+    Matrix mean = matrix_new(arena, W_U.rows, 1), direction = matrix_new(arena, W_U.rows, 1);
+    for (int i = 0; i < count; i++)
+        effects[i].heads = arena_new(arena, TrigramHead, (size_t)probe.spec->n_heads);
+    if (!arena_ok(arena, err)) return false;
+    mean_of_rows(transposed(mean), transposed(W_U));
+    for (int i = 0; i < count; i++) {
+        int output = trigrams[i].at[OUTPUT];
+        double scale = run_pair(&probe, &trigrams[i], 0);
+        predict(&probe, 1);
+        effects[i].without = AT(probe.probs, 0, output);
+        effects[i].with = AT(probe.probs, 1, output);
+        matrix_copy(direction, matrix_cols(W_U, output, 1));
+        matrix_add(direction, mean, -1);
+        matrix_scale(direction, 1 / scale);
+        for (int h = 0; h < probe.spec->n_heads; h++)
+            effects[i].heads[h] = credit_head(&probe, h, trigrams[i].at[SOURCE], direction);
+    }
+    return true;
+}
+
+/* ---- The search ---- */
+
+/* Tokens that the user named are searched whatever the data says of them. */
+static int count_eligible(const TokenAxis *axis, const bool *plausible, int *tokens) {
+    int count = 0;
+    for (int i = 0; i < axis->count; i++)
+        if (axis->count < axis->size || plausible[axis->tokens[i]])
+            tokens[count++] = axis->tokens[i];
+    return count;
+}
+
+/* Fills a row of `sizes` [2, n_heads * d_vocab] with each head's spread of scores from each
+ * destination, and the other with the size of what it writes to the logits for each source. */
+static bool measure_tokens(const FirstLayer *layer, Matrix sizes, Error *err) {
+    const Folded *folded = layer->folded;
+    int n_tokens = folded->W_E.rows;
+    bool ok = true;
+    for (int h = 0; ok && h < folded->model->spec.n_heads; h++) {
+        Arena scratch = {0};
+        Factored qk = {matrix_new(&scratch, n_tokens, layer->k[h].cols),
+                       matrix_clone(&scratch, transposed(layer->k[h]))};
+        Factored ov = {matrix_clone(&scratch, layer->v[h]),
+                       matrix_product(&scratch, folded->heads[h].W_O, folded->W_U)};
+        first_layer_project(layer, h, INTO_Q, 0, qk.left);
+        centre_rows(qk.right), centre_rows(ov.right), centre_rows(transposed(ov.left));
+        Matrix both = transposed(matrix_cols(sizes, h * n_tokens, n_tokens));
+        matrix_copy(matrix_cols(both, DESTINATION, 1), row_squares(&scratch, qk));
+        matrix_copy(matrix_cols(both, SOURCE, 1), row_squares(&scratch, ov));
+        ok = arena_ok(&scratch, err);
+        arena_free(&scratch);
+    }
+    for (int i = 0; i < sizes.rows * sizes.cols; i++) sizes.data[i] = sqrt(sizes.data[i]);
+    return ok;
+}
+
+/* Roughly how far one copy of the source moves the logits. */
+static double promise_of(const Probe *probe, Matrix sizes, int source) {
+    double promise = 0;
+    for (int h = 0; h < probe->spec->n_heads; h++) {
+        const View *view = &probe->views[h];
+        const Mix *others = source == view->heaviest ? &view->all_but_heaviest : &view->all;
+        promise += AT(sizes, SOURCE, h * probe->spec->d_vocab + source) /
+                   (1 + exp(others->log_weight - view->scores.data[source]));
+    }
+    return promise;
+}
+
+static int by_destination(const void *left, const void *right) {
+    const int *a = ((const Ranked *)left)->at, *b = ((const Ranked *)right)->at;
+    return a[DESTINATION] != b[DESTINATION] ? a[DESTINATION] - b[DESTINATION]
+                                            : a[SOURCE] - b[SOURCE];
+}
+
+typedef struct {
+    int *tokens[2], count[2]; /* by SOURCE and DESTINATION */
+} Candidates;
+
+static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all, int shortlist,
+                            Ranking *pairs, Error *err) {
+    int n_tokens = probe->spec->d_vocab, n_heads = probe->spec->n_heads;
+    Matrix sizes = matrix_new(arena, 2, n_heads * n_tokens);
+    Ranking destinations = ranking_new(arena, shortlist);
+    if (!arena_ok(arena, err) || !measure_tokens(probe->layer, sizes, err)) return false;
+    for (int i = 0; i < all->count[DESTINATION]; i++) {
+        Ranked next = {.at[DESTINATION] = all->tokens[DESTINATION][i]};
+        for (int h = 0; h < n_heads; h++)
+            next.value += AT(sizes, DESTINATION, h * n_tokens + next.at[DESTINATION]);
+        ranking_offer(&destinations, next);
+    }
+    ranking_settle(&destinations);
+    for (int d = 0; d < destinations.count; d++) {
+        look_from(probe, destinations.items[d].at[DESTINATION]);
+        for (int s = 0; s < all->count[SOURCE]; s++) {
+            int source = all->tokens[SOURCE][s];
+            ranking_offer(pairs,
+                          (Ranked){promise_of(probe, sizes, source), {source, probe->destination}});
+        }
+    }
+    ranking_settle(pairs);
+    qsort(pairs->items, (size_t)pairs->count, sizeof(Ranked), by_destination);
+    return true;
+}
+
+static void rank_outputs(Probe *probe, const Ranking *pairs, const TokenAxis *outputs,
+                         Ranking *top) {
+    for (int first = 0; first < pairs->count; first += PAIRS_AT_ONCE) {
+        const Ranked *next = pairs->items + first;
+        int count = pairs->count - first < PAIRS_AT_ONCE ? pairs->count - first : PAIRS_AT_ONCE;
+        for (int i = 0; i < count; i++) run_pair(probe, &next[i], i);
+        predict(probe, count);
+        for (int i = 0; i < count; i++)
+            for (const int *o = outputs->tokens; o < outputs->tokens + outputs->count; o++) {
+                double change = AT(probe->probs, 2 * i + 1, *o) - AT(probe->probs, 2 * i, *o);
+                if (change > 1e-12)
+                    ranking_offer(
+                        top, (Ranked){change, {next[i].at[SOURCE], next[i].at[DESTINATION], *o}});
+            }
+    }
+}
+
+/* As many pairs as take a fraction of a second, and at least four for each shortlisted row. */
+static int pair_budget(const ModelSpec *spec, int shortlist) {
+    double products = spec->d_model * (spec->d_vocab_out + (double)spec->n_heads * spec->d_head);
+    double cheap = fmin(CHEAP_PRODUCTS / products, CHEAP_EXPONENTIALS / (spec->d_vocab_out + 64.0));
+    return (int)fmax(cheap, 4.0 * shortlist);
+}
+
+static bool search(Arena *arena, const FirstLayer *layer, const TokenAxis *axes, int shortlist,
+                   Ranking *top, bool *complete, Error *err) {
+    Probe probe = probe_new(arena, layer);
+    Ranking pairs = ranking_new(arena, pair_budget(probe.spec, shortlist));
+    const bool *plausible[] = {layer->background->is_source, layer->background->is_destination};
+    Candidates all;
+    for (int part = SOURCE; part <= DESTINATION; part++) {
+        all.tokens[part] = arena_new(arena, int, (size_t)axes[part].count);
+        if (!arena_ok(arena, err)) return false;
+        all.count[part] = count_eligible(&axes[part], plausible[part], all.tokens[part]);
+    }
+    *complete = (int64_t)all.count[SOURCE] * all.count[DESTINATION] <= pairs.wanted;
+    if (!*complete && !shortlist_pairs(arena, &probe, &all, shortlist, &pairs, err)) return false;
+    for (int d = 0; *complete && d < all.count[DESTINATION]; d++)
+        for (int s = 0; s < all.count[SOURCE]; s++)
+            ranking_offer(&pairs, (Ranked){0, {all.tokens[SOURCE][s], all.tokens[DESTINATION][d]}});
+    rank_outputs(&probe, &pairs, &axes[OUTPUT], top);
+    ranking_settle(top);
+    return true;
+}
+
+bool trigrams_rank(const FirstLayer *layer, const TokenAxis *axes, int shortlist, Ranking *top,
+                   bool *complete, Error *err) {
+    Arena scratch = {0};
+    bool ok = search(&scratch, layer, axes, shortlist, top, complete, err);
+    arena_free(&scratch);
+    return ok;
+}

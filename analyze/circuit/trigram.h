@@ -1,0 +1,39 @@
+/* Skip-trigrams of the first layer: source ... destination -> output.
+ *
+ * The destination attends to itself and to a background of average token counts, each head in
+ * proportion to count * exp(score). The heads, the direct path and the biases then go through the
+ * final norm to a probability. A trigram's strength is the probability with one copy of the source
+ * in that background, less the probability with none. */
+#ifndef HEADLIGHT_CIRCUIT_TRIGRAM_H
+#define HEADLIGHT_CIRCUIT_TRIGRAM_H
+
+#include "analyze/circuit/first_layer.h"
+#include "analyze/circuit/ranking.h"
+#include "analyze/circuit/token_axis.h"
+
+enum { SOURCE, DESTINATION, OUTPUT, TRIGRAM_PARTS };
+
+/* One head's part in a trigram. Logits are centred over the outputs, and are on the final norm's
+ * scale with the source present. */
+typedef struct {
+    double attention;    /* to the source */
+    double ov;           /* the output's logit, were all of the attention on the source */
+    double logit_change; /* attention * (ov - the logit from the background that it displaces) */
+} TrigramHead;
+
+typedef struct {
+    double with, without; /* the output's probability */
+    TrigramHead *heads;   /* [n_heads] */
+} TrigramEffect;
+
+/* Fills effects[count], from the tokens in each trigram's `at`. */
+bool trigram_effects(Arena *arena, const FirstLayer *layer, const Ranked *trigrams, int count,
+                     TrigramEffect *effects, Error *err);
+
+/* Ranks the trigrams on axes[TRIGRAM_PARTS] by their change in probability. Where there are too
+ * many to try, it takes the `shortlist` destinations with the strongest preferences among sources,
+ * and of their pairs those with the most attention times movement; `complete` is then false. */
+bool trigrams_rank(const FirstLayer *layer, const TokenAxis *axes, int shortlist, Ranking *top,
+                   bool *complete, Error *err);
+
+#endif

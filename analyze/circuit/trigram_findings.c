@@ -1,0 +1,150 @@
+#include "analyze/circuit/trigram_findings.h"
+
+#include <math.h>
+
+#include "analyze/words.h"
+
+/* A head carries a trigram if it gives this share of all that the heads add to its logit. */
+#define CARRYING_SHARE 0.2
+
+/* Below this change in probability a trigram is not worth a line of text. */
+#define NOTABLE_CHANGE 0.05
+
+static const Column TRIGRAM_COLUMNS[] = {
+    {"trigram", "source ... destination -> output", SHOW_FIXED},
+    {"source", NULL, SHOW_HIDDEN},
+    {"destination", NULL, SHOW_HIDDEN},
+    {"output", NULL, SHOW_HIDDEN},
+    {"probability_without", "p without", SHOW_FIXED},
+    {"probability_with", "p with", SHOW_FIXED},
+    {"change", NULL, SHOW_BAR},
+    {"heads", "carried by", SHOW_FIXED},
+    {0},
+};
+
+static const Column HEAD_COLUMNS[] = {
+    {"trigram", "source ... destination -> output", SHOW_FIXED},
+    {"source", NULL, SHOW_HIDDEN},
+    {"destination", NULL, SHOW_HIDDEN},
+    {"output", NULL, SHOW_HIDDEN},
+    {"head", NULL, SHOW_FIXED},
+    {"attention", NULL, SHOW_FIXED},
+    {"ov", NULL, SHOW_SIGNED},
+    {"term", "attention * ov", SHOW_SIGNED},
+    {"logit_change", NULL, SHOW_SIGNED},
+    {0},
+};
+
+static bool parse_trigram(const TokenAxis *axes, const char *text, Ranked *trigram, Error *err) {
+    int count = 0;
+    const char *rest = text;
+    for (Phrase word; next_word(&rest, &word);) {
+        if (strcmp(word.text, "...") == 0 || strcmp(word.text, "->") == 0) continue;
+        if (count < TRIGRAM_PARTS && !axis_find(&axes[count], word.text, &trigram->at[count], err))
+            return error_in(err, "--trigram %s: ", text);
+        count++;
+    }
+    return count == TRIGRAM_PARTS ||
+           bad_input(err, "--trigram %s: give three tokens, as SOURCE,DESTINATION,OUTPUT", text);
+}
+
+static void put_trigram(Arena *arena, Finding *table, const TokenAxis *axes,
+                        const Ranked *trigram) {
+    const char *labels[TRIGRAM_PARTS];
+    for (int part = 0; part < TRIGRAM_PARTS; part++)
+        labels[part] = axis_label(arena, &axes[part], trigram->at[part]);
+    put_text(table, arena_format(arena, "%s ... %s -> %s", labels[0], labels[1], labels[2]));
+    for (int part = 0; part < TRIGRAM_PARTS; part++) put_text(table, labels[part]);
+}
+
+static const char *carriers(Arena *arena, const Model *model, const TrigramEffect *effect) {
+    double gains = 0;
+    for (int h = 0; h < model->spec.n_heads; h++) gains += fmax(effect->heads[h].logit_change, 0);
+    Text names = text_new(arena);
+    for (int h = 0; gains > 0 && effect->with > effect->without && h < model->spec.n_heads; h++)
+        if (effect->heads[h].logit_change >=
+            fmin(CARRYING_SHARE, 1.0 / model->spec.n_heads) * gains)
+            text_printf(&names, "%s%s", names.size ? " " : "", model->heads[h].name);
+    return names.data;
+}
+
+static void add_tables(Arena *arena, const Model *model, const TrigramRequest *request,
+                       const Ranking *top, const TrigramEffect *effects, Findings *out) {
+    bool given = request->given.count > 0;
+    size_t notable = 0;
+    for (int i = 0; i < top->count; i++) notable += top->items[i].value >= NOTABLE_CHANGE;
+    const char *title = given ? "The skip-trigrams asked for, through the first layer"
+                              : "The first layer's strongest skip-trigrams";
+    Finding *table =
+        findings_table(out, "skip_trigrams", given || notable ? title : NULL, TRIGRAM_COLUMNS);
+    Finding *heads =
+        findings_table(out, "skip_trigram_heads", given ? "Each head's part" : NULL, HEAD_COLUMNS);
+    table->text_rows = notable;
+    for (int i = 0; i < top->count; i++) {
+        const TrigramEffect *effect = &effects[i];
+        put_trigram(arena, table, request->axes, &top->items[i]);
+        put_number(table, effect->without), put_number(table, effect->with);
+        put_number(table, effect->with - effect->without);
+        put_text(table, carriers(arena, model, effect));
+        for (int h = 0; h < model->spec.n_heads; h++) {
+            const TrigramHead *part = &effect->heads[h];
+            put_trigram(arena, heads, request->axes, &top->items[i]);
+            put_text(heads, model->heads[h].name);
+            put_number(heads, part->attention), put_number(heads, part->ov);
+            put_number(heads, part->attention * part->ov), put_number(heads, part->logit_change);
+        }
+    }
+    if (!table->title)
+        findings_say(out, "No skip-trigram found in the first layer raises a probability by %g.",
+                     NOTABLE_CHANGE);
+}
+
+static void add_notes(const Model *model, const Background *background, bool complete,
+                      Findings *out) {
+    const Finding *table = findings_get(out, FINDING_TABLE, "skip_trigrams");
+    if (table && table->title)
+        findings_note(out,
+                      "p is the output's probability%s, with one source or none among %s, all at "
+                      "the mean position%s.",
+                      model->spec.n_layers > 1 ? " by the first layer alone" : "",
+                      background->from_data ? "the data's average counts of tokens"
+                                            : "equal counts of every token",
+                      model->spec.smeared_keys ? " and after an average token" : "");
+    if (!complete)
+        findings_note(out,
+                      "Skip-trigrams were searched on a shortlist of pairs. For a full search, "
+                      "narrow it with --sources or --destinations.");
+}
+
+static bool add(Arena *arena, const Subject *subject, const Folded *folded,
+                const TrigramRequest *request, Findings *out, Error *err) {
+    int n_given = (int)request->given.count;
+    Ranking top = ranking_new(arena, n_given ? n_given : request->n_top);
+    TrigramEffect *effects = arena_new(arena, TrigramEffect, (size_t)top.wanted);
+    if (!arena_ok(arena, err)) return false;
+    for (; top.count < n_given; top.count++)
+        if (!parse_trigram(request->axes, request->given.items[top.count], &top.items[top.count],
+                           err))
+            return false;
+    Background background;
+    FirstLayer layer;
+    bool complete = true;
+    if (!background_measure(arena, subject, &background, err) ||
+        !first_layer_create(arena, folded, &background, &layer, err) ||
+        (!n_given &&
+         !trigrams_rank(&layer, request->axes, request->shortlist, &top, &complete, err)) ||
+        !trigram_effects(arena, &layer, top.items, top.count, effects, err))
+        return false;
+    add_tables(arena, &subject->model, request, &top, effects, out);
+    add_notes(&subject->model, &background, complete, out);
+    findings_bool(out, "skip_trigrams_complete", NULL, complete);
+    return arena_ok(arena, err);
+}
+
+bool add_skip_trigrams(const Subject *subject, const Folded *folded, const TrigramRequest *request,
+                       Findings *out, Error *err) {
+    Arena scratch = {0};
+    bool ok = add(&scratch, subject, folded, request, out, err);
+    arena_free(&scratch);
+    return ok;
+}

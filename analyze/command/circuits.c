@@ -1,0 +1,182 @@
+#include "analyze/command/circuits.h"
+
+#include <math.h>
+
+#include "analyze/circuit/catalogue.h"
+#include "analyze/circuit/trigram_findings.h"
+
+enum {
+    DEFAULT_TOP = 10,
+    SEARCHED_ENTRIES = 1 << 23, /* per table, unless --shortlist says otherwise */
+    LEAST_SHORTLIST = 64,
+    MAX_MAP_ENTRIES = 1 << 21,   /* in all heat maps together */
+    MAX_SAVED_ENTRIES = 1 << 26, /* in one saved table: 8192 tokens squared */
+};
+
+static bool choose_tokens(Tables *tables, const Model *model, const CircuitsOptions *options,
+                          Error *err) {
+    TokenAxis *axes = tables->axes;
+    axes[SOURCE] =
+        (TokenAxis){.name = "source", .size = model->spec.d_vocab, .names = model->token_names};
+    axes[DESTINATION] = axes[SOURCE];
+    axes[DESTINATION].name = "destination";
+    axes[OUTPUT] = (TokenAxis){
+        .name = "output", .size = model->spec.d_vocab_out, .names = model->output_names};
+    return axis_choose(tables->arena, &axes[SOURCE], options->sources, err) &&
+           axis_choose(tables->arena, &axes[DESTINATION], options->destinations, err) &&
+           axis_choose(tables->arena, &axes[OUTPUT], options->outputs, err);
+}
+
+/* With no choice of heads, each layer that has several. */
+static StringList choose_sums(Arena *arena, const ModelSpec *spec, const CircuitsOptions *options) {
+    if (options->sums.count || options->heads || spec->n_heads == 1) return options->sums;
+    const char **layers = arena_new(arena, const char *, (size_t)spec->n_layers);
+    for (int l = 0; layers && l < spec->n_layers; l++) layers[l] = arena_format(arena, "L%d", l);
+    return (StringList){layers, (size_t)spec->n_layers};
+}
+
+/* Decides how much to search and draw, and refuses a --save that cannot be met. */
+static bool plan(Tables *tables, const Model *model, const CircuitsOptions *options,
+                 const bool *chosen, Error *err) {
+    static const char NARROW[] = "narrow the tables with --sources, --destinations and --outputs, "
+                                 "as in --sources 0-99";
+    const ModelSpec *spec = &model->spec;
+    double usual = fmax(SEARCHED_ENTRIES / fmax(spec->d_vocab, spec->d_vocab_out), LEAST_SHORTLIST);
+    tables->shortlist = (int)fmin(options->shortlist ? options->shortlist : usual, spec->d_vocab);
+    tables->n_top = options->top ? options->top : DEFAULT_TOP;
+
+    double n_heads = 0;
+    for (int h = 0; h < model->total_heads; h++) n_heads += chosen[h];
+    double sources = tables->axes[SOURCE].count, destinations = tables->axes[DESTINATION].count;
+    double outputs = tables->axes[OUTPUT].count, side = fmax(fmax(sources, destinations), outputs);
+    double largest = fmax(destinations * sources, fmax(sources, destinations) * outputs);
+    double total =
+        largest * (2 * (n_heads + (double)count_pairs(model, chosen)) + spec->n_layers + 1);
+    tables->wants_maps = side <= MAX_MAP_SIDE && (total <= MAX_MAP_ENTRIES || options->draw.count);
+    if (options->draw.count && !tables->wants_maps)
+        return bad_input(err, "--draw takes at most %d tokens a side; %s", MAX_MAP_SIDE, NARROW);
+    if (!tables->out->wants_tensors) return true;
+    if (largest > MAX_SAVED_ENTRIES)
+        return bad_input(err, "--save would write token tables of up to %s each; %s",
+                         phrase_bytes(largest * sizeof(double)).text, NARROW);
+    double by_position = spec->n_ctx * (spec->n_ctx + sources + destinations + outputs);
+    total += n_heads * (by_position + 2.0 * spec->d_model * spec->d_model);
+    return findings_can_keep((size_t)fmin(total, 0x1p62), NARROW, err);
+}
+
+static bool draw(Findings *out, const char *name, Error *err) {
+    if (!findings_ok(out, err)) return false;
+    const Finding *found = findings_get(out, FINDING_HEAT_MAP, name);
+    if (found) {
+        const char *title = arena_format(out->arena, "%s, each row centred", name);
+        findings_heat_map(out, NULL, title, &found->map);
+        return true;
+    }
+    Nearest nearest = {.word = name};
+    for (found = out->first; found; found = found->next)
+        if (found->kind == FINDING_HEAT_MAP) nearest_offer(&nearest, found->name);
+    return bad_input(err,
+                     "--draw: there is no table %s (names are like direct, L0H1.qk, L0H1.ov, "
+                     "L0H1.positions and 'L0H1>L1H0.qk')%s",
+                     name, nearest_hint(&nearest).text);
+}
+
+static bool add_extras(const Tables *tables, const CircuitsOptions *options, Error *err) {
+    Findings *out = tables->out;
+    findings_bool(out, "raw", NULL, options->raw);
+    findings_integer(out, "shortlist", NULL, tables->shortlist);
+    if (tables->shortlist < fmax(tables->axes[SOURCE].count, tables->axes[DESTINATION].count))
+        findings_note(out,
+                      "Top entries and diagonals are from each table's %d rows of largest norm; "
+                      "--shortlist searches more.",
+                      tables->shortlist);
+    if (options->raw && tables->folded.model->spec.normalization != NORM_NONE)
+        findings_note(out, "These tables are raw: they leave out the norms' gains and centring.");
+    if (options->top) {
+        const Finding *entries = tables->entries;
+        Finding *shown = findings_table(out, NULL, "Each table's top entries", NULL);
+        shown->columns = entries->columns, shown->n_columns = entries->n_columns;
+        shown->cells = entries->cells, shown->n_cells = entries->n_cells;
+    }
+    for (size_t i = 0; i < options->draw.count; i++)
+        if (!draw(out, options->draw.items[i], err)) return false;
+    return true;
+}
+
+/* Probabilities are the model's whatever --raw says, so they always come from folded weights. */
+static bool add_trigrams(const Tables *tables, const Subject *subject,
+                         const CircuitsOptions *options, Error *err) {
+    if (subject->model.spec.n_layers == 0)
+        return !options->trigrams.count ||
+               bad_input(err, "--trigram needs a model with a layer, and this one has none");
+    TrigramRequest request = {tables->axes, tables->shortlist, tables->n_top, options->trigrams};
+    Folded folded = tables->folded;
+    return (!options->raw || fold_model(tables->arena, &subject->model, false, &folded, err)) &&
+           add_skip_trigrams(subject, &folded, &request, tables->out, err);
+}
+
+bool analyse_circuits(const Subject *subject, const CircuitsOptions *options, Findings *out,
+                      Error *err) {
+    const Model *model = &subject->model;
+    Arena scratch = {0};
+    Tables tables = {.arena = &scratch, .out = out};
+    Catalogue catalogue;
+    bool *chosen = arena_new(&scratch, bool, (size_t)model->total_heads);
+    StringList sums = choose_sums(&scratch, &model->spec, options);
+    bool ok =
+        arena_ok(&scratch, err) && model_choose_heads(model, options->heads, chosen, err) &&
+        choose_tokens(&tables, model, options, err) && plan(&tables, model, options, chosen, err) &&
+        fold_model(&scratch, model, options->raw, &tables.folded, err) &&
+        tables_prepare(&tables, err) && catalogue_examine(&tables, chosen, sums, &catalogue, err);
+    if (ok) catalogue_describe(&catalogue, &tables);
+    ok = ok && add_extras(&tables, options, err) && add_trigrams(&tables, subject, options, err);
+    if (ok) catalogue_conclude(&catalogue, &tables);
+    out->main_table = model->total_heads ? "heads" : "entries";
+    if (options->trigrams.count) out->main_table = "skip_trigram_heads";
+    ok = ok && arena_ok(&scratch, err) && findings_ok(out, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
+    return analyse_circuits(subject, options, out, err);
+}
+
+#define FIELD(name) offsetof(CircuitsOptions, name)
+
+static const Flag FLAGS[] = {
+    {"--heads", "LIST", FLAG_TEXT, FIELD(heads), .help = "only these heads, as in L0H1,L1"},
+    {"--sum", "LIST", FLAG_TEXTS, FIELD(sums),
+     .help = "sum OV over these heads (default: each layer); may be repeated"},
+    {"--sources", "LIST", FLAG_TEXT, FIELD(sources),
+     .help = "only these source tokens: names, ids or ranges, as in a,7,10-19"},
+    {"--destinations", "LIST", FLAG_TEXT, FIELD(destinations), .help = "only these destinations"},
+    {"--outputs", "LIST", FLAG_TEXT, FIELD(outputs), .help = "only these outputs"},
+    {"--trigram", "S,D,O", FLAG_TEXTS, FIELD(trigrams),
+     .help = "report this skip-trigram, head by head, instead of the strongest; may be repeated"},
+    {"--draw", "TABLE", FLAG_TEXTS, FIELD(draw),
+     .help = "draw a table, such as L1H0.ov or L0H0.positions; may be repeated"},
+    {"--top", "N", FLAG_INT, FIELD(top), .least = 1, .most = 100000,
+     .help = "list N entries of each table, and N skip-trigrams"},
+    {"--shortlist", "N", FLAG_INT, FIELD(shortlist), .least = 1, .most = MAX_VOCAB,
+     .help = "search N rows of each table (default: all, up to 2,896 tokens)"},
+    {"--raw", NULL, FLAG_SWITCH, FIELD(raw), .help = "do not fold the norms into the weights"},
+    {0},
+};
+
+const Command CIRCUITS_COMMAND = {
+    .name = "circuits",
+    .summary = "where does each head look, and what does it move?",
+    .about = "Multiplies out each head's QK and OV circuits into tables over tokens and positions, "
+             "and reports their top entries, spectra and copying scores; a later head's tables "
+             "composed with each earlier head; the direct path's bigrams; and the first layer's "
+             "skip-trigrams. Data is used only for the token counts behind the skip-trigrams.",
+    .examples = "headlight-analyze circuits runs/induction\n"
+                "headlight-analyze circuits runs/induction --draw 'L0H0>L1H0.qk'\n"
+                "headlight-analyze circuits runs/skip-trigram --trigram 3,7,12\n"
+                "headlight-analyze circuits runs/induction --save circuits.safetensors",
+    .flags = FLAGS,
+    .options_size = sizeof(CircuitsOptions),
+    .data = DATA_OPTIONAL,
+    .analyse = analyse,
+};

@@ -1,0 +1,178 @@
+#include "analyze/command/composition.h"
+
+#include <math.h>
+
+#include "analyze/circuit/composition.h"
+#include "analyze/circuit/ranking.h"
+
+enum { SHOWN_EDGES = 24, NAMED_EDGES = 4 };
+#define STANDS_OUT 3.0    /* spreads of the null, and standard errors of an effect */
+#define NOTABLE_LOSS 0.01 /* nats */
+
+typedef struct {
+    const Model *model;
+    Matrix scores[READERS_PER_HEAD];
+    CompositionNull null;
+    Edge *edges;
+    int n_edges;
+    Effect *effects; /* NULL without ablation */
+} Links;
+
+static double score_of(const Links *links, Edge edge) {
+    return AT(links->scores[edge.reader % READERS_PER_HEAD], edge.writer - WRITER_HEADS,
+              edge.reader / READERS_PER_HEAD);
+}
+
+static double z_of(const Links *links, Edge edge) {
+    /* In one dimension every score is 1, and the null has no spread but rounding. */
+    if (links->null.spread < 1e-12) return NAN;
+    return (score_of(links, edge) - links->null.mean) / links->null.spread;
+}
+
+static void keep_edges_between_heads(Links *links) {
+    int kept = 0;
+    for (const Edge *edge = links->edges; edge < links->edges + links->n_edges; edge++)
+        if (edge->writer >= WRITER_HEADS && edge->reader != logits_reader(links->model))
+            links->edges[kept++] = *edge;
+    links->n_edges = kept;
+}
+
+static void add_table(const Links *links, const Ranking *order, const char *with, Findings *out) {
+    const Column columns[] = {{.name = "from"},
+                              {.name = "to"},
+                              {.name = "into"},
+                              {.name = "score"},
+                              {"null_mean", "null", SHOW_FIXED},
+                              {"null_spread", NULL, SHOW_ERROR},
+                              {"z", "spreads above", SHOW_SHORT},
+                              {"loss_change", "loss if cut", SHOW_BAR},
+                              {"loss_change_error", NULL, SHOW_ERROR},
+                              {0}};
+    const char *title = "How much each head can read of each earlier one, strongest first";
+    Finding *table = findings_table(out, "composition", order->count ? title : NULL, columns);
+    table->text_rows = SHOWN_EDGES;
+    for (int i = 0; i < order->count; i++) {
+        int e = order->items[i].at[0];
+        Edge edge = links->edges[e];
+        put_text(table, writer_name(links->model, edge.writer));
+        put_text(table, reader_name(links->model, edge.reader));
+        put_text(table, reader_input(links->model, edge.reader));
+        put_number(table, score_of(links, edge));
+        put_number(table, links->null.mean), put_number(table, links->null.spread);
+        put_number(table, z_of(links, edge));
+        put_number(table, links->effects ? links->effects[e].change : NAN);
+        put_number(table, links->effects ? links->effects[e].change_error : NAN);
+    }
+    if (!order->count) return;
+    findings_note(out,
+                  "The null is the mean and spread of the score for random weights. A high "
+                  "score does not show that a link matters%s.",
+                  links->effects ? arena_format(out->arena,
+                                                ": the last column is the rise in loss, "
+                                                "in nats, under %s ablation of that edge",
+                                                with)
+                                 : "; with data, the loss from cutting it stands beside it");
+}
+
+static void conclude(const Links *links, const Ranking *order, Findings *out) {
+    Text names = text_new(out->arena);
+    int count = 0;
+    for (int i = 0; i < order->count; i++) {
+        int e = order->items[i].at[0];
+        const Effect *effect = links->effects ? &links->effects[e] : NULL;
+        if (!(z_of(links, links->edges[e]) >= STANDS_OUT)) continue;
+        if (effect && effect->change < fmax(NOTABLE_LOSS, STANDS_OUT * effect->change_error))
+            continue;
+        if (count++ < NAMED_EDGES)
+            text_printf(&names, "%s%s", names.size ? ", " : "",
+                        edge_name(links->model, links->edges[e]).text);
+    }
+    if (count > NAMED_EDGES) text_printf(&names, " and %d more", count - NAMED_EDGES);
+    if (order->count == 0)
+        findings_say(out, "Composition needs two layers, and this model has %d.",
+                     links->model->spec.n_layers);
+    else
+        findings_say(out, "At least %g spreads above the null%s: %s.", STANDS_OUT,
+                     links->effects ? ", and measurably costly to cut" : "",
+                     count ? names.data : "none");
+}
+
+static void save_scores(const Links *links, Findings *out) {
+    size_t layers = (size_t)links->model->spec.n_layers, heads = (size_t)links->model->spec.n_heads;
+    for (int into = 0; out->wants_tensors && into < READERS_PER_HEAD; into++) {
+        Matrix scores = links->scores[into];
+        const char *name = arena_format(out->arena, "composition.%c", "qkv"[into]);
+        Array *saved = findings_tensor(out, name, 4, (size_t[]){layers, heads, layers, heads});
+        if (saved->values) matrix_copy(matrix_of(saved->values, scores.rows, scores.cols), scores);
+    }
+}
+
+static bool measure(Arena *arena, const Subject *subject, const CompositionOptions *options,
+                    Links *links, Error *err) {
+    const Model *model = links->model;
+    Folded folded;
+    links->edges = graph_edges(arena, model, &links->n_edges);
+    if (!fold_model(arena, model, options->raw, &folded, err) ||
+        !composition_scores(arena, &folded, links->scores, err) ||
+        !composition_null(&model->spec, folded.centred, &links->null, err))
+        return false;
+    keep_edges_between_heads(links);
+    if (options->weights_only || !links->n_edges || !ablation_possible(subject, options->with))
+        return true;
+    links->effects = arena_new(arena, Effect, (size_t)links->n_edges);
+    return arena_ok(arena, err) && ablate_each_edge(subject, options->with, links->edges,
+                                                    links->n_edges, links->effects, err);
+}
+
+bool analyse_composition(const Subject *subject, const CompositionOptions *options, Findings *out,
+                         Error *err) {
+    Arena scratch = {0};
+    Links links = {.model = &subject->model};
+    bool ok = measure(&scratch, subject, options, &links, err);
+    if (ok) {
+        Ranking order = ranking_new(&scratch, links.n_edges);
+        for (int e = 0; e < links.n_edges; e++) /* an undefined score comes last */
+            ranking_offer(&order, (Ranked){fmax(score_of(&links, links.edges[e]), -1), {e}});
+        ranking_settle(&order);
+        findings_bool(out, "raw", NULL, options->raw);
+        findings_number(out, "null_mean", NULL, links.null.mean, SHOW_FIXED);
+        findings_number(out, "null_spread", NULL, links.null.spread, SHOW_FIXED);
+        if (links.effects) findings_text(out, "with", NULL, ABLATE_WITH_NAMES[options->with]);
+        add_table(&links, &order, ABLATE_WITH_NAMES[options->with], out);
+        conclude(&links, &order, out);
+        save_scores(&links, out);
+    }
+    ok = ok && arena_ok(&scratch, err) && findings_ok(out, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
+    return analyse_composition(subject, options, out, err);
+}
+
+#define FIELD(name) offsetof(CompositionOptions, name)
+
+static const Flag FLAGS[] = {
+    {"--with", "HOW", FLAG_CHOICE, FIELD(with), .choices = ABLATE_WITH_NAMES,
+     .help = "what a cut edge carries (default: mean)"},
+    {"--weights-only", NULL, FLAG_SWITCH, FIELD(weights_only), .help = "cut no edges"},
+    {"--raw", NULL, FLAG_SWITCH, FIELD(raw), .help = "do not fold the norms into the weights"},
+    {0},
+};
+
+const Command COMPOSITION_COMMAND = {
+    .name = "composition",
+    .summary = "which heads read which?",
+    .about =
+        "Scores how much of each head's output lies where a later head's queries, keys or values "
+        "read. Each score stands beside what random weights would get and, where there is data, "
+        "beside the rise in loss when that one edge is cut.",
+    .examples =
+        "headlight-analyze composition runs/induction\n"
+        "headlight-analyze composition runs/induction --weights-only --save scores.safetensors",
+    .flags = FLAGS,
+    .options_size = sizeof(CompositionOptions),
+    .data = DATA_OPTIONAL,
+    .analyse = analyse,
+};

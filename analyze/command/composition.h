@@ -1,0 +1,20 @@
+/* `composition`: Q, K and V scores of every pair of heads, beside their null and, where there is
+ * data, beside what cutting that edge does to the loss. */
+#ifndef HEADLIGHT_COMMAND_COMPOSITION_H
+#define HEADLIGHT_COMMAND_COMPOSITION_H
+
+#include "analyze/ablation.h"
+#include "analyze/command.h"
+
+/* Zero is the default of every field. */
+typedef struct {
+    bool raw, weights_only;
+    AblateWith with;
+} CompositionOptions;
+
+bool analyse_composition(const Subject *subject, const CompositionOptions *options, Findings *out,
+                         Error *err);
+
+extern const Command COMPOSITION_COMMAND;
+
+#endif
