@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -117,6 +119,45 @@ bool file_publish(const char *path, const void *bytes, size_t size, Error *err) 
     return ok;
 }
 
+bool file_update(const char *path, const void *bytes, size_t size, Error *err) {
+    Arena scratch = {0};
+    Bytes old;
+    bool same = file_read(&scratch, path, size, &old, err) && old.size == size &&
+                memcmp(old.data, bytes, size) == 0;
+    bool ok = arena_ok(&scratch, err) && (same || file_publish(path, bytes, size, err));
+    arena_free(&scratch);
+    return ok;
+}
+
+bool file_append(const char *path, const void *bytes, size_t size, Error *err) {
+    Writer writer = {.path = path, .descriptor = open(path, O_WRONLY | O_APPEND | O_CLOEXEC)};
+    if (writer.descriptor < 0) return cannot_write(path, errno, err);
+    writer_put(&writer, bytes, size);
+    return writer_commit(&writer, err);
+}
+
+bool path_rename(const char *from, const char *to, Error *err) {
+    Arena scratch = {0};
+    const char *folder = path_folder(&scratch, to);
+    bool ok = arena_ok(&scratch, err);
+    int failure = !ok ? 0 : rename(from, to) == 0 ? sync_folder(folder) : errno;
+    arena_free(&scratch);
+    return failure ? run_failed(err, "%s: cannot rename to %s: %s", from, to, strerror(failure))
+                   : ok;
+}
+
+bool folder_tidy(const char *path, Error *err) {
+    Arena scratch = {0};
+    const char **names = NULL;
+    size_t count = 0;
+    bool ok = folder_list(&scratch, path, &names, &count, err);
+    for (size_t i = 0; ok && i < count; i++)
+        if (fnmatch(".*.[0-9]*.tmp", names[i], 0) == 0) unlink(path_join(&scratch, path, names[i]));
+    ok = ok && arena_ok(&scratch, err);
+    arena_free(&scratch);
+    return ok;
+}
+
 bool folder_create(const char *path, Error *err) {
     if (path_is_folder(path)) return true;
     Arena scratch = {0};
@@ -171,6 +212,12 @@ const char *path_join(Arena *arena, const char *folder, const char *name) {
     if (name[0] == '/' || length == 0 || strcmp(folder, ".") == 0)
         return arena_format(arena, "%s", name);
     return arena_format(arena, "%s%s%s", folder, folder[length - 1] == '/' ? "" : "/", name);
+}
+
+const char *path_absolute(Arena *arena, const char *path) {
+    char resolved[PATH_MAX];
+    if (realpath(path, resolved)) return arena_format(arena, "%s", resolved);
+    return path_join(arena, getcwd(resolved, sizeof resolved) ? resolved : ".", path);
 }
 
 const char *path_folder(Arena *arena, const char *path) {

@@ -31,6 +31,19 @@ void writer_abandon(Writer *writer);
 /* All three steps at once. */
 bool file_publish(const char *path, const void *bytes, size_t size, Error *err);
 
+/* The same, unless the file already holds exactly these bytes. */
+bool file_update(const char *path, const void *bytes, size_t size, Error *err);
+
+/* Adds to the end of a file that exists, without fsync: for a copy of what is kept safe elsewhere.
+ */
+bool file_append(const char *path, const void *bytes, size_t size, Error *err);
+
+/* Gives a file or folder a new name, durably. */
+bool path_rename(const char *from, const char *to, Error *err);
+
+/* Removes what killed writers left in a folder. No other process may be writing there. */
+bool folder_tidy(const char *path, Error *err);
+
 /* Creates a folder and its missing parents. */
 bool folder_create(const char *path, Error *err);
 
@@ -42,6 +55,9 @@ bool path_is_folder(const char *path);
 
 /* `name` inside `folder`; an absolute name stands as it is. Like arena_format, "" on failure. */
 const char *path_join(Arena *arena, const char *folder, const char *name);
+
+/* The same place, named from the root. Like arena_format, "" on failure. */
+const char *path_absolute(Arena *arena, const char *path);
 
 /* What comes before and after the last slash. A bare name's folder is ".". */
 const char *path_folder(Arena *arena, const char *path);

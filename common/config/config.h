@@ -41,6 +41,12 @@ bool config_resolve(Arena *arena, const Source *source, Config *config, Error *e
  * this gives the settings outside [sweep]. */
 bool config_load(Arena *arena, const char *path, StringList overrides, Config *config, Error *err);
 
+/* The same for text in memory. `name` stands for it in messages. */
+bool config_parse(Arena *arena, const char *name, const char *text, Config *config, Error *err);
+
+/* The defaults alone, with "auto" left as 0. */
+bool config_defaults(Arena *arena, const TaskKind *task_kind, Config *config, Error *err);
+
 /* A table of keys, and the struct that it fills. [task] has two: all tasks' keys, and its own. */
 typedef struct {
     const char *name; /* "model"; "" for the top level */
@@ -48,15 +54,30 @@ typedef struct {
     const void *fields;
 } Section;
 
-enum { N_SECTIONS = 5 };
+enum { SECTION_TOP, SECTION_MODEL, SECTION_TASK, SECTION_OWN_TASK, SECTION_TRAIN, N_SECTIONS };
 
 /* In the order in which they are written. */
 void config_sections(const Config *config, Section sections[N_SECTIONS]);
 
+/* From a dotted name to the section's key (NULL if it has none), and back. */
+const Key *section_key(const Section *section, const char *name);
+const char *section_key_name(Arena *arena, const Section *section, const Key *key);
+
 /* The key with this dotted name, under any task. NULL if there is none. */
 const Key *config_key(const char *name);
 
+/* Appends "name = value" lines. */
+void section_write(Text *text, const Section *section, PathStyle paths);
+
 /* Appends the config as TOML that resolves to the same settings. */
 void config_write(Text *text, const Config *config, PathStyle paths);
+
+typedef struct {
+    const char *name, *before, *after; /* the dotted key, and its values as TOML */
+} Change;
+
+/* Lists the keys that differ, taking no notice of where files are. If the tasks differ, their own
+ * keys are left out. Returns the count; failure is left in the arena. */
+size_t config_compare(Arena *arena, const Config *before, const Config *after, Change **changes);
 
 #endif

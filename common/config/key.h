@@ -19,6 +19,9 @@ typedef enum {
     KEY_VALUE,   /* const Value *: any TOML value, checked by whoever declares the key */
 } KeyType;
 
+/* As the default of a number: the key also takes "auto", which leaves 0 in its field. */
+#define KEY_AUTO "\"auto\""
+
 typedef struct {
     const char *const *items;
     size_t count;
@@ -28,7 +31,7 @@ typedef struct {
     const char *name; /* within its table: "d_model". NULL ends a table of keys. */
     KeyType type;
     size_t offset;        /* of its field */
-    const char *fallback; /* the default, as TOML text; NULL if the key is required */
+    const char *fallback; /* the default, as TOML text, or KEY_AUTO; NULL if it is required */
     double least, most;   /* of a number, inclusive */
     const char *help;
     const char *const *choices; /* ending in NULL */

@@ -17,6 +17,9 @@ bool key_store(Arena *arena, const Key *key, const Value *value, const char *fol
 /* Gives every key that has a default its default. */
 bool keys_default(Arena *arena, const Key *keys, void *fields, Error *err);
 
+/* Whether two structs hold the same value for the key. Of paths, only their presence counts. */
+bool key_equal(Arena *arena, const Key *key, const void *fields, const void *other_fields);
+
 typedef enum {
     PATHS_ABSOLUTE, /* the text means the same from any folder */
     PATHS_HIDDEN,   /* every path is "file", for text that must not depend on where files are */

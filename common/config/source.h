@@ -6,12 +6,16 @@
 #include "common/config/keys.h"
 
 typedef struct {
-    const char *name; /* dotted: "model.d_model" */
-    const Value *value;
+    const char *name;   /* dotted: "model.d_model" */
+    const Value *value; /* NULL if it was typed */
     const char *place;  /* for messages: "run.toml:12" or "--set" */
     const char *folder; /* what a relative path starts from */
-    const char *typed;  /* the text after --set's =, which a key for a string takes as it is */
+    const char *typed;  /* the text after the = of --set, or NULL */
 } Setting;
+
+/* The value as a key of that type reads it: typed strings need no quotes, and typed lists no
+ * brackets. NULL if the arena fails. */
+const Value *setting_value(Arena *arena, const Setting *setting, KeyType type);
 
 typedef struct {
     Setting *items; /* no two have the same name */

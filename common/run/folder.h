@@ -24,6 +24,9 @@ const char *run_checkpoint_path(Arena *arena, const char *folder, int64_t step);
 bool run_checkpoints(Arena *arena, const char *folder, RunCheckpoint **list, size_t *count,
                      Error *err);
 
+/* Whether the folder holds any weights but those of step 0. */
+bool run_has_trained(Arena *arena, const char *folder, bool *trained, Error *err);
+
 typedef enum {
     RUN_PENDING,    /* not started */
     RUN_RUNNING,    /* another process holds its lock */

@@ -22,6 +22,14 @@ typedef struct {
 
 bool sweep_is_folder(const char *path);
 
+enum { RUN_ID_DIGITS = 12 };
+
+/* The hexadecimal ID that ends a run's name; NULL for any other name. */
+const char *sweep_run_id(const char *name);
+
+/* Publishes the index of the listing's grid. */
+bool sweep_write_index(const char *folder, const SweepListing *listing, Error *err);
+
 /* Lists the runs. Ask run_state and metrics_read about each. */
 bool sweep_list(Arena *arena, const char *folder, SweepListing *listing, Error *err);
 

@@ -1,5 +1,6 @@
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/base/text.h"
 #include "common/task/task.h"
@@ -30,7 +31,7 @@ const TaskKind *task_kind_named(const char *name, Error *err) {
     Nearest nearest = {.word = name};
     char known[512] = "";
     for (const TaskKind *const *kind = TASK_KINDS; *kind; kind++) {
-        if (strcmp((*kind)->name, name) == 0) return *kind;
+        if (strcasecmp((*kind)->name, name) == 0) return *kind;
         nearest_offer(&nearest, (*kind)->name);
         size_t used = strlen(known);
         snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "", (*kind)->name);

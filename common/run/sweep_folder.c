@@ -1,0 +1,145 @@
+#include "common/run/sweep_folder.h"
+
+#include <string.h>
+
+#include "common/base/version.h"
+#include "common/config/source.h"
+#include "common/format/json.h"
+#include "common/format/name_index.h"
+#include "common/run/folder.h"
+
+enum { LARGEST_INDEX = 64 << 20 };
+
+bool sweep_is_folder(const char *path) {
+    Arena scratch = {0};
+    bool found = path_exists(path_join(&scratch, path, SWEEP_INDEX));
+    arena_free(&scratch);
+    return found;
+}
+
+const char *sweep_run_id(const char *name) {
+    const char *dash = strrchr(name, '-');
+    bool has_id = dash && strlen(dash + 1) == RUN_ID_DIGITS &&
+                  strspn(dash + 1, "0123456789abcdef") == RUN_ID_DIGITS;
+    return has_id ? dash + 1 : NULL;
+}
+
+static void write_index(Text *text, const SweepListing *listing) {
+    JsonWriter json = {.text = text};
+    json_open_object(&json, NULL);
+    json_integer(&json, "headlight_format", FORMAT_VERSION);
+    json_open_array(&json, "axes");
+    for (size_t a = 0; a < listing->axes.count; a++)
+        json_string(&json, NULL, listing->axes.items[a]);
+    json_close_array(&json);
+    json_open_array(&json, "runs");
+    for (const SweepRun *run = listing->runs; run < listing->runs + listing->n_runs; run++) {
+        if (!run->in_grid) continue;
+        json_open_object(&json, NULL);
+        json_string(&json, "name", run->name);
+        json_open_array(&json, "values");
+        for (size_t a = 0; a < listing->axes.count; a++) json_value(&json, NULL, run->values[a]);
+        json_close_array(&json);
+        json_close_object(&json);
+    }
+    json_close_array(&json);
+    json_close_object(&json);
+    text_putc(text, '\n');
+}
+
+bool sweep_write_index(const char *folder, const SweepListing *listing, Error *err) {
+    Arena scratch = {0};
+    Text text = text_new(&scratch);
+    write_index(&text, listing);
+    const char *path = path_join(&scratch, folder, SWEEP_INDEX);
+    bool ok = arena_ok(&scratch, err) && file_update(path, text.data, text.size, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+static bool is(const Value *value, ValueType type) {
+    return value && value->type == type;
+}
+
+/* Leaves room in the listing for `spare` more runs. False for a malformed index. */
+static bool take_index(Arena *arena, const Value *root, size_t spare, SweepListing *listing) {
+    const Value *axes = value_get(root, "axes"), *runs = value_get(root, "runs");
+    if (!is(axes, VALUE_ARRAY) || !is(runs, VALUE_ARRAY)) return false;
+    const char **names = arena_new(arena, const char *, axes->count);
+    *listing = (SweepListing){
+        {names, axes->count}, arena_new(arena, SweepRun, runs->count + spare), runs->count};
+    if (arena->failed) return false;
+    for (size_t a = 0; a < axes->count; a++) {
+        if (!is(axes->items[a], VALUE_STRING)) return false;
+        names[a] = axes->items[a]->string;
+    }
+    for (size_t r = 0; r < runs->count; r++) {
+        if (!is(runs->items[r], VALUE_TABLE)) return false;
+        const Value *name = value_get(runs->items[r], "name");
+        const Value *values = value_get(runs->items[r], "values");
+        if (!is(name, VALUE_STRING) || strchr(name->string, '/') || !is(values, VALUE_ARRAY) ||
+            values->count != axes->count)
+            return false;
+        listing->runs[r] = (SweepRun){name->string, NULL, true, (const Value **)values->items};
+    }
+    return true;
+}
+
+static bool read_index(Arena *arena, const char *folder, size_t spare, SweepListing *listing,
+                       Error *err) {
+    const char *path = path_join(arena, folder, SWEEP_INDEX);
+    Bytes text;
+    if (!file_read(arena, path, LARGEST_INDEX, &text, err)) return false;
+    const Value *root = json_parse(arena, path, text, err);
+    if (!root) return false;
+    const Value *format = is(root, VALUE_TABLE) ? value_get(root, "headlight_format") : NULL;
+    if (is(format, VALUE_INTEGER) && format->integer > FORMAT_VERSION)
+        return bad_input(err,
+                         "%s: format %.0f is newer than Headlight " HEADLIGHT_VERSION
+                         " can read; upgrade Headlight",
+                         path, format->number);
+    if (is(format, VALUE_INTEGER) && take_index(arena, root, spare, listing)) return true;
+    return arena_ok(arena, err) &&
+           bad_input(err, "%s: this is not a sweep's index; running the sweep again rewrites it",
+                     path);
+}
+
+/* Its values are those of its config, where that can be read. */
+static bool add_outsider(Arena *arena, const char *folder, const char *name, SweepListing *listing,
+                         Error *err) {
+    const Value **values = arena_new(arena, const Value *, listing->axes.count);
+    const char *config = path_join(arena, path_join(arena, folder, name), RUN_CONFIG);
+    if (!arena_ok(arena, err)) return false;
+    listing->runs[listing->n_runs++] = (SweepRun){name, NULL, false, values};
+    Source source;
+    if (!source_read(arena, config, (StringList){0}, &source, err))
+        return err->status == STATUS_BAD_INPUT;
+    for (size_t a = 0; a < listing->axes.count; a++) {
+        const Setting *setting = settings_find(&source.settings, listing->axes.items[a]);
+        values[a] = setting ? setting->value : NULL;
+    }
+    return true;
+}
+
+bool sweep_list(Arena *arena, const char *folder, SweepListing *listing, Error *err) {
+    const char **names;
+    size_t n_names;
+    if (!folder_list(arena, folder, &names, &n_names, err) ||
+        !read_index(arena, folder, n_names, listing, err))
+        return false;
+    NameIndex grid = {0};
+    for (size_t r = 0; r < listing->n_runs; r++) {
+        const char *name = listing->runs[r].name;
+        if (name_index_find(&grid, name, strlen(name)) == NAME_ABSENT)
+            name_index_add(arena, &grid, name, strlen(name), r);
+    }
+    for (size_t i = 0; i < n_names; i++) {
+        bool known = name_index_find(&grid, names[i], strlen(names[i])) != NAME_ABSENT;
+        if (!known && sweep_run_id(names[i]) &&
+            !add_outsider(arena, folder, names[i], listing, err))
+            return false;
+    }
+    for (size_t r = 0; r < listing->n_runs; r++)
+        listing->runs[r].folder = path_join(arena, folder, listing->runs[r].name);
+    return arena_ok(arena, err);
+}
