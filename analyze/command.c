@@ -2,9 +2,22 @@
 
 #include <string.h>
 
+#include "analyze/command/ablate.h"
+#include "analyze/command/attention.h"
+#include "analyze/command/eval.h"
+#include "analyze/command/heads.h"
+#include "analyze/command/paths.h"
+
+// clang-format off
 const Command *const COMMANDS[] = {
+    &EVAL_COMMAND,
+    &PATHS_COMMAND,
+    &ATTENTION_COMMAND,
+    &HEADS_COMMAND,
+    &ABLATE_COMMAND,
     NULL,
 };
+// clang-format on
 
 const Command *command_named(const char *name, Error *err) {
     Nearest nearest = {.word = name};
@@ -12,7 +25,22 @@ const Command *command_named(const char *name, Error *err) {
         if (strcmp((*command)->name, name) == 0) return *command;
         nearest_offer(&nearest, (*command)->name);
     }
-    error_set(err, STATUS_BAD_INPUT, "unknown command %s%s (--help lists them)", name,
-              nearest_hint(&nearest).text);
+    if (nearest.best)
+        error_set(err, STATUS_BAD_INPUT, "unknown command %s%s", name, nearest_hint(&nearest).text);
+    else
+        error_set(err, STATUS_BAD_INPUT, "unknown command %s; --help lists them", name);
     return NULL;
+}
+
+bool command_execute(const Command *command, const Request *request, const void *options,
+                     Findings *out, Error *err) {
+    if (command->run) return command->run(request, options, out, err) && findings_ok(out, err);
+    Arena scratch = {0};
+    Subject subject;
+    bool ok = subject_open(&scratch, request, command->data, &subject, err) &&
+              subject_check_held_out(&scratch, &subject, err);
+    if (ok) subject_describe(&subject, out);
+    ok = ok && command->analyse(&subject, options, out, err) && findings_ok(out, err);
+    arena_free(&scratch);
+    return ok;
 }

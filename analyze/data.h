@@ -12,7 +12,7 @@ typedef struct {
     const Dataset *dataset; /* or else these */
     int64_t first, n_rows;  /* which of them; n_rows is 0 if there is no data */
     int max_length, d_vocab_out;
-    const char *description; /* "512 held-out rows of the induction task" */
+    const char *description; /* "512 rows of the induction task" */
 
     /* The positions that count: all, unless these say otherwise. */
     const bool *positions; /* [n_ctx], or NULL */

@@ -137,6 +137,7 @@ void findings_note(Findings *out, const char *format, ...) PRINTF_LIKE(2, 3);
 /* A sentence for any other JSON list, such as "assumptions". */
 void findings_sentence(Findings *out, const char *list, const char *sentence);
 
+/* An empty heading is a blank line between two blocks of scalars. */
 void findings_heading(Findings *out, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* ---- Matrices and tensors ---- */

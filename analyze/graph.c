@@ -130,6 +130,10 @@ static bool parse_edge(const Model *model, Phrase word, bool *set, Error *err) {
 
 bool edge_set_parse(const Model *model, const char *list, bool *set, Error *err) {
     if (count_words(list) == 0) return bad_input(err, "name some edges, as in L0H1:L1H0.k");
+    if (strcasecmp(list, "all") == 0) {
+        for (int w = 0; w < count_writers(model); w++) edge_set_add_writer(model, set, w);
+        return true;
+    }
     for (Phrase word; next_word(&list, &word);)
         if (!parse_edge(model, word, set, err)) return error_in(err, "edge %s: ", word.text);
     return true;

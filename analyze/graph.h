@@ -42,8 +42,8 @@ void edge_set_add_writer(const Model *model, bool *set, int writer);
 void find_untouched_heads(const Model *model, const bool *before, const bool *after,
                           bool *untouched);
 
-/* Adds a list of names split by commas or spaces. ':' may stand for '>', which a shell would
- * take for its own; "L0H1>L1H0" without an input is all three. */
+/* Adds "all", or a list of names split by commas or spaces. ':' may stand for '>', which a shell
+ * would take for its own; "L0H1>L1H0" without an input is all three. */
 bool edge_set_parse(const Model *model, const char *list, bool *set, Error *err);
 
 #endif

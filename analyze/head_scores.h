@@ -35,6 +35,11 @@ typedef struct {
     bool shuffled;
 } HeadScores;
 
+/* A head with no role that mostly looks one distance back, which is then `lag`. */
+static inline bool head_has_fixed_lag(const HeadScores *scores) {
+    return scores->role == ROLE_NONE && scores->lag > 1 && scores->lag_attention > 0.5;
+}
+
 /* One pass over the subject's data fills scores[total_heads]. */
 bool head_scores_measure(const Subject *subject, HeadScores *scores, Error *err);
 

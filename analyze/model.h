@@ -52,6 +52,9 @@ bool model_create(Arena *arena, const Layout *layout, const double *weights, Mod
 const char *model_token_name(Arena *arena, const Model *model, int token);
 const char *model_output_name(Arena *arena, const Model *model, int output);
 
+/* Finds an output by its name, or else by its id. */
+bool model_find_output(const Model *model, const char *name, int *output, Error *err);
+
 /* Finds "L0H1", in either letter case. */
 bool model_find_head(const Model *model, const char *name, int *head, Error *err);
 

@@ -15,6 +15,8 @@ typedef struct {
     StringList settings;
     const char *data, *task, *tokens; /* at most one; with none, the model's own task */
     int rows;                         /* 0: all of a file, or DEFAULT_TASK_ROWS of a task */
+    bool one_row;                     /* of those rows, only this one: */
+    int row;
     const char *positions, *class_name;
     Answer header, index;
     Cells cells;
@@ -39,6 +41,7 @@ typedef struct {
 
     /* The rest is zero in a subject that was put together by hand. */
     const char *path; /* as the user gave it */
+    const char *weights_path;
     Checkpoint checkpoint;
     const Task *own_task; /* NULL if unknown, and perhaps if the data comes from elsewhere */
 } Subject;
@@ -49,6 +52,10 @@ bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *
 /* The same data under other weights of the same run: for walking through its checkpoints. */
 bool subject_with_weights(Arena *arena, const Subject *subject, const char *weights_path,
                           Subject *other, Error *err);
+
+/* Compares rows of the model's own task with those that it was trained on, and amends the data's
+ * description: it says "held-out" only after this, and otherwise gives the share that is not. */
+bool subject_check_held_out(Arena *arena, Subject *subject, Error *err);
 
 /* Adds the scalars `model`, `data` and `rows`, and the list `assumptions`. */
 void subject_describe(const Subject *subject, Findings *out);

@@ -1,4 +1,4 @@
-/* Lists that the user types, split by commas or spaces: "L0H0,L1H1". */
+/* Words: those of lists that the user types, such as "L0H0,L1H1", and those that we write. */
 #ifndef HEADLIGHT_ANALYZE_WORDS_H
 #define HEADLIGHT_ANALYZE_WORDS_H
 
@@ -23,6 +23,11 @@ static inline int count_words(const char *list) {
     int count = 0;
     for (Phrase word; next_word(&list, &word);) count++;
     return count;
+}
+
+/* The ending of a noun of which there are `count`. */
+static inline const char *plural(int64_t count) {
+    return count == 1 ? "" : "s";
 }
 
 #endif

@@ -1,0 +1,134 @@
+#include "analyze/circuit/path_sums.h"
+
+#include <math.h>
+
+#include "analyze/saved.h"
+
+typedef struct {
+    Flow flow;
+    double *logits;   /* [max_length, d_vocab_out]: of one term */
+    double *by_order; /* [n_layers + 1][max_length, d_vocab_out] */
+    double *without;  /* [d_vocab_out] */
+    double largest_error;
+} Scratch;
+
+/* The sums are a Share for each term and each head, a Tally for each order, and the loss. */
+typedef struct {
+    const Routes *routes;
+    size_t n_shares;
+    Scratch *scratch; /* one per thread */
+    Array **saved;    /* [n_terms + 1], ending in the logits; or NULL */
+} Job;
+
+static void add_share(const Visit *visit, Matrix part, double loss, double *without, Share *share) {
+    Matrix logits = matrix_of(visit->cache->logits, part.rows, part.cols);
+    double raw = 0, means = 0, loss_without = 0, count = 0;
+    for (int i = 0; i < part.rows; i++) {
+        int target = visit->row->sequence.targets[i];
+        if (target == UNSCORED) continue;
+        double total = 0;
+        for (int o = 0; o < part.cols; o++) {
+            total += AT(part, i, o);
+            without[o] = AT(logits, i, o) - AT(part, i, o);
+        }
+        raw += AT(part, i, target);
+        means += total / part.cols;
+        loss_without += cross_entropy(without, part.cols, target);
+        count += 1;
+    }
+    tally_add(&share->raw_logit, raw, count);
+    tally_add(&share->logit, raw - means, count);
+    tally_add(&share->change, loss_without - loss, count);
+}
+
+static double largest_gap(Matrix a, Matrix b, double largest) {
+    for (int i = 0; i < a.rows; i++)
+        for (int j = 0; j < a.cols; j++) {
+            double gap = fabs(AT(a, i, j) - AT(b, i, j));
+            if (!(gap <= largest)) largest = isnan(gap) ? INFINITY : gap;
+        }
+    return largest;
+}
+
+static void add_row(void *context, const Visit *visit) {
+    const Job *job = context;
+    const Routes *routes = job->routes;
+    const Cache *cache = visit->cache;
+    Scratch *scratch = &job->scratch[visit->thread];
+    int length = cache->length, n_outputs = routes->model->spec.d_vocab_out;
+    int n_orders = routes->model->spec.n_layers + 1, scored = row_scored(visit->row);
+    Matrix logits = matrix_of(cache->logits, length, n_outputs);
+    Matrix part = matrix_of(scratch->logits, length, n_outputs);
+    Matrix by_order = matrix_of(scratch->by_order, n_orders * length, n_outputs);
+    Share *shares = visit->sums;
+    Tally *orders = (Tally *)(shares + job->n_shares);
+    double loss = row_loss(visit->row, logits.data, n_outputs);
+    tally_add(&orders[n_orders], loss, scored);
+
+    routes_follow(routes, cache, &scratch->flow);
+    matrix_fill(by_order, 0);
+    for (int t = 0; t < routes->n_terms; t++) {
+        term_logits(routes, cache, &scratch->flow, t, part.data);
+        add_share(visit, part, loss, scratch->without, &shares[t]);
+        matrix_add(matrix_rows(by_order, routes->terms[t].order * length, length), part, 1);
+        if (job->saved) matrix_copy(saved_row(job->saved[t], visit->index, length), part);
+    }
+    if (job->saved)
+        matrix_copy(saved_row(job->saved[routes->n_terms], visit->index, length), logits);
+    for (int h = 0; h < routes->model->total_heads; h++) {
+        head_logits(routes, cache, &scratch->flow, h, part.data);
+        add_share(visit, part, loss, scratch->without, &shares[routes->n_terms + h]);
+    }
+    Matrix so_far = matrix_rows(by_order, 0, length);
+    for (int order = 0; order < n_orders; order++) {
+        if (order > 0) matrix_add(so_far, matrix_rows(by_order, order * length, length), 1);
+        tally_add(&orders[order], row_loss(visit->row, so_far.data, n_outputs), scored);
+    }
+    scratch->largest_error = largest_gap(so_far, logits, scratch->largest_error);
+}
+
+static bool prepare_saving(Arena *arena, const Data *data, Job *job, Findings *out, Error *err) {
+    int n_terms = job->routes->n_terms, n_outputs = job->routes->model->spec.d_vocab_out;
+    job->saved = arena_alloc(arena, (size_t)n_terms + 1, sizeof(Array *));
+    if (!arena_ok(arena, err) || !saved_begin(data, ((size_t)n_terms + 1) * (size_t)n_outputs,
+                                              "save fewer with --rows", out, err))
+        return false;
+    for (int t = 0; t < n_terms; t++)
+        job->saved[t] = saved_by_position(
+            data, arena_format(arena, "path.%s", job->routes->terms[t].name), n_outputs, out);
+    job->saved[n_terms] = saved_by_position(data, "logits", n_outputs, out);
+    return arena_ok(arena, err) && findings_ok(out, err);
+}
+
+bool path_sums_measure(Arena *arena, const Subject *subject, const Routes *routes, Findings *out,
+                       PathSums *sums, Error *err) {
+    const Model *model = &subject->model;
+    int max_length = subject->data.max_length, threads = pool_threads(subject->pool);
+    size_t n_orders = (size_t)model->spec.n_layers + 1;
+    size_t n_logits = (size_t)max_length * (size_t)model->spec.d_vocab_out;
+    Job job = {.routes = routes, .n_shares = (size_t)routes->n_terms + (size_t)model->total_heads};
+    RowLoop loop = {.visit = add_row,
+                    .context = &job,
+                    .sums_size = job.n_shares * sizeof(Share) + (n_orders + 1) * sizeof(Tally),
+                    .thread_memory = flow_bytes(routes, max_length) +
+                                     (n_orders + 1) * n_logits * sizeof(double)};
+    if (!threads_fit(subject, loop.thread_memory, err) ||
+        (out->wants_tensors && !prepare_saving(arena, &subject->data, &job, out, err)))
+        return false;
+    loop.sums = arena_alloc(arena, 1, loop.sums_size);
+    job.scratch = arena_new(arena, Scratch, (size_t)threads);
+    for (int t = 0; job.scratch && t < threads; t++)
+        job.scratch[t] =
+            (Scratch){.flow = flow_new(arena, routes, max_length),
+                      .logits = arena_new(arena, double, n_logits),
+                      .by_order = arena_new(arena, double, n_orders *n_logits),
+                      .without = arena_new(arena, double, (size_t)model->spec.d_vocab_out)};
+    if (!arena_ok(arena, err) || !for_each_row(subject, &subject->data, &loop, err)) return false;
+
+    const Share *shares = loop.sums;
+    const Tally *orders = (const Tally *)(shares + job.n_shares);
+    *sums = (PathSums){orders[n_orders], shares, shares + routes->n_terms, orders, 0};
+    for (int t = 0; t < threads; t++)
+        sums->reconstruction_error = fmax(sums->reconstruction_error, job.scratch[t].largest_error);
+    return true;
+}

@@ -1,0 +1,267 @@
+#include "analyze/command/attention.h"
+
+#include <math.h>
+
+#include "analyze/focus.h"
+#include "analyze/saved.h"
+
+/* Past this many pairs of positions, the table keeps each destination's strongest source alone. */
+enum { MOST_PAIRS_LISTED = 250000, MOST_HEADS_IN_DIGEST = 6 };
+
+enum { PLAIN, VALUE_WEIGHTED, N_KINDS };
+
+typedef struct {
+    const Model *model;
+    int *heads; /* [n_heads]: the chosen ones */
+    int n_heads, side;
+    double *written; /* [threads][side, d_model]: scratch */
+    Array **saved;   /* [n_layers, N_KINDS], or NULL */
+    double *sums;    /* [n_heads, N_KINDS, side, side], then the rows that count at each position */
+} Job;
+
+static size_t square(const Job *job) {
+    return (size_t)job->side * (size_t)job->side;
+}
+
+static Matrix pattern_in(const Job *job, const double *sums, int chosen, int kind) {
+    return matrix_of(sums + (size_t)(chosen * N_KINDS + kind) * square(job), job->side, job->side);
+}
+
+static double *counts_in(const Job *job, double *sums) {
+    return sums + (size_t)job->n_heads * N_KINDS * square(job);
+}
+
+/* ---- Measuring ---- */
+
+/* to[d, s] += A[d, s] |v_s W_O|, or A[d, s] alone; for the destinations that count, or for all. */
+static void add_pattern(const Job *job, const Visit *visit, int h, int kind, const bool *counts,
+                        Matrix to) {
+    const ModelSpec *spec = &job->model->spec;
+    const HeadCache *head = &visit->cache->heads[h];
+    int length = visit->cache->length;
+    Matrix pattern = matrix_of(head->pattern, length, length);
+    Matrix written =
+        matrix_of(job->written + (size_t)visit->thread * (size_t)job->side * (size_t)spec->d_model,
+                  length, spec->d_model);
+    if (kind == VALUE_WEIGHTED)
+        multiply(written, matrix_of(head->v, length, spec->d_head),
+                 matrix_of(job->model->heads[h].W_O, spec->d_head, spec->d_model));
+    for (int s = 0; s < length; s++) {
+        double weight = kind == VALUE_WEIGHTED ? matrix_norm(matrix_rows(written, s, 1)) : 1;
+        for (int d = s; d < length; d++)
+            if (!counts || counts[d]) AT(to, d, s) += AT(pattern, d, s) * weight;
+    }
+}
+
+static void add_row(void *context, const Visit *visit) {
+    const Job *job = context;
+    for (int c = 0; c < job->n_heads; c++)
+        for (int kind = 0; kind < N_KINDS; kind++)
+            add_pattern(job, visit, job->heads[c], kind, visit->row->counts,
+                        pattern_in(job, visit->sums, c, kind));
+    for (int d = 0; d < visit->cache->length; d++)
+        counts_in(job, visit->sums)[d] += visit->row->counts[d];
+}
+
+static void save_row(void *context, const Visit *visit) {
+    const Job *job = context;
+    int n_heads = job->model->spec.n_heads;
+    for (int h = 0; h < job->model->total_heads; h++)
+        for (int kind = 0; kind < N_KINDS; kind++)
+            add_pattern(job, visit, h, kind, NULL,
+                        saved_pattern(job->saved[h / n_heads * N_KINDS + kind], visit->index,
+                                      h % n_heads, visit->cache->length));
+}
+
+static bool save_patterns(Arena *arena, const Subject *subject, Job *job, Findings *out,
+                          Error *err) {
+    static const char *const NAMES[N_KINDS] = {"hook_pattern", "value_weighted"};
+    const Data *data = &subject->data;
+    int n_saved = job->model->spec.n_layers * N_KINDS;
+    size_t per_position = (size_t)job->model->total_heads * N_KINDS * (size_t)data->max_length;
+    job->saved = arena_alloc(arena, (size_t)n_saved, sizeof(Array *));
+    if (!arena_ok(arena, err) ||
+        !saved_begin(data, per_position, "save fewer with --rows", out, err))
+        return false;
+    for (int i = 0; i < n_saved; i++)
+        job->saved[i] = saved_patterns(
+            data, arena_format(arena, "blocks.%d.attn.%s", i / N_KINDS, NAMES[i % N_KINDS]),
+            job->model->spec.n_heads, out);
+    return arena_ok(arena, err) && findings_ok(out, err) &&
+           for_each_row(subject, data, &(RowLoop){.visit = save_row, .context = job}, err);
+}
+
+/* Leaves means in job->sums, and NaN where a source is masked or a destination does not count. */
+static bool average_patterns(Arena *arena, const Subject *subject, const Data *data, Job *job,
+                             Error *err) {
+    size_t n_sums = (size_t)job->n_heads * N_KINDS * square(job) + (size_t)job->side;
+    if (!threads_fit(subject, 2 * n_sums * sizeof(double), err)) return false;
+    job->sums = arena_new(arena, double, n_sums);
+    RowLoop loop = {
+        .visit = add_row, .context = job, .sums = job->sums, .sums_size = n_sums * sizeof(double)};
+    if (!arena_ok(arena, err) || !for_each_row(subject, data, &loop, err)) return false;
+    const double *counts = counts_in(job, job->sums);
+    Matrix all = matrix_of(job->sums, job->n_heads * N_KINDS * job->side, job->side);
+    for (int r = 0; r < all.rows; r++)
+        for (int s = 0, d = r % job->side; s < all.cols; s++)
+            AT(all, r, s) = s <= d && counts[d] > 0 ? AT(all, r, s) / counts[d] : NAN;
+    return true;
+}
+
+/* ---- Reporting. `tokens` is NULL for an average. ---- */
+
+static void report_pairs(const Job *job, const char *const *tokens, int kind, Findings *out) {
+    static const Column COLUMNS[] = {
+        {.name = "head"},
+        {.name = "destination"},
+        {.name = "destination_token"},
+        {.name = "source"},
+        {.name = "source_token"},
+        {.name = "attention"},
+        {.name = "value_weighted"},
+        {0},
+    };
+    bool all = (size_t)job->n_heads * square(job) / 2 <= MOST_PAIRS_LISTED;
+    Finding *table = findings_table(out, "attention", NULL, COLUMNS);
+    for (int c = 0; c < job->n_heads; c++)
+        for (int d = 0; d < job->side; d++) {
+            if (counts_in(job, job->sums)[d] == 0) continue;
+            int top = arg_max(&AT(pattern_in(job, job->sums, c, kind), d, 0), d + 1);
+            for (int s = all ? 0 : top; s <= (all ? d : top); s++) {
+                put_text(table, job->model->heads[job->heads[c]].name);
+                put_integer(table, d);
+                put_text(table, tokens ? tokens[d] : NULL);
+                put_integer(table, s);
+                put_text(table, tokens ? tokens[s] : NULL);
+                for (int k = 0; k < N_KINDS; k++)
+                    put_number(table, AT(pattern_in(job, job->sums, c, k), d, s));
+            }
+        }
+    if (!all)
+        findings_note(
+            out,
+            "The table of attention keeps each position's strongest source; --save has them all.");
+}
+
+static void report_strongest(const Job *job, const char *const *tokens, int kind, int first,
+                             Findings *out) {
+    int end =
+        first + MOST_HEADS_IN_DIGEST < job->n_heads ? first + MOST_HEADS_IN_DIGEST : job->n_heads;
+    const char *title = tokens ? "Each position's strongest source, as weight token@position"
+                               : "Each position's strongest source, as weight @position";
+    Finding *table = findings_table(out, NULL, first ? "" : title, NULL);
+    put_column(table, NULL, "position", SHOW_FIXED);
+    put_column(table, NULL, "token", SHOW_FIXED);
+    for (int c = first; c < end; c++)
+        put_column(table, NULL, job->model->heads[job->heads[c]].name, SHOW_FIXED);
+    for (int d = 0; d < job->side; d++) {
+        if (counts_in(job, job->sums)[d] == 0) continue;
+        put_integer(table, d);
+        put_text(table, tokens ? tokens[d] : NULL);
+        for (int c = first; c < end; c++) {
+            const double *weights = &AT(pattern_in(job, job->sums, c, kind), d, 0);
+            int top = arg_max(weights, d + 1);
+            put_text(table, arena_format(out->arena, "%.2f %s@%d", weights[top],
+                                         tokens ? tokens[top] : "", top));
+        }
+    }
+}
+
+static void report(const Job *job, const char *const *tokens, int kind, Findings *out) {
+    for (int c = 0; c < job->n_heads; c++) {
+        const char *name = job->model->heads[job->heads[c]].name;
+        HeatMap map = {.n_rows = job->side,
+                       .n_columns = job->side,
+                       .values = pattern_in(job, job->sums, c, kind).data,
+                       .row_labels = tokens,
+                       .column_labels = tokens,
+                       .row_axis = "destination",
+                       .column_axis = "source"};
+        findings_heat_map(out, name,
+                          arena_format(out->arena, "%s: %s%sattention", name, tokens ? "" : "mean ",
+                                       kind == VALUE_WEIGHTED ? "value-weighted " : ""),
+                          &map);
+    }
+    for (int first = 0; first < job->n_heads; first += MOST_HEADS_IN_DIGEST)
+        report_strongest(job, tokens, kind, first, out);
+    report_pairs(job, tokens, kind, out);
+}
+
+/* ---- The command ---- */
+
+static bool choose_heads(Arena *arena, const char *list, Job *job, Error *err) {
+    const Model *model = job->model;
+    bool *chosen = arena_new(arena, bool, (size_t)model->total_heads);
+    job->heads = arena_new(arena, int, (size_t)model->total_heads);
+    if (!arena_ok(arena, err)) return false;
+    if (!model_choose_heads(model, list, chosen, err)) return error_in(err, "--heads: ");
+    for (int h = 0; h < model->total_heads; h++)
+        if (chosen[h]) job->heads[job->n_heads++] = h;
+    return true;
+}
+
+static bool attend(Arena *arena, const Subject *subject, const AttentionOptions *options,
+                   Findings *out, Error *err) {
+    const Model *model = &subject->model;
+    Data shown = subject->data;
+    Job job = {.model = model, .side = shown.max_length};
+    job.written = arena_new(arena, double,
+                            (size_t)pool_threads(subject->pool) * (size_t)job.side *
+                                (size_t)model->spec.d_model);
+    if (!choose_heads(arena, options->heads, &job, err) ||
+        (out->wants_tensors && !save_patterns(arena, subject, &job, out, err)))
+        return false;
+    const char **tokens = NULL;
+    if (!options->average) {
+        Focus focus;
+        shown = data_slice(&shown, 0, 1);
+        if (!focus_run(arena, subject, &shown, &focus, err)) return false;
+        tokens = focus_token_names(arena, model, &focus);
+        job.side = focus.cache.length;
+    }
+    if (!average_patterns(arena, subject, &shown, &job, err)) return false;
+    report(&job, tokens, options->value_weighted ? VALUE_WEIGHTED : PLAIN, out);
+    if (model->total_heads == 0)
+        findings_say(out, "The model has no layers, and so no attention.");
+    else if (shown.n_rows < subject->data.n_rows)
+        findings_note(out,
+                      "This is row 0. --row chooses another, and --average takes the mean of all.");
+    return findings_ok(out, err);
+}
+
+bool analyse_attention(const Subject *subject, const AttentionOptions *options, Findings *out,
+                       Error *err) {
+    Arena scratch = {0};
+    bool ok = attend(&scratch, subject, options, out, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+static bool run(const Subject *subject, const void *options, Findings *out, Error *err) {
+    return analyse_attention(subject, options, out, err);
+}
+
+static const Flag FLAGS[] = {
+    {"--heads", "LIST", FLAG_TEXT, offsetof(AttentionOptions, heads), .alias = "--head",
+     .help = "show these heads, as in L0H1,L1 (all)"},
+    {"--value-weighted", NULL, FLAG_SWITCH, offsetof(AttentionOptions, value_weighted),
+     .help = "weight attention by the length of what the source would write"},
+    {"--average", NULL, FLAG_SWITCH, offsetof(AttentionOptions, average),
+     .help = "show the mean over the data's rows, instead of the first row"},
+    {0},
+};
+
+const Command ATTENTION_COMMAND = {
+    .name = "attention",
+    .summary = "what does a head attend to on this input?",
+    .about =
+        "Shows each head's attention pattern on one input, and every position's strongest "
+        "source. --save writes the plain and value-weighted patterns of all heads on all rows.",
+    .examples = "headlight-analyze attention runs/induction --tokens \"3 7 5 3\"\n"
+                "headlight-analyze attention runs/induction --row 2 --heads L1 --value-weighted\n"
+                "headlight-analyze attention runs/induction --average --csv",
+    .flags = FLAGS,
+    .options_size = sizeof(AttentionOptions),
+    .data = DATA_REQUIRED,
+    .analyse = run,
+};

@@ -1,0 +1,17 @@
+/* `eval`: how good is the model, and where does it fail? */
+#ifndef HEADLIGHT_COMMAND_EVAL_H
+#define HEADLIGHT_COMMAND_EVAL_H
+
+#include "analyze/command.h"
+
+typedef struct {
+    int worst;         /* how many of the worst predictions to list */
+    const char *hooks; /* the saved names must hold one of these words; NULL for all */
+} EvalOptions;
+
+extern const EvalOptions EVAL_DEFAULTS;
+extern const Command EVAL_COMMAND;
+
+bool analyse_eval(const Subject *subject, const EvalOptions *options, Findings *out, Error *err);
+
+#endif

@@ -1,0 +1,11 @@
+/* `heads`: what kind is each head? */
+#ifndef HEADLIGHT_COMMAND_HEADS_H
+#define HEADLIGHT_COMMAND_HEADS_H
+
+#include "analyze/command.h"
+
+extern const Command HEADS_COMMAND;
+
+bool analyse_heads(const Subject *subject, Findings *out, Error *err);
+
+#endif

@@ -1,0 +1,261 @@
+#include "analyze/command/paths.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "analyze/ablation.h"
+#include "analyze/circuit/path_sums.h"
+#include "analyze/focus.h"
+
+enum { TERMS_SHOWN = 20, SOURCES_SHOWN = 8, SOURCES_LISTED = 10000 };
+
+typedef struct {
+    double rank; /* the lowest comes first */
+    size_t index;
+} Ranked;
+
+static int by_rank(const void *left, const void *right) {
+    const Ranked *a = left, *b = right;
+    if (a->rank != b->rank) return a->rank < b->rank ? -1 : 1;
+    return (a->index > b->index) - (a->index < b->index);
+}
+
+static void put_share_columns(Finding *table) {
+    put_column(table, "logit", "adds to the right logit", SHOW_BAR);
+    put_column(table, "logit_error", NULL, SHOW_HIDDEN);
+    put_column(table, "raw_logit", NULL, SHOW_HIDDEN);
+    put_column(table, "loss_without", NULL, SHOW_HIDDEN);
+    put_column(table, "change", "loss without it", SHOW_SIGNED);
+    put_column(table, "change_error", NULL, SHOW_ERROR);
+}
+
+static void put_share(Finding *table, const Share *share, const Tally *loss) {
+    put_number(table, tally_mean(&share->logit));
+    put_number(table, tally_error(&share->logit));
+    put_number(table, tally_mean(&share->raw_logit));
+    put_number(table, tally_mean(loss) + tally_mean(&share->change));
+    put_number(table, tally_mean(&share->change));
+    put_number(table, tally_error(&share->change));
+}
+
+/* A few terms are listed by order, with bias last; many, by how much they matter. */
+static void report_terms(const Routes *routes, const PathSums *sums, Findings *out) {
+    size_t n_terms = (size_t)routes->n_terms;
+    Ranked *ranked = arena_new(out->arena, Ranked, n_terms);
+    if (!ranked) return;
+    for (size_t t = 0; t < n_terms; t++) {
+        double place = t + 1 < n_terms ? routes->terms[t].order : MAX_LAYERS + 1;
+        ranked[t] = (Ranked){n_terms > TERMS_SHOWN ? -fabs(sums->terms[t].change.sum) : place, t};
+    }
+    qsort(ranked, n_terms, sizeof *ranked, by_rank);
+    Finding *table = findings_table(out, "paths", "Paths, with attention held fixed", NULL);
+    table->text_rows = TERMS_SHOWN;
+    put_column(table, "name", "path", SHOW_FIXED);
+    put_column(table, "order", NULL, SHOW_HIDDEN);
+    put_share_columns(table);
+    for (size_t i = 0; i < n_terms; i++) {
+        put_text(table, routes->terms[ranked[i].index].name);
+        put_integer(table, routes->terms[ranked[i].index].order);
+        put_share(table, &sums->terms[ranked[i].index], &sums->loss);
+    }
+    if (routes->grouped)
+        findings_note(out,
+                      "There are over %d paths, so chains of heads are summed by their length.",
+                      MOST_PATHS);
+}
+
+static bool report_heads(const Subject *subject, const PathSums *sums, Findings *out, Error *err) {
+    const Model *model = &subject->model;
+    Effect *effects = arena_new(out->arena, Effect, (size_t)model->total_heads);
+    bool ablated = ablation_possible(subject, ABLATE_MEAN);
+    if (!findings_ok(out, err) ||
+        (ablated && !ablate_each_head(subject, ABLATE_MEAN, effects, err)))
+        return false;
+    Finding *table = findings_table(
+        out, "heads", model->total_heads ? "Heads: all paths that end in each" : NULL, NULL);
+    put_column(table, "name", "head", SHOW_FIXED);
+    put_share_columns(table);
+    put_column(table, "ablation_loss", NULL, SHOW_HIDDEN);
+    put_column(table, "ablation_change", "loss if mean-ablated", SHOW_SIGNED);
+    put_column(table, "ablation_change_error", NULL, SHOW_ERROR);
+    for (int h = 0; h < model->total_heads; h++) {
+        put_text(table, model->heads[h].name);
+        put_share(table, &sums->heads[h], &sums->loss);
+        put_number(table, ablated ? effects[h].loss : NAN);
+        put_number(table, ablated ? effects[h].change : NAN);
+        put_number(table, ablated ? effects[h].change_error : NAN);
+    }
+    if (model->spec.n_layers > 1)
+        findings_note(out,
+                      "Paths miss what a head tells later queries and keys; ablation does not%s.",
+                      ablated ? "" : ", but it needs more rows");
+    return true;
+}
+
+static void report_orders(const Model *model, const PathSums *sums, Findings *out) {
+    static const Column COLUMNS[] = {
+        {"order", NULL, SHOW_HIDDEN},
+        {.name = "paths"},
+        {.name = "loss"},
+        {"loss_error", NULL, SHOW_ERROR},
+        {0},
+    };
+    static const char *const NAMES[] = {"direct and bias", "and single heads", "and virtual heads"};
+    Finding *table =
+        findings_table(out, "orders", model->total_heads ? "Loss by path order" : NULL, COLUMNS);
+    for (int order = 0; order <= model->spec.n_layers; order++) {
+        put_integer(table, order);
+        put_text(table, order < 2 || model->spec.n_layers == 2
+                            ? NAMES[order]
+                            : arena_format(out->arena, "and chains of %d heads", order));
+        put_number(table, tally_mean(&sums->orders[order]));
+        put_number(table, tally_error(&sums->orders[order]));
+    }
+}
+
+static bool decompose(Arena *arena, const Subject *subject, const Routes *routes, Findings *out,
+                      Error *err) {
+    PathSums sums;
+    bool only_saves = subject->data.unscored && out->wants_tensors;
+    if (!path_sums_measure(arena, subject, routes, out, &sums, err) ||
+        (!only_saves && !check_loss(&sums.loss, err)))
+        return false;
+    findings_number(out, "loss", "loss", tally_mean(&sums.loss), SHOW_FIXED);
+    findings_number(out, "reconstruction_error", "reconstruction error", sums.reconstruction_error,
+                    SHOW_SCIENTIFIC);
+    if (only_saves) return true;
+    report_terms(routes, &sums, out);
+    if (!report_heads(subject, &sums, out, err)) return false;
+    report_orders(&subject->model, &sums, out);
+    return true;
+}
+
+/* ---- One input ---- */
+
+static void list_sources(const Routes *routes, const double *shares, const Ranked *ranked,
+                         size_t count, const char *const *tokens, size_t length, Findings *out) {
+    static const Column COLUMNS[] = {
+        {.name = "path"},
+        {"source", "from position", SHOW_FIXED},
+        {.name = "token"},
+        {"logit", "adds to the right logit", SHOW_BAR},
+        {0},
+    };
+    Finding *table =
+        findings_table(out, "sources", "Paths by the token that they start from", COLUMNS);
+    table->text_rows = SOURCES_SHOWN;
+    for (size_t i = 0; i < count && i < SOURCES_LISTED; i++) {
+        size_t index = ranked[i].index;
+        put_text(table, routes->terms[index / length].name);
+        put_integer(table, (int64_t)(index % length));
+        put_text(table, tokens[index % length]);
+        put_number(table, shares[index]);
+    }
+}
+
+static bool report_sources(Arena *arena, const Routes *routes, const Focus *focus, Findings *out,
+                           Error *err) {
+    int n_outputs = routes->model->spec.d_vocab_out;
+    size_t length = (size_t)focus->cache.length, room = (size_t)routes->n_terms * length, count = 0;
+    Flow flow = flow_new(arena, routes, focus->cache.length);
+    double *direction = arena_new(arena, double, (size_t)n_outputs),
+           *shares = arena_new(arena, double, room);
+    Ranked *ranked = arena_new(arena, Ranked, room);
+    const char **tokens = focus_token_names(arena, routes->model, focus);
+    if (!arena_ok(arena, err)) return false;
+    for (int o = 0; o < n_outputs; o++) direction[o] = (o == focus->target) - 1.0 / n_outputs;
+    for (int t = 0; t < routes->n_terms; t++) {
+        if (t > 0 && routes->terms[t].head < 0) continue;
+        size_t start = (size_t)t * length;
+        term_by_source(routes, &focus->cache, &flow, t, focus->position, direction, shares + start);
+        for (size_t s = t == 0 ? (size_t)focus->position : 0; s <= (size_t)focus->position; s++)
+            ranked[count++] = (Ranked){-fabs(shares[start + s]), start + s};
+    }
+    qsort(ranked, count, sizeof *ranked, by_rank);
+    list_sources(routes, shares, ranked, count, tokens, length, out);
+    return true;
+}
+
+static void describe_focus(const Model *model, const Focus *focus, Findings *out) {
+    int n_outputs = model->spec.d_vocab_out;
+    const double *logits = focus->cache.logits + (size_t)focus->position * (size_t)n_outputs;
+    const char *token =
+        model_token_name(out->arena, model, focus->row.sequence.tokens[focus->position]);
+    const char *target = model_output_name(out->arena, model, focus->target);
+    findings_text(out, NULL, "at",
+                  arena_format(out->arena, "position %d, token %s", focus->position, token));
+    findings_integer(out, "position", NULL, focus->position);
+    findings_text(out, "target", focus->is_prediction ? "prediction" : "target", target);
+    findings_number(out, "probability", "its probability",
+                    exp(-cross_entropy(logits, n_outputs, focus->target)), SHOW_PERCENT);
+}
+
+/* The same analysis on a copy of the row in which the chosen prediction alone is scored. */
+static bool decompose_one(Arena *arena, const Subject *subject, const PathsOptions *options,
+                          const Routes *routes, Findings *out, Error *err) {
+    Focus focus;
+    if (!focus_run(arena, subject, &subject->data, &focus, err) ||
+        !focus_choose(subject, options->position, options->target, &focus, err))
+        return false;
+    Sequence *row = &focus.row.sequence;
+    for (int i = 0; i < row->length; i++)
+        row->targets[i] = i == focus.position ? focus.target : UNSCORED;
+    Dataset alone = {.n_rows = 1,
+                     .starts = (size_t[]){0, (size_t)row->length},
+                     .tokens = row->tokens,
+                     .targets = row->targets,
+                     .longest = row->length};
+    Subject narrowed = *subject;
+    narrowed.data = data_of_dataset(&alone);
+    describe_focus(&subject->model, &focus, out);
+    return decompose(arena, &narrowed, routes, out, err) &&
+           report_sources(arena, routes, &focus, out, err);
+}
+
+bool analyse_paths(const Subject *subject, const PathsOptions *options, Findings *out, Error *err) {
+    bool one_input = subject->data.n_rows == 1;
+    if (!one_input && (options->position >= 0 || options->target))
+        return bad_input(err,
+                         "--position and --target are for one input: pass --tokens or --row, or "
+                         "limit the data with --positions");
+    Arena scratch = {0};
+    Routes routes;
+    bool ok = routes_create(&scratch, &subject->model, &routes, err) &&
+              (one_input ? decompose_one(&scratch, subject, options, &routes, out, err)
+                         : decompose(&scratch, subject, &routes, out, err));
+    arena_free(&scratch);
+    return ok && findings_ok(out, err);
+}
+
+static bool run(const Subject *subject, const void *options, Findings *out, Error *err) {
+    return analyse_paths(subject, options, out, err);
+}
+
+const PathsOptions PATHS_DEFAULTS = {.position = -1};
+
+static const Flag FLAGS[] = {
+    {"--position", "I", FLAG_INT, offsetof(PathsOptions, position), .least = 0, .most = MAX_CONTEXT,
+     .help = "on one input, the position whose prediction to explain (the last)"},
+    {"--target", "TOKEN", FLAG_TEXT, offsetof(PathsOptions, target),
+     .help = "on one input, the output to explain (its target, or else the model's prediction)"},
+    {0},
+};
+
+const Command PATHS_COMMAND = {
+    .name = "paths",
+    .summary = "which routes make the prediction?",
+    .about =
+        "Splits the logits exactly into the direct path, each head, each chain of heads (a "
+        "virtual head) and the biases, with attention patterns and norm scales held. Gives what "
+        "each adds to the right token's logit, and the loss without it. On one input it "
+        "explains one position, and splits each path by its source token.",
+    .examples = "headlight-analyze paths runs/induction\n"
+                "headlight-analyze paths runs/induction --tokens \"3 7 5 3\"\n"
+                "headlight-analyze paths runs/induction --rows 16 --save paths.safetensors",
+    .flags = FLAGS,
+    .options_size = sizeof(PathsOptions),
+    .defaults = &PATHS_DEFAULTS,
+    .data = DATA_REQUIRED,
+    .analyse = run,
+};

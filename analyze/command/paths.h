@@ -1,0 +1,18 @@
+/* `paths`: which routes make the prediction? */
+#ifndef HEADLIGHT_COMMAND_PATHS_H
+#define HEADLIGHT_COMMAND_PATHS_H
+
+#include "analyze/command.h"
+
+/* Both are for data of a single row; see focus_choose. */
+typedef struct {
+    int position;
+    const char *target;
+} PathsOptions;
+
+extern const PathsOptions PATHS_DEFAULTS;
+extern const Command PATHS_COMMAND;
+
+bool analyse_paths(const Subject *subject, const PathsOptions *options, Findings *out, Error *err);
+
+#endif

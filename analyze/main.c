@@ -1,0 +1,157 @@
+/* headlight-analyze: from the command line to findings, and from findings to the output. */
+#include <limits.h>
+#include <string.h>
+
+#include "analyze/command.h"
+#include "analyze/render/render.h"
+#include "common/base/machine.h"
+
+#define PROGRAM "headlight-analyze"
+
+typedef struct {
+    const char *command;
+    Request request;
+    int threads;
+    bool json, csv;
+    const char *table, *save;
+} Invocation;
+
+#define FIELD(name) .offset = offsetof(Invocation, name)
+
+static const Flag DATA_FLAGS[] = {
+    {"--data", "FILE", FLAG_TEXT, FIELD(request.data),
+     .help = "rows of tokens, as text, JSON Lines, npy or safetensors; the default is a fixed "
+             "sample of the model's own task"},
+    {"--task", "CONFIG", FLAG_TEXT, FIELD(request.task), .help = "a sample of this config's task"},
+    {"--tokens", "\"3 7 3\"", FLAG_TEXT, FIELD(request.tokens),
+     .help = "one input, as ids or names"},
+    {"--rows", "N", FLAG_INT, FIELD(request.rows), .least = 1, .most = INT_MAX,
+     .help = "how many rows to use (512 of a task, or all of a file)"},
+    {"--row", "I", FLAG_INT, FIELD(request.row), .least = 0, .most = INT_MAX,
+     .help = "use only this row, counted from 0"},
+    {"--positions", "LIST", FLAG_TEXT, FIELD(request.positions),
+     .help = "count only these positions, as in 0,4-7,10-,last"},
+    {"--class", "NAME", FLAG_TEXT, FIELD(request.class_name),
+     .help = "count only the task's positions of this class"},
+    {"--header", "ANSWER", FLAG_CHOICE, FIELD(request.header), .choices = ANSWER_CHOICES,
+     .help = "whether a text file's first row is a header"},
+    {"--index", "ANSWER", FLAG_CHOICE, FIELD(request.index), .choices = ANSWER_CHOICES,
+     .help = "whether its first column is an index"},
+    {"--cells", "KIND", FLAG_CHOICE, FIELD(request.cells), .choices = CELLS_CHOICES,
+     .help = "what its cells are"},
+    {0},
+};
+
+static const Flag COMMON_FLAGS[] = {
+    {"--set", "KEY=VALUE", FLAG_TEXTS, FIELD(request.settings),
+     .help = "a model.KEY that the weights file cannot tell, or a task.KEY for --task"},
+    {"--json", NULL, FLAG_SWITCH, FIELD(json), .help = "print one JSON object"},
+    {"--csv", NULL, FLAG_SWITCH, FIELD(csv), .help = "print the main table as CSV"},
+    {"--table", "NAME", FLAG_TEXT, FIELD(table),
+     .help = "print this table as CSV: any of the JSON's, or scalars"},
+    {"--save", "FILE", FLAG_TEXT, FIELD(save), .help = "write the full tensors, as safetensors"},
+    {"--threads", "N", FLAG_INT, FIELD(threads), .least = 1, .most = POOL_MAX_THREADS,
+     .help = "threads to use (every core); the results do not depend on it"},
+    {0},
+};
+
+/* Answers --help and --version, and refuses anything else that does not start with a command. */
+static bool answer_without_command(Arena *arena, int n_words, char **words, Error *err) {
+    Text commands = text_new(arena);
+    text_puts(&commands, "commands:\n");
+    for (const Command *const *command = COMMANDS; *command; command++)
+        text_printf(&commands, "  %-13s%s\n", (*command)->name, (*command)->summary);
+    text_puts(&commands, "\n" PROGRAM " COMMAND --help describes each.\n");
+    Usage usage = {.command = PROGRAM,
+                   .operands = "COMMAND MODEL",
+                   .about = "Takes an attention-only transformer apart, in float64. MODEL is a run "
+                            "folder or a weights file, Headlight's or TransformerLens's.",
+                   .examples = PROGRAM " explain runs/induction\n" PROGRAM
+                                       " paths runs/induction --tokens \"3 7 5 3\"\n" PROGRAM
+                                       " heads runs/induction --json",
+                   .epilogue = text_string(&commands)};
+    Arguments arguments = {0};
+    if (!arena_ok(arena, err)) return false;
+    if (!flags_parse(arena, &usage, n_words, words, &arguments, err) &&
+        err->status != STATUS_BAD_INPUT)
+        return false;
+    return arguments.answered || bad_input(err, "a command comes first; see " PROGRAM " --help");
+}
+
+static bool print_findings(const Invocation *call, const Findings *findings, Error *err) {
+    Terminal terminal = terminal_of(STREAM_OUT);
+    Text text = text_new(findings->arena);
+    if (call->json) {
+        render_json(&(JsonWriter){.text = &text}, NULL, findings);
+        text_putc(&text, '\n');
+    } else if (call->csv) {
+        const Finding *table = choose_table(findings, call->table, err);
+        if (!table) return false;
+        render_csv(&text, table, terminal.interactive);
+        for (const Finding *f = findings->first; f; f = f->next)
+            if (f->kind == FINDING_SENTENCE && strcmp(f->name, "assumptions") == 0)
+                print_note("Assumed: %s", f->title);
+    } else {
+        render_text(&text, findings, terminal);
+    }
+    if (!findings_ok(findings, err)) return false;
+    if (call->save && !save_tensors(call->save, call->command, findings, err)) return false;
+    output_text(&text);
+    return true;
+}
+
+static bool carry_out(Arena *arena, const Command *command, Invocation *call, const void *options,
+                      Error *err) {
+    call->csv |= call->table != NULL;
+    call->request.one_row = call->request.row >= 0;
+    if (call->json && call->csv)
+        return bad_input(err, "--json and %s each choose the output; keep one",
+                         call->table ? "--table" : "--csv");
+    if (call->save && !save_check(call->save, err)) return false;
+    call->request.pool = pool_create(arena, call->threads, err);
+    if (!call->request.pool) return false;
+    Findings findings = findings_new(arena);
+    findings.wants_tensors = call->save != NULL;
+    bool ok = command_execute(command, &call->request, options, &findings, err);
+    pool_destroy(call->request.pool);
+    return ok && print_findings(call, &findings, err);
+}
+
+static bool run_command(Arena *arena, const Command *command, int n_words, char **words,
+                        Error *err) {
+    int cores = machine_cores();
+    Invocation call = {.command = command->name,
+                       .request.row = -1,
+                       .threads = cores < POOL_MAX_THREADS ? cores : POOL_MAX_THREADS};
+    void *options = command->defaults ? arena_copy(arena, command->defaults, command->options_size)
+                                      : arena_alloc(arena, 1, command->options_size);
+    Usage usage = {.command = arena_format(arena, PROGRAM " %s", command->name),
+                   .operands = command->operand ? command->operand : "MODEL",
+                   .about = command->about,
+                   .examples = command->examples,
+                   .groups = {{command->flags, options},
+                              {command->data == DATA_UNUSED ? NULL : DATA_FLAGS, &call},
+                              {COMMON_FLAGS, &call}}};
+    Arguments arguments;
+    if (!arena_ok(arena, err) || !flags_parse(arena, &usage, n_words, words, &arguments, err))
+        return false;
+    if (arguments.answered) return true;
+    call.request.path = arguments.operands.items[0];
+    return carry_out(arena, command, &call, options, err);
+}
+
+static bool dispatch(Arena *arena, int n_words, char **words, Error *err) {
+    if (n_words < 1 || words[0][0] == '-')
+        return answer_without_command(arena, n_words, words, err);
+    const Command *command = command_named(words[0], err);
+    return command && run_command(arena, command, n_words - 1, words + 1, err);
+}
+
+int main(int argc, char **argv) {
+    Arena arena = {0};
+    Error err;
+    program_begin(PROGRAM);
+    bool ok = dispatch(&arena, argc - 1, argv + 1, &err);
+    arena_free(&arena);
+    return program_end(ok, &err);
+}
