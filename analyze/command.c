@@ -4,15 +4,21 @@
 
 #include "analyze/command/ablate.h"
 #include "analyze/command/attention.h"
+#include "analyze/command/circuits.h"
+#include "analyze/command/composition.h"
 #include "analyze/command/eval.h"
 #include "analyze/command/heads.h"
+#include "analyze/command/info.h"
 #include "analyze/command/paths.h"
 
 // clang-format off
 const Command *const COMMANDS[] = {
+    &INFO_COMMAND,
     &EVAL_COMMAND,
     &PATHS_COMMAND,
+    &CIRCUITS_COMMAND,
     &ATTENTION_COMMAND,
+    &COMPOSITION_COMMAND,
     &HEADS_COMMAND,
     &ABLATE_COMMAND,
     NULL,
