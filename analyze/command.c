@@ -7,8 +7,10 @@
 #include "analyze/command/circuits.h"
 #include "analyze/command/composition.h"
 #include "analyze/command/eval.h"
+#include "analyze/command/explain.h"
 #include "analyze/command/heads.h"
 #include "analyze/command/info.h"
+#include "analyze/command/patch.h"
 #include "analyze/command/paths.h"
 
 // clang-format off
@@ -21,6 +23,8 @@ const Command *const COMMANDS[] = {
     &COMPOSITION_COMMAND,
     &HEADS_COMMAND,
     &ABLATE_COMMAND,
+    &PATCH_COMMAND,
+    &EXPLAIN_COMMAND,
     NULL,
 };
 // clang-format on

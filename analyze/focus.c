@@ -1,5 +1,7 @@
 #include "analyze/focus.h"
 
+#include <math.h>
+
 #include "common/base/machine.h"
 
 bool focus_run(Arena *arena, const Subject *subject, const Data *data, Focus *focus, Error *err) {
@@ -47,4 +49,18 @@ const char **focus_token_names(Arena *arena, const Model *model, const Focus *fo
     for (int i = 0; names && i < row->length; i++)
         names[i] = model_token_name(arena, model, row->tokens[i]);
     return names;
+}
+
+void focus_describe(const Model *model, const Focus *focus, Findings *out) {
+    int n_outputs = model->spec.d_vocab_out;
+    const double *logits = focus->cache.logits + (size_t)focus->position * (size_t)n_outputs;
+    const char *token =
+        model_token_name(out->arena, model, focus->row.sequence.tokens[focus->position]);
+    const char *target = model_output_name(out->arena, model, focus->target);
+    findings_text(out, NULL, "at",
+                  arena_format(out->arena, "position %d, token %s", focus->position, token));
+    findings_integer(out, "position", NULL, focus->position);
+    findings_text(out, "target", focus->is_prediction ? "prediction" : "target", target);
+    findings_number(out, "probability", "its probability",
+                    exp(-cross_entropy(logits, n_outputs, focus->target)), SHOW_PERCENT);
 }

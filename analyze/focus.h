@@ -19,6 +19,9 @@ bool focus_run(Arena *arena, const Subject *subject, const Data *data, Focus *fo
 bool focus_choose(const Subject *subject, int position, const char *target, Focus *focus,
                   Error *err);
 
+/* Adds the scalars `position`, `target` and `probability`. */
+void focus_describe(const Model *model, const Focus *focus, Findings *out);
+
 /* The names of the row's tokens, or NULL if the arena fails. */
 const char **focus_token_names(Arena *arena, const Model *model, const Focus *focus);
 

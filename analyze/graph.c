@@ -6,7 +6,7 @@
 
 #include "analyze/words.h"
 
-static int reader_layer(const Model *model, int reader) {
+int reader_layer(const Model *model, int reader) {
     return reader == logits_reader(model) ? model->spec.n_layers
                                           : model->heads[reader / READERS_PER_HEAD].layer;
 }
@@ -64,6 +64,13 @@ Phrase edge_name(const Model *model, Edge edge) {
 void edge_set_add_writer(const Model *model, bool *set, int writer) {
     for (Edge edge = {writer, 0}; edge.reader <= logits_reader(model); edge.reader++)
         if (edge_exists(model, edge)) set[edge_place(model, edge)] = true;
+}
+
+void edge_set_invert(const Model *model, bool *set) {
+    for (Edge edge = {0}; edge.reader <= logits_reader(model); edge.reader++)
+        for (edge.writer = 0; edge.writer < count_writers(model); edge.writer++)
+            set[edge_place(model, edge)] =
+                edge_exists(model, edge) && !set[edge_place(model, edge)];
 }
 
 void find_untouched_heads(const Model *model, const bool *before, const bool *after,

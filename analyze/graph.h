@@ -14,6 +14,9 @@ static inline Edge edge_between(int from_head, int to_head, int into) {
     return (Edge){WRITER_HEADS + from_head, READERS_PER_HEAD * to_head + into};
 }
 
+/* The layer of a reader's head; n_layers for the logits. */
+int reader_layer(const Model *model, int reader);
+
 /* Whether the reader can hear the writer at all, given their layers and the kind of positions. */
 bool edge_exists(const Model *model, Edge edge);
 
@@ -36,6 +39,9 @@ static inline size_t edge_place(const Model *model, Edge edge) {
 
 /* Adds every edge that leaves a writer: cutting them ablates it. */
 void edge_set_add_writer(const Model *model, bool *set, int writer);
+
+/* Leaves just the edges that were not in it. */
+void edge_set_invert(const Model *model, bool *set);
 
 /* Marks in untouched[total_heads] the heads whose results are the same under both sets of cut
  * edges. `before` may be NULL for none. */

@@ -111,23 +111,34 @@ static Data sample_task(Arena *arena, const Task *task, const Request *request) 
 
 /* ---- Files ---- */
 
+static DatasetOptions options_for(const Model *model) {
+    return (DatasetOptions){.n_ctx = model->spec.n_ctx,
+                            .d_vocab = model->spec.d_vocab,
+                            .d_vocab_out = model->spec.d_vocab_out,
+                            .token_names = model->token_names,
+                            .output_names = model->output_names,
+                            .allow_unscored = true,
+                            .header = ANSWER_NO,
+                            .index = ANSWER_NO,
+                            .option_prefix = "--"};
+}
+
+bool parse_typed_tokens(Arena *arena, const Subject *subject, const char *flag, const char *typed,
+                        Dataset *rows, Error *err) {
+    DatasetOptions options = options_for(&subject->model);
+    options.cells = subject->cells;
+    return dataset_parse(arena, flag, (Bytes){typed, strlen(typed)}, &options, rows, err);
+}
+
 static bool read_rows(Arena *arena, const Request *request, Subject *subject, Error *err) {
-    const Model *model = &subject->model;
-    DatasetOptions options = {.n_ctx = model->spec.n_ctx,
-                              .d_vocab = model->spec.d_vocab,
-                              .d_vocab_out = model->spec.d_vocab_out,
-                              .token_names = model->token_names,
-                              .output_names = model->output_names,
-                              .allow_unscored = true,
-                              .header = request->tokens ? ANSWER_NO : request->header,
-                              .index = request->tokens ? ANSWER_NO : request->index,
-                              .cells = request->cells,
-                              .option_prefix = "--"};
+    DatasetOptions options = options_for(&subject->model);
+    options.header = request->header;
+    options.index = request->index;
+    options.cells = request->cells;
     Dataset *rows = arena_new(arena, Dataset, 1);
     if (!arena_ok(arena, err)) return false;
     if (request->tokens
-            ? !dataset_parse(arena, "--tokens", (Bytes){request->tokens, strlen(request->tokens)},
-                             &options, rows, err)
+            ? !parse_typed_tokens(arena, subject, "--tokens", request->tokens, rows, err)
             : !dataset_read(arena, request->data, &options, rows, err))
         return false;
     Data *data = &subject->data;
@@ -229,7 +240,7 @@ bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *
     if (!arena_ok(arena, err)) return false;
     if (settings.count < request->settings.count && !request->task)
         return bad_input(err, "--set task.KEY changes the config of --task; pass that too");
-    *subject = (Subject){.pool = request->pool, .path = request->path};
+    *subject = (Subject){.pool = request->pool, .path = request->path, .cells = request->cells};
     const char *weights;
     return find_weights(arena, request->path, &weights, err) &&
            open_model(arena, weights, settings, subject, err) &&

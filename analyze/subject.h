@@ -42,12 +42,17 @@ typedef struct {
     /* The rest is zero in a subject that was put together by hand. */
     const char *path; /* as the user gave it */
     const char *weights_path;
+    Cells cells; /* whether the user types ids or names */
     Checkpoint checkpoint;
     const Task *own_task; /* NULL if unknown, and perhaps if the data comes from elsewhere */
 } Subject;
 
 bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *subject,
                   Error *err);
+
+/* Reads tokens that the user typed after `flag`, as ids or as the model's names. */
+bool parse_typed_tokens(Arena *arena, const Subject *subject, const char *flag, const char *typed,
+                        Dataset *rows, Error *err);
 
 /* The same data under other weights of the same run: for walking through its checkpoints. */
 bool subject_with_weights(Arena *arena, const Subject *subject, const char *weights_path,

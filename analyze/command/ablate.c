@@ -4,6 +4,8 @@
 
 #include "analyze/words.h"
 
+enum { LONGEST_LIST_SHOWN = 80 };
+
 /* What the flags name. */
 typedef struct {
     bool *writers; /* [count_writers] */
@@ -36,21 +38,27 @@ static bool choose_writers(const Model *model, const char *list, bool *writers, 
 
 static bool choose(Arena *arena, const Model *model, const AblateOptions *options, Choice *choice,
                    Error *err) {
-    bool named = options->heads || options->keep || options->edges;
+    bool named = options->heads || options->keep || options->edges || options->keep_edges;
     *choice = (Choice){.writers = arena_new(arena, bool, (size_t)count_writers(model)),
                        .edges = ablation_new_cuts(arena, model, 1, err),
                        .each = options->each || !named};
     bool *heads = arena_new(arena, bool, (size_t)model->total_heads);
     if (!choice->edges || !arena_ok(arena, err)) return false;
     if (options->heads && options->keep)
-        return bad_input(err, "--heads names the heads to remove and --keep the others; keep one");
+        return bad_input(err, "--heads names the heads to remove and --keep the others; pass one");
     if (options->heads && !choose_writers(model, options->heads, choice->writers, heads, err))
         return error_in(err, "--heads: ");
     if (options->keep && !model_choose_heads(model, options->keep, heads, err))
         return error_in(err, "--keep: ");
     for (int h = 0; (options->keep || !named) && h < model->total_heads; h++)
         choice->writers[WRITER_HEADS + h] = !heads[h];
-    return !options->edges || edge_set_parse(model, options->edges, choice->edges, err);
+    if (options->edges && options->keep_edges)
+        return bad_input(err,
+                         "--edges names the edges to cut and --keep-edges the others; pass one");
+    const char *edges = options->edges ? options->edges : options->keep_edges;
+    if (edges && !edge_set_parse(model, edges, choice->edges, err)) return false;
+    if (options->keep_edges) edge_set_invert(model, choice->edges);
+    return true;
 }
 
 /* Adds a name to the last trial; with `each`, it starts a new one. Returns that trial's cut. */
@@ -123,7 +131,14 @@ static void report(const Subject *subject, const Trials *trials, const Effect *e
     const Ablation *ablation = &trials->ablation;
     findings_text(out, "with", NULL, ABLATE_WITH_NAMES[ablation->with]);
     findings_bool(out, "hold", NULL, ablation->hold);
-    if (!each) findings_text(out, "removed", "removed", trials->names[0]);
+    if (!each) {
+        const char *name = trials->names[0];
+        findings_text(out, "removed", NULL, name);
+        findings_text(out, NULL, "removed",
+                      strlen(name) <= LONGEST_LIST_SHOWN
+                          ? name
+                          : arena_format(out->arena, "%d heads or edges", count_words(name)));
+    }
     findings_number(out, "baseline_loss", "intact loss", effects->baseline_loss, SHOW_FIXED);
     if (!each) {
         findings_number(out, "loss", "loss", effects->loss, SHOW_FIXED);
@@ -176,6 +191,8 @@ static const Flag FLAGS[] = {
      .help = "remove all heads but these"},
     {"--edges", "LIST", FLAG_TEXT, offsetof(AblateOptions, edges),
      .help = "cut these edges, as in L0H1:L1H0.k,L1H0:logits; or all"},
+    {"--keep-edges", "LIST", FLAG_TEXT, offsetof(AblateOptions, keep_edges),
+     .help = "cut all edges but these"},
     {"--each", NULL, FLAG_SWITCH, offsetof(AblateOptions, each),
      .help = "remove them one at a time"},
     {"--with", "KIND", FLAG_CHOICE, offsetof(AblateOptions, with), .choices = ABLATE_WITH_NAMES,

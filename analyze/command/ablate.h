@@ -7,10 +7,11 @@
 
 /* With no heads or edges named, each head is removed in turn. */
 typedef struct {
-    const char *heads; /* removed; may name "tokens" and "positions" too */
-    const char *keep;  /* all other heads are removed */
-    const char *edges; /* cut; "all" for every edge */
-    bool each;         /* one at a time instead of together */
+    const char *heads;      /* removed; may name "tokens" and "positions" too */
+    const char *keep;       /* all other heads are removed */
+    const char *edges;      /* cut; "all" for every edge */
+    const char *keep_edges; /* all other edges are cut */
+    bool each;              /* one at a time instead of together */
     AblateWith with;
     bool hold;
 } AblateOptions;

@@ -1,32 +1,20 @@
 #include "analyze/command/paths.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "analyze/ablation.h"
 #include "analyze/circuit/path_sums.h"
 #include "analyze/focus.h"
+#include "analyze/ranked.h"
 
 enum { TERMS_SHOWN = 20, SOURCES_SHOWN = 8, SOURCES_LISTED = 10000 };
 
-typedef struct {
-    double rank; /* the lowest comes first */
-    size_t index;
-} Ranked;
-
-static int by_rank(const void *left, const void *right) {
-    const Ranked *a = left, *b = right;
-    if (a->rank != b->rank) return a->rank < b->rank ? -1 : 1;
-    return (a->index > b->index) - (a->index < b->index);
-}
-
 static void put_share_columns(Finding *table) {
-    put_column(table, "logit", "adds to the right logit", SHOW_BAR);
+    put_column(table, "logit", "right logit", SHOW_BAR);
     put_column(table, "logit_error", NULL, SHOW_HIDDEN);
     put_column(table, "raw_logit", NULL, SHOW_HIDDEN);
     put_column(table, "loss_without", NULL, SHOW_HIDDEN);
-    put_column(table, "change", "loss without it", SHOW_SIGNED);
+    put_column(table, "change", "extra loss without", SHOW_SIGNED);
     put_column(table, "change_error", NULL, SHOW_ERROR);
 }
 
@@ -48,8 +36,9 @@ static void report_terms(const Routes *routes, const PathSums *sums, Findings *o
         double place = t + 1 < n_terms ? routes->terms[t].order : MAX_LAYERS + 1;
         ranked[t] = (Ranked){n_terms > TERMS_SHOWN ? -fabs(sums->terms[t].change.sum) : place, t};
     }
-    qsort(ranked, n_terms, sizeof *ranked, by_rank);
-    Finding *table = findings_table(out, "paths", "Paths, with attention held fixed", NULL);
+    sort_ranked(ranked, n_terms);
+    Finding *table =
+        findings_table(out, "paths", "What each path adds, with attention held fixed", NULL);
     table->text_rows = TERMS_SHOWN;
     put_column(table, "name", "path", SHOW_FIXED);
     put_column(table, "order", NULL, SHOW_HIDDEN);
@@ -73,11 +62,11 @@ static bool report_heads(const Subject *subject, const PathSums *sums, Findings 
         (ablated && !ablate_each_head(subject, ABLATE_MEAN, effects, err)))
         return false;
     Finding *table = findings_table(
-        out, "heads", model->total_heads ? "Heads: all paths that end in each" : NULL, NULL);
+        out, "heads", model->total_heads ? "All paths that end in each head" : NULL, NULL);
     put_column(table, "name", "head", SHOW_FIXED);
     put_share_columns(table);
     put_column(table, "ablation_loss", NULL, SHOW_HIDDEN);
-    put_column(table, "ablation_change", "loss if mean-ablated", SHOW_SIGNED);
+    put_column(table, "ablation_change", "if mean-ablated", SHOW_SIGNED);
     put_column(table, "ablation_change_error", NULL, SHOW_ERROR);
     for (int h = 0; h < model->total_heads; h++) {
         put_text(table, model->heads[h].name);
@@ -139,7 +128,7 @@ static void list_sources(const Routes *routes, const double *shares, const Ranke
         {.name = "path"},
         {"source", "from position", SHOW_FIXED},
         {.name = "token"},
-        {"logit", "adds to the right logit", SHOW_BAR},
+        {"logit", "right logit", SHOW_BAR},
         {0},
     };
     Finding *table =
@@ -172,23 +161,9 @@ static bool report_sources(Arena *arena, const Routes *routes, const Focus *focu
         for (size_t s = t == 0 ? (size_t)focus->position : 0; s <= (size_t)focus->position; s++)
             ranked[count++] = (Ranked){-fabs(shares[start + s]), start + s};
     }
-    qsort(ranked, count, sizeof *ranked, by_rank);
+    sort_ranked(ranked, count);
     list_sources(routes, shares, ranked, count, tokens, length, out);
     return true;
-}
-
-static void describe_focus(const Model *model, const Focus *focus, Findings *out) {
-    int n_outputs = model->spec.d_vocab_out;
-    const double *logits = focus->cache.logits + (size_t)focus->position * (size_t)n_outputs;
-    const char *token =
-        model_token_name(out->arena, model, focus->row.sequence.tokens[focus->position]);
-    const char *target = model_output_name(out->arena, model, focus->target);
-    findings_text(out, NULL, "at",
-                  arena_format(out->arena, "position %d, token %s", focus->position, token));
-    findings_integer(out, "position", NULL, focus->position);
-    findings_text(out, "target", focus->is_prediction ? "prediction" : "target", target);
-    findings_number(out, "probability", "its probability",
-                    exp(-cross_entropy(logits, n_outputs, focus->target)), SHOW_PERCENT);
 }
 
 /* The same analysis on a copy of the row in which the chosen prediction alone is scored. */
@@ -208,7 +183,7 @@ static bool decompose_one(Arena *arena, const Subject *subject, const PathsOptio
                      .longest = row->length};
     Subject narrowed = *subject;
     narrowed.data = data_of_dataset(&alone);
-    describe_focus(&subject->model, &focus, out);
+    focus_describe(&subject->model, &focus, out);
     return decompose(arena, &narrowed, routes, out, err) &&
            report_sources(arena, routes, &focus, out, err);
 }

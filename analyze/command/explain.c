@@ -1,0 +1,199 @@
+#include "analyze/command/explain.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "analyze/explain/explanation.h"
+
+enum { EDGES_SHOWN = 40, POINTS_SHOWN = 11 };
+
+static void report_figures(const Explanation *found, Findings *out) {
+    static const char *const VERDICTS[] = {[VERDICT_CIRCUIT] = "circuit",
+                                           [VERDICT_NOT_COMPACT] = "not_compact",
+                                           [VERDICT_UNFAITHFUL] = "unfaithful",
+                                           [VERDICT_NOTHING_LEARNT] = "nothing_learnt"};
+    bool any = found->verdict != VERDICT_NOTHING_LEARNT;
+    double circuit = any ? found->circuit.loss : NAN, gap = found->floor_loss - found->full_loss;
+    findings_text(out, "verdict", NULL, VERDICTS[found->verdict]);
+    findings_number(out, "faithfulness", any ? "faithfulness" : NULL, faithfulness(found, circuit),
+                    SHOW_FIXED);
+    findings_number(out, "faithfulness_error", NULL, any ? found->circuit.change_error / gap : NAN,
+                    SHOW_ERROR);
+    findings_number(out, "full_loss", "loss of the model", found->full_loss, SHOW_FIXED);
+    findings_number(out, "circuit_loss", any ? "  of the circuit alone" : NULL, circuit,
+                    SHOW_FIXED);
+    findings_number(out, "loss_without_circuit", any ? "  of all but the circuit" : NULL,
+                    any ? found->without_circuit.loss : NAN, SHOW_FIXED);
+    findings_number(out, "floor_loss", "  with everything ablated", found->floor_loss, SHOW_FIXED);
+    findings_number(out, "guess_loss", any ? NULL : "  of guessing", found->guess_loss, SHOW_FIXED);
+    findings_number(out, "threshold", NULL, found->threshold, SHOW_GENERAL);
+    findings_integer(out, "search_rows", NULL, found->search_rows);
+    findings_integer(out, "test_rows", NULL, found->test_rows);
+}
+
+static void report_heads(const Explanation *found, Findings *out) {
+    static const Column COLUMNS[] = {
+        {"name", "head", SHOW_FIXED},
+        {.name = "role"},
+        {"score", NULL, SHOW_SHORT},
+        {"copying_score", "copying", SHOW_SHORT},
+        {"change", "extra loss if ablated", SHOW_BAR},
+        {"change_error", NULL, SHOW_ERROR},
+        {0},
+    };
+    Finding *table = findings_table(out, "heads", NULL, COLUMNS);
+    for (int h = 0; found->in_circuit && h < found->model->total_heads; h++) {
+        if (!found->in_circuit[h]) continue;
+        Role role = found->scores[h].role;
+        table->title = "Heads";
+        put_text(table, found->model->heads[h].name);
+        put_text(table, ROLE_NAMES[role]);
+        put_number(table, role == ROLE_NONE ? NAN : found->scores[h].score[role]);
+        put_number(table, found->copying[h]);
+        put_number(table, found->head_effects[h].change);
+        put_number(table, found->head_effects[h].change_error);
+    }
+}
+
+static void report_edges(const Explanation *found, Findings *out) {
+    static const Column COLUMNS[] = {
+        {.name = "from"},
+        {.name = "to"},
+        {"into", NULL, SHOW_HIDDEN},
+        {"", "into", SHOW_FIXED},
+        {"change", "extra loss if cut", SHOW_BAR},
+        {"change_error", NULL, SHOW_ERROR},
+        {0},
+    };
+    const Model *model = found->model;
+    Finding *table = findings_table(out, "edges", found->n_edges ? "Edges" : NULL, COLUMNS);
+    table->text_rows = EDGES_SHOWN;
+    Text names = text_new(out->arena);
+    for (int e = 0; e < found->n_edges; e++) {
+        Edge edge = found->edges[e].edge;
+        put_text(table, writer_name(model, edge.writer));
+        put_text(table, reader_name(model, edge.reader));
+        put_text(table, reader_input(model, edge.reader));
+        put_text(table,
+                 edge.reader == logits_reader(model) ? NULL : reader_input(model, edge.reader));
+        put_number(table, found->edges[e].effect.change);
+        put_number(table, found->edges[e].effect.change_error);
+        text_printf(&names, "%s%s", e ? "," : "", edge_name(model, edge).text);
+    }
+    findings_text(out, "circuit", NULL, names.data);
+    out->main_table = "edges";
+}
+
+/* The text lays the points nearest to the circuit's size along one line. */
+static void report_curve(const Explanation *found, Findings *out) {
+    static const Column COLUMNS[] = {
+        {.name = "edges"}, {.name = "loss"}, {.name = "faithfulness"}, {0}};
+    Finding *table = findings_table(out, "curve", NULL, COLUMNS);
+    int own = 0;
+    for (int p = 0; p < found->n_points; p++) {
+        put_integer(table, found->curve[p].n_edges);
+        put_number(table, found->curve[p].loss);
+        put_number(table, faithfulness(found, found->curve[p].loss));
+        if (found->curve[p].n_edges == found->n_edges) own = p;
+    }
+    if (found->n_points == 0) return;
+    int first = own > POINTS_SHOWN / 2 ? own - POINTS_SHOWN / 2 : 0;
+    int end = first + POINTS_SHOWN < found->n_points ? first + POINTS_SHOWN : found->n_points;
+    table = findings_table(out, NULL, "Smaller and larger circuits", NULL);
+    put_column(table, NULL, "edges", SHOW_FIXED);
+    for (int p = first; p < end; p++)
+        put_column(table, NULL,
+                   arena_format(out->arena, p == own ? "[%d]" : "%d", found->curve[p].n_edges),
+                   SHOW_SHORT);
+    put_text(table, "faithfulness");
+    for (int p = first; p < end; p++) put_number(table, faithfulness(found, found->curve[p].loss));
+}
+
+static void report_groups(const Explanation *found, Findings *out) {
+    static const Column COLUMNS[] = {
+        {.name = "heads"},
+        {.name = "role"},
+        {.name = "change"},
+        {"change_error", NULL, SHOW_ERROR},
+        {.name = "largest_single_change"},
+        {0},
+    };
+    Finding *table = findings_table(out, "groups", NULL, COLUMNS);
+    for (int g = 0; g < found->n_groups; g++) {
+        const HeadGroup *group = &found->groups[g];
+        Text names = text_new(out->arena);
+        for (int h = 0; h < found->model->total_heads; h++)
+            if (group->members[h])
+                text_printf(&names, "%s%s", names.size ? "," : "", found->model->heads[h].name);
+        put_text(table, text_string(&names));
+        put_text(table, ROLE_NAMES[group->role]);
+        put_number(table, group->together.change);
+        put_number(table, group->together.change_error);
+        put_number(table, group->largest_single);
+    }
+}
+
+static void report(const Explanation *found, Findings *out) {
+    explanation_tell(found, out);
+    report_figures(found, out);
+    report_heads(found, out);
+    report_edges(found, out);
+    report_curve(found, out);
+    report_groups(found, out);
+    if (found->search_rows)
+        findings_note(out,
+                      "Pruned at %.2g nats an edge on %" PRId64
+                      " rows; every figure is from the other %" PRId64 ".",
+                      found->threshold, found->search_rows, found->test_rows);
+    else
+        findings_note(out, "Measured on the first %" PRId64 " rows.", found->test_rows);
+}
+
+bool analyse_explain(const Subject *subject, const ExplainOptions *options, Findings *out,
+                     Error *err) {
+    if (options->circuit && !isnan(options->threshold))
+        return bad_input(err, "--threshold steers the search, which --circuit replaces; pass one");
+    Arena scratch = {0};
+    Explanation found;
+    bool *circuit = options->circuit ? ablation_new_cuts(&scratch, &subject->model, 1, err) : NULL;
+    bool ok = (!options->circuit ||
+               (circuit && edge_set_parse(&subject->model, options->circuit, circuit, err))) &&
+              explanation_find(&scratch, subject, circuit, options->threshold, &found, err);
+    if (ok) report(&found, out);
+    arena_free(&scratch);
+    return ok && findings_ok(out, err);
+}
+
+static bool run(const Subject *subject, const void *options, Findings *out, Error *err) {
+    return analyse_explain(subject, options, out, err);
+}
+
+const ExplainOptions EXPLAIN_DEFAULTS = {.threshold = NAN};
+
+static const Flag FLAGS[] = {
+    {"--threshold", "NATS", FLAG_REAL, offsetof(ExplainOptions, threshold), .least = 0,
+     .most = 1000,
+     .help = "cut edges that cost less than this (0.03, or less for a model that gains little)"},
+    {"--circuit", "EDGES", FLAG_TEXT, offsetof(ExplainOptions, circuit),
+     .help = "test these edges instead of searching, as in tokens:L0H0.v,L0H0:L1H0.k,L1H0:logits"},
+    {0},
+};
+
+const Command EXPLAIN_COMMAND = {
+    .name = "explain",
+    .summary = "what is the circuit?",
+    .about =
+        "Prunes the graph of edges (from tokens, positions and heads into queries, keys, values "
+        "and the logits) down to a small circuit, then tests it on rows that the search did "
+        "not see. Faithfulness is (floor - circuit loss) / (floor - full loss), where cut edges "
+        "carry another row's activations and the floor has everything mean-ablated.",
+    .examples = "headlight-analyze explain runs/induction\n"
+                "headlight-analyze explain runs/induction --threshold 0.1 --json\n"
+                "headlight-analyze explain runs/induction --circuit "
+                "tokens:L0H0,positions:L0H0,L0H0:L1H0.k,tokens:L1H0,L1H0:logits",
+    .flags = FLAGS,
+    .options_size = sizeof(ExplainOptions),
+    .defaults = &EXPLAIN_DEFAULTS,
+    .data = DATA_REQUIRED,
+    .analyse = run,
+};

@@ -1,0 +1,25 @@
+/* Greedy pruning of the model's graph. Cut edges carry their writer's output on another row. */
+#ifndef HEADLIGHT_EXPLAIN_SEARCH_H
+#define HEADLIGHT_EXPLAIN_SEARCH_H
+
+#include "analyze/ablation.h"
+
+/* Every edge, from the first to be cut to the last. The circuit is the last `n_kept`. */
+typedef struct {
+    Edge *edges;
+    double *losses; /* [n_edges - n_kept + 1]: with the first so many cut */
+    int n_edges, n_kept;
+} Pruning;
+
+/* Cuts edges, the cheapest first, until each that is left costs `threshold` nats or more. */
+bool prune_edges(Arena *arena, const Subject *subject, double threshold, Pruning *pruning,
+                 Error *err);
+
+/* The same list for a circuit that is given, as a set of edges. It has no losses. */
+bool list_circuit(Arena *arena, const Model *model, const bool *circuit, Pruning *pruning,
+                  Error *err);
+
+/* Adds to a set the edges that are gone when `n_kept` are left. */
+void cut_all_but(const Model *model, const Pruning *pruning, int n_kept, bool *cut);
+
+#endif
