@@ -1,0 +1,128 @@
+#include "analyze/circuit/score_study.h"
+
+#include <math.h>
+
+#include "analyze/saved.h"
+
+/* Unlike fmax, it keeps a NaN. */
+static double worse(double error, double other) {
+    return isnan(other) || other > error ? other : error;
+}
+
+static void tally_term(TermSums *sums, Matrix term, Matrix pattern, const bool *counts) {
+    double lift = 0, destinations = 0;
+    for (int i = 1; i < term.rows; i++) {
+        if (!counts[i]) continue;
+        const double *x = &AT(term, i, 0), *a = &AT(pattern, i, 0);
+        double mean = 0, squares = 0;
+        for (int j = 0; j <= i; j++) mean += x[j];
+        mean /= i + 1;
+        for (int j = 0; j <= i; j++) {
+            lift += a[j] * (x[j] - mean);
+            squares += (x[j] - mean) * (x[j] - mean);
+        }
+        sums->squares += squares, sums->count += i + 1;
+        destinations++;
+    }
+    tally_add(&sums->lift, lift, destinations);
+}
+
+static Matrix saved_square(const Array *array, int64_t row, int length) {
+    return matrix_cols(saved_row(array, row, length), 0, length);
+}
+
+static void visit_head(const HeadStudy *study, TermScratch *scratch, const Visit *visit) {
+    const HeadCache *head = &visit->cache->heads[study->split.head];
+    int n = visit->cache->length, n_terms = count_terms(&study->split);
+    Matrix term = matrix_of(scratch->term, n, n), rebuilt = matrix_of(scratch->rebuilt, n, n);
+    Matrix real = matrix_of(head->scores, n, n), pattern = matrix_of(head->pattern, n, n);
+    TermSums *sums = (TermSums *)visit->sums + study->first;
+    score_parts(&study->split, visit->cache, scratch->q, scratch->k);
+    matrix_fill(rebuilt, 0);
+    for (int t = 0; t < n_terms; t++) {
+        score_term(&study->split, scratch->q, scratch->k, t, term);
+        matrix_add(rebuilt, term, 1);
+        tally_term(&sums[t], term, pattern, visit->row->counts);
+        if (study->saved) matrix_copy(saved_square(study->saved[t], visit->index, n), term);
+    }
+    tally_term(&sums[n_terms], real, pattern, visit->row->counts);
+    if (study->saved) matrix_copy(saved_square(study->saved[n_terms], visit->index, n), real);
+    for (int i = 0; i < n * n; i++)
+        scratch->error = worse(scratch->error, fabs(rebuilt.data[i] - real.data[i]));
+}
+
+static void visit_row(void *context, const Visit *visit) {
+    const ScoreStudies *all = context;
+    for (int s = 0; s < all->n_studies; s++)
+        visit_head(&all->studies[s], &all->threads[visit->thread], visit);
+}
+
+static bool begin_saving(ScoreStudies *all, const Data *data, size_t n_sums, Findings *out, Error *err) {
+    if (!saved_begin(data, size_mul(n_sums, (size_t)data->max_length),
+                     "choose --heads, or fewer --rows", out, err))
+        return false;
+    for (HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
+        int n_terms = count_terms(&study->split);
+        const char *whole = arena_format(all->arena, "%s.scores", head_of(study));
+        study->saved = arena_new(all->arena, Array *, (size_t)n_terms + 1);
+        for (int t = 0; study->saved && t <= n_terms; t++) {
+            const char *name = t == n_terms ? whole
+                                            : arena_format(all->arena, "%s.%s.%s", whole,
+                                                           query_of(study, t)->name, key_of(study, t)->name);
+            study->saved[t] = saved_by_position(data, name, data->max_length, out);
+        }
+    }
+    return arena_ok(all->arena, err) && findings_ok(out, err);
+}
+
+static bool plan(ScoreStudies *all, const Model *model, const char *heads, Error *err) {
+    if (model->total_heads == 0)
+        return bad_input(err, "the model has no layers, and so no attention scores");
+    bool *chosen = arena_new(all->arena, bool, (size_t)model->total_heads);
+    all->studies = arena_new(all->arena, HeadStudy, (size_t)model->total_heads);
+    if (!fold_model(all->arena, model, false, &all->folded, err) ||
+        !model_choose_heads(model, heads, chosen, err))
+        return false;
+    for (int h = 0; h < model->total_heads; h++)
+        if (chosen[h]) all->studies[all->n_studies++].split = score_split_new(all->arena, &all->folded, h);
+    return arena_ok(all->arena, err);
+}
+
+static bool measure(ScoreStudies *all, const Subject *subject, Findings *out, Error *err) {
+    size_t n_sums = 0, length = (size_t)subject->data.max_length, parts = 0;
+    for (HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
+        study->first = n_sums;
+        n_sums += (size_t)count_terms(&study->split) + 1;
+        parts = (size_t)study->split.n_keys * length * (size_t)subject->model.spec.d_head;
+    }
+    RowLoop loop = {.visit = visit_row,
+                    .context = all,
+                    .sums_size = size_mul(n_sums, sizeof(TermSums)),
+                    .thread_memory = 2 * (parts + length * length) * sizeof(double)};
+    if (!threads_fit(subject, size_add(loop.thread_memory, loop.sums_size), err) ||
+        (out->wants_tensors && !begin_saving(all, &subject->data, n_sums, out, err)))
+        return false;
+    loop.sums = all->sums = arena_new(all->arena, TermSums, n_sums);
+    all->threads = arena_new(all->arena, TermScratch, (size_t)pool_threads(subject->pool));
+    for (int t = 0; all->threads && t < pool_threads(subject->pool); t++)
+        all->threads[t] = (TermScratch){.q = arena_new(all->arena, double, parts),
+                                    .k = arena_new(all->arena, double, parts),
+                                    .term = arena_new(all->arena, double, length * length),
+                                    .rebuilt = arena_new(all->arena, double, length * length)};
+    if (!arena_ok(all->arena, err) || !for_each_row(subject, &subject->data, &loop, err)) return false;
+    for (HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
+        study->order = ranking_new(all->arena, count_terms(&study->split));
+        for (int t = 0; t < count_terms(&study->split); t++)
+            ranking_offer(&study->order, (Ranked){fabs(all->sums[study->first + (size_t)t].lift.sum), {t}});
+        ranking_settle(&study->order);
+    }
+    return arena_ok(all->arena, err);
+}
+
+bool study_scores(Arena *arena, const Subject *subject, const char *heads, ScoreStudies *all, Findings *out, Error *err) {
+    *all = (ScoreStudies){.arena = arena};
+    if (!plan(all, &subject->model, heads, err) || !measure(all, subject, out, err)) return false;
+    for (int t = 0; t < pool_threads(subject->pool); t++)
+        all->error = worse(all->error, all->threads[t].error);
+    return true;
+}

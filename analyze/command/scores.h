@@ -1,0 +1,15 @@
+/* `scores`: each head's attention scores, split exactly by what feeds the query and the key. */
+#ifndef HEADLIGHT_COMMAND_SCORES_H
+#define HEADLIGHT_COMMAND_SCORES_H
+
+#include "analyze/command.h"
+
+typedef struct {
+    const char *heads; /* NULL for all */
+} ScoresOptions;
+
+bool analyse_scores(const Subject *subject, const ScoresOptions *options, Findings *out, Error *err);
+
+extern const Command SCORES_COMMAND;
+
+#endif

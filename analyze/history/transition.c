@@ -1,0 +1,125 @@
+#include "analyze/history/transition.h"
+
+#include <math.h>
+
+#include "analyze/history/median.h"
+
+#define FIT_SHARE 0.01     /* of the whole fall: how closely straight pieces follow the curve */
+#define FIT_NOISES 3.0     /* or this many times the noise, if that is more */
+#define DROP_FITS 3.0      /* the least drop, in those tolerances */
+#define STEEPER 4.0        /* a drop's steepest piece against any piece of its plateau */
+#define PLATEAU_WIDTHS 0.5 /* the least plateau, in widths of its drop */
+
+typedef struct {
+    double *step, *loss; /* [n] */
+    size_t n;
+    size_t *corners; /* [n_pieces + 1]: the points at which straight pieces meet */
+    size_t n_pieces;
+} Curve;
+
+/* The standard deviation of the points about their neighbours, by the median so that drops do not
+ * count. `room` is [n]. */
+static double noise_of(const Curve *c, double *room) {
+    for (size_t i = 1; i + 1 < c->n; i++) {
+        double along = (c->step[i] - c->step[i - 1]) / (c->step[i + 1] - c->step[i - 1]);
+        room[i - 1] = fabs(c->loss[i] - (1 - along) * c->loss[i - 1] - along * c->loss[i + 1]);
+    }
+    return median_of(room, c->n - 2).median / (0.6745 * sqrt(1.5));
+}
+
+/* The best loss so far, so that recovering from a spike is no drop. A median of three comes first,
+ * so that one lucky evaluation is none either. */
+static void keep_best_so_far(Curve *c) {
+    double before = c->loss[0];
+    for (size_t i = 1; i < c->n; i++) {
+        double here = c->loss[i], after = i + 1 < c->n ? c->loss[i + 1] : here;
+        double middle = fmax(fmin(before, here), fmin(fmax(before, here), after));
+        c->loss[i] = fmin(c->loss[i - 1], middle);
+        before = here;
+    }
+}
+
+static double rate_between(const Curve *c, size_t from, size_t to) {
+    return (c->loss[from] - c->loss[to]) / (c->step[to] - c->step[from]);
+}
+
+/* Splits each piece at the point farthest from it, until all points are within the tolerance.
+ * Corners that wait their turn are stacked at the far end of the array. */
+static void fit_pieces(Curve *c, double tolerance) {
+    size_t waiting = c->n - 1;
+    c->corners[0] = 0, c->corners[waiting] = c->n - 1;
+    while (waiting < c->n) {
+        size_t from = c->corners[c->n_pieces], to = c->corners[waiting], farthest = from;
+        double rate = rate_between(c, from, to), largest = tolerance;
+        for (size_t i = from + 1; i < to; i++) {
+            double gap = fabs(c->loss[from] - rate * (c->step[i] - c->step[from]) - c->loss[i]);
+            if (gap > largest) largest = gap, farthest = i;
+        }
+        if (farthest == from)
+            c->corners[++c->n_pieces] = c->corners[waiting++];
+        else
+            c->corners[--waiting] = farthest;
+    }
+}
+
+static double piece_rate(const Curve *c, size_t piece) {
+    return rate_between(c, c->corners[piece], c->corners[piece + 1]);
+}
+
+/* The step by which a share of the fall between two points was made. */
+static double step_at_share(const Curve *c, size_t from, size_t to, double share) {
+    double level = c->loss[from] - share * (c->loss[from] - c->loss[to]);
+    size_t i = from;
+    while (i + 1 < to && c->loss[i + 1] > level) i++;
+    return c->step[i] + (c->loss[i] - level) / rate_between(c, i, i + 1);
+}
+
+/* Whether `peak` is the steepest piece of a drop that follows a plateau. */
+static bool drop_around(const Curve *c, size_t peak, double least_drop, Transition *t) {
+    double steepest = piece_rate(c, peak), flat = steepest / STEEPER;
+    size_t first = peak, last = peak;
+    for (; first > 0 && piece_rate(c, first - 1) >= flat; first--)
+        if (piece_rate(c, first - 1) >= steepest) return false;
+    for (; last + 1 < c->n_pieces && piece_rate(c, last + 1) >= flat; last++)
+        if (piece_rate(c, last + 1) > steepest) return false;
+    size_t rest = first, from = c->corners[first], to = c->corners[last + 1];
+    while (rest > 0 && piece_rate(c, rest - 1) < flat) rest--;
+    if (rest == first || c->loss[from] - c->loss[to] < least_drop) return false;
+    *t = (Transition){.onset = step_at_share(c, from, to, 0.1),
+                      .midpoint = step_at_share(c, from, to, 0.5),
+                      .end = step_at_share(c, from, to, 0.9),
+                      .loss_before = c->loss[from],
+                      .loss_after = c->loss[to],
+                      .plateau = c->step[from] - c->step[c->corners[rest]]};
+    return t->plateau >= PLATEAU_WIDTHS * (t->end - t->onset);
+}
+
+bool find_transitions(Arena *arena, const double *steps, const double *losses, size_t n_points,
+                      double min_drop, Transitions *found, Error *err) {
+    Curve c = {.step = arena_new(arena, double, n_points),
+               .loss = arena_new(arena, double, n_points),
+               .corners = arena_new(arena, size_t, n_points)};
+    double *room = arena_new(arena, double, n_points);
+    *found = (Transitions){0};
+    if (!arena_ok(arena, err)) return false;
+    for (size_t i = 0; i < n_points; i++)
+        if (isfinite(losses[i]) && (c.n == 0 || steps[i] > c.step[c.n - 1]))
+            c.step[c.n] = steps[i], c.loss[c.n++] = losses[i];
+    if (c.n < TRANSITION_MIN_POINTS) return true;
+
+    double noise = noise_of(&c, room);
+    keep_best_so_far(&c);
+    double tolerance = fmax(FIT_SHARE * (c.loss[0] - c.loss[c.n - 1]), FIT_NOISES * noise);
+    fit_pieces(&c, tolerance);
+    *found = (Transitions){.items = arena_new(arena, Transition, c.n_pieces), .judged = true};
+    if (!arena_ok(arena, err)) return false;
+    for (size_t piece = 0; piece < c.n_pieces; piece++) {
+        Transition *t = &found->items[found->count];
+        const Transition *best = found->largest;
+        if (!drop_around(&c, piece, fmax(min_drop, DROP_FITS * tolerance), t)) continue;
+        found->count++;
+        if (!best || t->loss_before - t->loss_after > best->loss_before - best->loss_after)
+            found->largest = t;
+    }
+    return true;
+}
