@@ -12,6 +12,9 @@
 #include "analyze/command/info.h"
 #include "analyze/command/patch.h"
 #include "analyze/command/paths.h"
+#include "analyze/command/scores.h"
+#include "analyze/command/sweep.h"
+#include "analyze/command/timeline.h"
 
 // clang-format off
 const Command *const COMMANDS[] = {
@@ -20,11 +23,14 @@ const Command *const COMMANDS[] = {
     &PATHS_COMMAND,
     &CIRCUITS_COMMAND,
     &ATTENTION_COMMAND,
+    &SCORES_COMMAND,
     &COMPOSITION_COMMAND,
     &HEADS_COMMAND,
     &ABLATE_COMMAND,
     &PATCH_COMMAND,
     &EXPLAIN_COMMAND,
+    &TIMELINE_COMMAND,
+    &SWEEP_COMMAND,
     NULL,
 };
 // clang-format on

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyze/command.h"
+#include "analyze/history/over.h"
 #include "analyze/render/render.h"
 #include "common/base/machine.h"
 
@@ -14,6 +15,7 @@ typedef struct {
     int threads;
     bool json, csv;
     const char *table, *save;
+    Over over;
 } Invocation;
 
 #define FIELD(name) .offset = offsetof(Invocation, name)
@@ -55,6 +57,12 @@ static const Flag COMMON_FLAGS[] = {
     {0},
 };
 
+static const Flag OVER_FLAGS[] = {
+    {"--over", "MODELS", FLAG_CHOICE, FIELD(over), .choices = OVER_NAMES,
+     .help = "analyse every checkpoint of a run, or every run of a sweep, into one CSV"},
+    {0},
+};
+
 /* Answers --help and --version, and refuses anything else that does not start with a command. */
 static bool answer_without_command(Arena *arena, int n_words, char **words, Error *err) {
     Text commands = text_new(arena);
@@ -88,9 +96,11 @@ static bool print_findings(const Invocation *call, const Findings *findings, Err
         const Finding *table = choose_table(findings, call->table, err);
         if (!table) return false;
         render_csv(&text, table, terminal.interactive);
-        for (const Finding *f = findings->first; f; f = f->next)
-            if (f->kind == FINDING_SENTENCE && strcmp(f->name, "assumptions") == 0)
-                print_note("Assumed: %s", f->title);
+        for (const Finding *f = findings->first; f; f = f->next) {
+            if (f->kind != FINDING_SENTENCE) continue;
+            if (strcmp(f->name, "assumptions") == 0) print_note("Assumed: %s", f->title);
+            if (strcmp(f->name, "warnings") == 0) print_note("%s", f->title);
+        }
     } else {
         render_text(&text, findings, terminal);
     }
@@ -102,7 +112,7 @@ static bool print_findings(const Invocation *call, const Findings *findings, Err
 
 static bool carry_out(Arena *arena, const Command *command, Invocation *call, const void *options,
                       Error *err) {
-    call->csv |= call->table != NULL;
+    call->csv |= call->over ? !call->json : call->table != NULL;
     call->request.one_row = call->request.row >= 0;
     if (call->json && call->csv)
         return bad_input(err, "--json and %s each choose the output; keep one",
@@ -112,7 +122,9 @@ static bool carry_out(Arena *arena, const Command *command, Invocation *call, co
     if (!call->request.pool) return false;
     Findings findings = findings_new(arena);
     findings.wants_tensors = call->save != NULL;
-    bool ok = command_execute(command, &call->request, options, &findings, err);
+    bool ok = call->over ? execute_over(call->over, command, &call->request, options, call->table,
+                                        &findings, err)
+                         : command_execute(command, &call->request, options, &findings, err);
     pool_destroy(call->request.pool);
     return ok && print_findings(call, &findings, err);
 }
@@ -131,6 +143,7 @@ static bool run_command(Arena *arena, const Command *command, int n_words, char 
                    .examples = command->examples,
                    .groups = {{command->flags, options},
                               {command->data == DATA_UNUSED ? NULL : DATA_FLAGS, &call},
+                              {can_run_over(command) ? OVER_FLAGS : NULL, &call},
                               {COMMON_FLAGS, &call}}};
     Arguments arguments;
     if (!arena_ok(arena, err) || !flags_parse(arena, &usage, n_words, words, &arguments, err))

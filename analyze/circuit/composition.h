@@ -16,6 +16,9 @@ typedef struct {
     double mean, spread;
 } CompositionNull;
 
+/* A score stands out at this many spreads above the mean. */
+#define COMPOSITION_STANDS_OUT 3.0
+
 bool composition_null(const ModelSpec *spec, bool centred, CompositionNull *null, Error *err);
 
 #endif

@@ -57,7 +57,8 @@ static void visit_row(void *context, const Visit *visit) {
         visit_head(&all->studies[s], &all->threads[visit->thread], visit);
 }
 
-static bool begin_saving(ScoreStudies *all, const Data *data, size_t n_sums, Findings *out, Error *err) {
+static bool begin_saving(ScoreStudies *all, const Data *data, size_t n_sums, Findings *out,
+                         Error *err) {
     if (!saved_begin(data, size_mul(n_sums, (size_t)data->max_length),
                      "choose --heads, or fewer --rows", out, err))
         return false;
@@ -66,9 +67,10 @@ static bool begin_saving(ScoreStudies *all, const Data *data, size_t n_sums, Fin
         const char *whole = arena_format(all->arena, "%s.scores", head_of(study));
         study->saved = arena_new(all->arena, Array *, (size_t)n_terms + 1);
         for (int t = 0; study->saved && t <= n_terms; t++) {
-            const char *name = t == n_terms ? whole
-                                            : arena_format(all->arena, "%s.%s.%s", whole,
-                                                           query_of(study, t)->name, key_of(study, t)->name);
+            const char *name = t == n_terms
+                                   ? whole
+                                   : arena_format(all->arena, "%s.%s.%s", whole,
+                                                  query_of(study, t)->name, key_of(study, t)->name);
             study->saved[t] = saved_by_position(data, name, data->max_length, out);
         }
     }
@@ -84,7 +86,8 @@ static bool plan(ScoreStudies *all, const Model *model, const char *heads, Error
         !model_choose_heads(model, heads, chosen, err))
         return false;
     for (int h = 0; h < model->total_heads; h++)
-        if (chosen[h]) all->studies[all->n_studies++].split = score_split_new(all->arena, &all->folded, h);
+        if (chosen[h])
+            all->studies[all->n_studies++].split = score_split_new(all->arena, &all->folded, h);
     return arena_ok(all->arena, err);
 }
 
@@ -106,20 +109,23 @@ static bool measure(ScoreStudies *all, const Subject *subject, Findings *out, Er
     all->threads = arena_new(all->arena, TermScratch, (size_t)pool_threads(subject->pool));
     for (int t = 0; all->threads && t < pool_threads(subject->pool); t++)
         all->threads[t] = (TermScratch){.q = arena_new(all->arena, double, parts),
-                                    .k = arena_new(all->arena, double, parts),
-                                    .term = arena_new(all->arena, double, length * length),
-                                    .rebuilt = arena_new(all->arena, double, length * length)};
-    if (!arena_ok(all->arena, err) || !for_each_row(subject, &subject->data, &loop, err)) return false;
+                                        .k = arena_new(all->arena, double, parts),
+                                        .term = arena_new(all->arena, double, length *length),
+                                        .rebuilt = arena_new(all->arena, double, length *length)};
+    if (!arena_ok(all->arena, err) || !for_each_row(subject, &subject->data, &loop, err))
+        return false;
     for (HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
         study->order = ranking_new(all->arena, count_terms(&study->split));
         for (int t = 0; t < count_terms(&study->split); t++)
-            ranking_offer(&study->order, (Ranked){fabs(all->sums[study->first + (size_t)t].lift.sum), {t}});
+            ranking_offer(&study->order,
+                          (Ranked){fabs(all->sums[study->first + (size_t)t].lift.sum), {t}});
         ranking_settle(&study->order);
     }
     return arena_ok(all->arena, err);
 }
 
-bool study_scores(Arena *arena, const Subject *subject, const char *heads, ScoreStudies *all, Findings *out, Error *err) {
+bool study_scores(Arena *arena, const Subject *subject, const char *heads, ScoreStudies *all,
+                  Findings *out, Error *err) {
     *all = (ScoreStudies){.arena = arena};
     if (!plan(all, &subject->model, heads, err) || !measure(all, subject, out, err)) return false;
     for (int t = 0; t < pool_threads(subject->pool); t++)

@@ -35,7 +35,8 @@ typedef struct {
 } ScoreStudies;
 
 /* Studies a list of heads, or all for NULL. Saves the terms in `out`, if it wants tensors. */
-bool study_scores(Arena *arena, const Subject *subject, const char *heads, ScoreStudies *all, Findings *out, Error *err);
+bool study_scores(Arena *arena, const Subject *subject, const char *heads, ScoreStudies *all,
+                  Findings *out, Error *err);
 
 static inline const ScorePart *query_of(const HeadStudy *study, int term) {
     return &study->split.parts[term / study->split.n_keys];

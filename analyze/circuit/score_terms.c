@@ -23,7 +23,8 @@ ScoreSplit score_split_new(Arena *arena, const Folded *folded, int head) {
         split.parts[n++] = (ScorePart){"bias", FEED_BIAS, false};
     split.n_queries = n;
     for (const ScorePart *own = split.parts; spec->smeared_keys && n < 2 * split.n_queries; own++)
-        split.parts[n++] = (ScorePart){arena_format(arena, "previous_%s", own->name), own->feed, true};
+        split.parts[n++] =
+            (ScorePart){arena_format(arena, "previous_%s", own->name), own->feed, true};
     if (spec->positions == POSITIONS_RELATIVE)
         split.parts[n++] = (ScorePart){"distance", FEED_DISTANCE, false};
     split.n_keys = n;
@@ -78,7 +79,8 @@ void score_parts(const ScoreSplit *split, const Cache *cache, double *q, double 
         rotate(model, part_of(split, k, part, length).data, length);
 }
 
-void score_term(const ScoreSplit *split, const double *q, const double *k, int term, Matrix scores) {
+void score_term(const ScoreSplit *split, const double *q, const double *k, int term,
+                Matrix scores) {
     int key = term % split->n_keys, length = scores.rows;
     Matrix query = part_of(split, q, term / split->n_keys, length);
     if (split->parts[key].feed == FEED_DISTANCE) {

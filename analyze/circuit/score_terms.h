@@ -10,7 +10,8 @@
 enum { FEED_BIAS = -1, FEED_DISTANCE = -2 };
 
 typedef struct {
-    const char *name; /* "tokens", "positions", "L0H1", "bias", "distance", "previous_tokens", ... */
+    const char
+        *name; /* "tokens", "positions", "L0H1", "bias", "distance", "previous_tokens", ... */
     int feed;
     bool previous; /* the share of a smeared key that comes from the position before */
 } ScorePart;
@@ -19,7 +20,7 @@ typedef struct {
 typedef struct {
     const Folded *folded;
     int head, n_queries, n_keys;
-    ScorePart *parts;    /* [n_keys] */
+    ScorePart *parts;   /* [n_keys] */
     Matrix stream_bias; /* [1, d_model]: the sum of the earlier layers' b_O */
 } ScoreSplit;
 

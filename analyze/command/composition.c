@@ -6,7 +6,7 @@
 #include "analyze/circuit/ranking.h"
 
 enum { SHOWN_EDGES = 24, NAMED_EDGES = 4 };
-#define STANDS_OUT 3.0    /* spreads of the null, and standard errors of an effect */
+#define MEASURABLE 3.0    /* standard errors */
 #define NOTABLE_LOSS 0.01 /* nats */
 
 typedef struct {
@@ -80,8 +80,8 @@ static void conclude(const Links *links, const Ranking *order, Findings *out) {
     for (int i = 0; i < order->count; i++) {
         int e = order->items[i].at[0];
         const Effect *effect = links->effects ? &links->effects[e] : NULL;
-        if (!(z_of(links, links->edges[e]) >= STANDS_OUT)) continue;
-        if (effect && effect->change < fmax(NOTABLE_LOSS, STANDS_OUT * effect->change_error))
+        if (!(z_of(links, links->edges[e]) >= COMPOSITION_STANDS_OUT)) continue;
+        if (effect && effect->change < fmax(NOTABLE_LOSS, MEASURABLE * effect->change_error))
             continue;
         if (count++ < NAMED_EDGES)
             text_printf(&names, "%s%s", names.size ? ", " : "",
@@ -92,7 +92,7 @@ static void conclude(const Links *links, const Ranking *order, Findings *out) {
         findings_say(out, "Composition needs two layers, and this model has %d.",
                      links->model->spec.n_layers);
     else
-        findings_say(out, "At least %g spreads above the null%s: %s.", STANDS_OUT,
+        findings_say(out, "At least %g spreads above the null%s: %s.", COMPOSITION_STANDS_OUT,
                      links->effects ? ", and measurably costly to cut" : "",
                      count ? names.data : "none");
 }

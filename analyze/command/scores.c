@@ -12,8 +12,8 @@ enum { SHOWN_TERMS = 4, SHOWN_SOURCES = 6 };
 
 /* Lists the eigenvalues of a term's table over tokens, if it has one: tokens with tokens, or with
  * what one earlier head moved. `gram` is W_E^T W_E. */
-static bool add_spectrum(const HeadStudy *study, int term, Matrix gram, Finding *table, double *positive,
-                         Error *err) {
+static bool add_spectrum(const HeadStudy *study, int term, Matrix gram, Finding *table,
+                         double *positive, Error *err) {
     const FoldedHead *heads = study->split.folded->heads, *late = &heads[study->split.head];
     int query = query_of(study, term)->feed, key = key_of(study, term)->feed;
     int other = query == WRITER_TOKENS ? key : key == WRITER_TOKENS ? query : FEED_BIAS;
@@ -29,7 +29,8 @@ static bool add_spectrum(const HeadStudy *study, int term, Matrix gram, Finding 
     for (int i = 0; ok && i < values.rows && i < study->split.folded->W_E.rows; i++) {
         put_text(table, head_of(study));
         put_text(table, query_of(study, term)->name), put_text(table, key_of(study, term)->name);
-        put_integer(table, i), put_number(table, AT(values, i, 0)), put_number(table, AT(values, i, 1));
+        put_integer(table, i), put_number(table, AT(values, i, 0)),
+            put_number(table, AT(values, i, 1));
     }
     if (ok) *positive = positivity(values);
     arena_free(&scratch);
@@ -50,25 +51,38 @@ static bool is_shown(const HeadStudy *study, int rank) {
 }
 
 static bool add_terms(const ScoreStudies *all, Findings *out, Error *err) {
-    static const Column COLUMNS[] = {{.name = "head"},           {.name = "query"},
-                                     {.name = "key"},            {"lift", NULL, SHOW_BAR},
-                                     {"lift_error", NULL, SHOW_ERROR}, {"share", NULL, SHOW_PERCENT},
-                                     {"size", NULL, SHOW_SHORT}, {"positivity", NULL, SHOW_SHORT}, {0}};
-    static const Column EIGEN_COLUMNS[] = {{.name = "head"},  {.name = "query"}, {.name = "key"},
-                                           {.name = "index"}, {.name = "real"},  {.name = "imaginary"}, {0}};
+    static const Column COLUMNS[] = {{.name = "head"},
+                                     {.name = "query"},
+                                     {.name = "key"},
+                                     {"lift", NULL, SHOW_BAR},
+                                     {"lift_error", NULL, SHOW_ERROR},
+                                     {"share", NULL, SHOW_PERCENT},
+                                     {"size", NULL, SHOW_SHORT},
+                                     {"positivity", NULL, SHOW_SHORT},
+                                     {0}};
+    static const Column EIGEN_COLUMNS[] = {{.name = "head"},
+                                           {.name = "query"},
+                                           {.name = "key"},
+                                           {.name = "index"},
+                                           {.name = "real"},
+                                           {.name = "imaginary"},
+                                           {0}};
     Finding *terms = findings_table(out, "terms", NULL, COLUMNS);
     Finding *heads = findings_table(out, "heads", NULL, COLUMNS);
     Finding *eigen = findings_table(out, "eigenvalues", NULL, EIGEN_COLUMNS);
-    Finding *shown = findings_table(out, NULL, "Why each head attends where it does: the largest terms", COLUMNS);
+    Finding *shown = findings_table(
+        out, NULL, "Why each head attends where it does: the largest terms", COLUMNS);
     Matrix gram = matrix_product(all->arena, transposed(all->folded.W_E), all->folded.W_E);
     if (!arena_ok(all->arena, err)) return false;
     for (const HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
         const TermSums *sums = all->sums + study->first, *whole = sums + count_terms(&study->split);
         const char *whole_names[] = {head_of(study), "all", "all"};
-        put_term(heads, whole_names, whole, whole, NAN), put_term(shown, whole_names, whole, whole, NAN);
+        put_term(heads, whole_names, whole, whole, NAN),
+            put_term(shown, whole_names, whole, whole, NAN);
         for (int rank = 0; rank < study->order.count; rank++) {
             int t = study->order.items[rank].at[0];
-            const char *names[] = {head_of(study), query_of(study, t)->name, key_of(study, t)->name};
+            const char *names[] = {head_of(study), query_of(study, t)->name,
+                                   key_of(study, t)->name};
             double positive;
             if (!add_spectrum(study, t, gram, eigen, &positive, err)) return false;
             put_term(terms, names, &sums[t], whole, positive);
@@ -76,20 +90,23 @@ static bool add_terms(const ScoreStudies *all, Findings *out, Error *err) {
             if (is_shown(study, rank)) put_term(shown, names, &sums[t], whole, positive);
         }
     }
-    findings_note(out, "Lift is how far a term raises the sources that get the attention above the "
-                       "average source; a head's lifts add up. Positivity is of the eigenvalues of the "
-                       "term's table over tokens: at 1, a token looks for itself.");
+    findings_note(out,
+                  "Lift is how far a term raises the sources that get the attention above the "
+                  "average source; a head's lifts add up. Positivity is of the eigenvalues of the "
+                  "term's table over tokens: at 1, a token looks for itself.");
     return true;
 }
 
 /* Each term at one destination, centred over its sources: [n_terms + 1, position + 1]. */
-static Matrix terms_at(const ScoreStudies *all, const HeadStudy *study, const Focus *focus, int position) {
+static Matrix terms_at(const ScoreStudies *all, const HeadStudy *study, const Focus *focus,
+                       int position) {
     const TermScratch *scratch = &all->threads[0];
     int n = focus->cache.length, n_terms = count_terms(&study->split);
     Matrix rows = matrix_new(all->arena, n_terms + 1, position + 1);
     score_parts(&study->split, &focus->cache, scratch->q, scratch->k);
     for (int t = 0; t < rows.rows; t++) {
-        Matrix term = matrix_of(t < n_terms ? scratch->term : focus->cache.heads[study->split.head].scores, n, n);
+        Matrix term = matrix_of(
+            t < n_terms ? scratch->term : focus->cache.heads[study->split.head].scores, n, n);
         if (t < n_terms) score_term(&study->split, scratch->q, scratch->k, t, term);
         matrix_copy(matrix_rows(rows, t, 1), matrix_rows(term, position, 1));
     }
@@ -97,19 +114,29 @@ static Matrix terms_at(const ScoreStudies *all, const HeadStudy *study, const Fo
     return rows;
 }
 
-static void add_head_sources(const ScoreStudies *all, const HeadStudy *study, const Focus *focus, int position,
-                             const char **tokens, Finding *listed, Findings *out) {
-    static const Column COLUMNS[] = {{.name = "source"}, {.name = "token"}, {.name = "attention"},
-                                     {"score", NULL, SHOW_SIGNED}, {0}};
+static void add_head_sources(const ScoreStudies *all, const HeadStudy *study, const Focus *focus,
+                             int position, const char **tokens, Finding *listed, Findings *out) {
+    static const Column COLUMNS[] = {{.name = "source"},
+                                     {.name = "token"},
+                                     {.name = "attention"},
+                                     {"score", NULL, SHOW_SIGNED},
+                                     {0}};
     Matrix terms = terms_at(all, study, focus, position);
-    const double *attention = focus->cache.heads[study->split.head].pattern + position * focus->cache.length;
+    const double *attention =
+        focus->cache.heads[study->split.head].pattern + position * focus->cache.length;
     Ranking sources = ranking_new(all->arena, position + 1);
     for (int j = 0; j <= position; j++) ranking_offer(&sources, (Ranked){attention[j], {j}});
     ranking_settle(&sources);
-    Finding *shown = findings_table(out, NULL, arena_format(all->arena, "%s from position %d (%s)", head_of(study), position, tokens[position]), COLUMNS);
+    Finding *shown = findings_table(out, NULL,
+                                    arena_format(all->arena, "%s from position %d (%s)",
+                                                 head_of(study), position, tokens[position]),
+                                    COLUMNS);
     for (int rank = 0; rank < study->order.count && is_shown(study, rank); rank++) {
         int t = study->order.items[rank].at[0];
-        put_column(shown, "", arena_format(all->arena, "%s * %s", query_of(study, t)->name, key_of(study, t)->name), SHOW_SIGNED);
+        put_column(
+            shown, "",
+            arena_format(all->arena, "%s * %s", query_of(study, t)->name, key_of(study, t)->name),
+            SHOW_SIGNED);
     }
     for (int s = 0; s < sources.count; s++) {
         int j = sources.items[s].at[0];
@@ -129,9 +156,11 @@ static void add_head_sources(const ScoreStudies *all, const HeadStudy *study, co
 }
 
 /* On a single input, the last position that counts is also shown source by source. */
-static bool add_sources(const ScoreStudies *all, const Subject *subject, Findings *out, Error *err) {
-    static const Column COLUMNS[] = {{.name = "head"},  {.name = "source"}, {.name = "token"}, {.name = "attention"},
-                                     {.name = "query"}, {.name = "key"},    {.name = "score"}, {0}};
+static bool add_sources(const ScoreStudies *all, const Subject *subject, Findings *out,
+                        Error *err) {
+    static const Column COLUMNS[] = {
+        {.name = "head"},  {.name = "source"}, {.name = "token"}, {.name = "attention"},
+        {.name = "query"}, {.name = "key"},    {.name = "score"}, {0}};
     Focus focus;
     if (!focus_run(all->arena, subject, &subject->data, &focus, err)) return false;
     const char **tokens = focus_token_names(all->arena, &subject->model, &focus);
@@ -146,13 +175,15 @@ static bool add_sources(const ScoreStudies *all, const Subject *subject, Finding
     return true;
 }
 
-bool analyse_scores(const Subject *subject, const ScoresOptions *options, Findings *out, Error *err) {
+bool analyse_scores(const Subject *subject, const ScoresOptions *options, Findings *out,
+                    Error *err) {
     Arena scratch = {0};
     ScoreStudies all;
     bool ok = study_scores(&scratch, subject, options->heads, &all, out, err) &&
               add_terms(&all, out, err) &&
               (subject->data.n_rows > 1 || add_sources(&all, subject, out, err));
-    findings_number(out, "reconstruction_error", "reconstruction error", all.error, SHOW_SCIENTIFIC);
+    findings_number(out, "reconstruction_error", "reconstruction error", all.error,
+                    SHOW_SCIENTIFIC);
     out->main_table = "terms";
     ok = ok && arena_ok(&scratch, err) && findings_ok(out, err);
     arena_free(&scratch);
@@ -164,16 +195,18 @@ static bool analyse(const Subject *subject, const void *options, Findings *out, 
 }
 
 static const Flag FLAGS[] = {
-    {"--heads", "LIST", FLAG_TEXT, offsetof(ScoresOptions, heads), .help = "only these heads, as in L0H1,L1"},
+    {"--heads", "LIST", FLAG_TEXT, offsetof(ScoresOptions, heads),
+     .help = "only these heads, as in L0H1,L1"},
     {0},
 };
 
 const Command SCORES_COMMAND = {
     .name = "scores",
     .summary = "why does it attend there?",
-    .about = "Splits each head's attention scores exactly into terms, by what feeds the query and what "
-             "feeds the key: the tokens, the positions or the distance, each earlier head, the biases, "
-             "and under smearing the previous key. On one input it also goes source by source.",
+    .about =
+        "Splits each head's attention scores exactly into terms, by what feeds the query and what "
+        "feeds the key: the tokens, the positions or the distance, each earlier head, the biases, "
+        "and under smearing the previous key. On one input it also goes source by source.",
     .examples = "headlight-analyze scores runs/induction\n"
                 "headlight-analyze scores runs/induction --heads L1H0 --tokens \"3 7 5 3\"",
     .flags = FLAGS,

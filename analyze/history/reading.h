@@ -1,0 +1,43 @@
+/* What the commands that read runs and sweeps have in common. */
+#ifndef HEADLIGHT_HISTORY_READING_H
+#define HEADLIGHT_HISTORY_READING_H
+
+#include "analyze/history/transition.h"
+#include "analyze/subject.h"
+#include "common/run/folder.h"
+#include "common/run/metrics.h"
+#include "common/run/sweep_folder.h"
+
+/* Zero is the default of both. */
+typedef struct {
+    const char *metric; /* a loss column of metrics.csv */
+    double min_drop;
+} TransitionRule;
+
+/* The flags that fill in a TransitionRule which lies at `at` in a command's options. */
+#define TRANSITION_FLAGS(at)                                                                       \
+    {"--metric", "COLUMN", FLAG_TEXT, (at) + offsetof(TransitionRule, metric),                     \
+     .help = "the loss in metrics.csv that transitions are sought in (default: eval_loss)"},       \
+    {                                                                                              \
+        "--min-drop", "NATS", FLAG_REAL, (at) + offsetof(TransitionRule, min_drop),                \
+            .least = 1e-9, .most = 100,                                                            \
+            .help = "the least drop that counts as a transition (default: 0.1)"                    \
+    }
+
+const char *rule_metric(const TransitionRule *rule);
+
+bool transitions_in(Arena *arena, const Metrics *metrics, const TransitionRule *rule,
+                    Transitions *found, Error *err);
+
+/* The request with a smaller default sample, for measuring many models. */
+Request request_for_many(const Request *request);
+
+/* A run's value on one axis of its sweep; `value` may be NULL. */
+Cell axis_cell(Arena *arena, const Value *value);
+
+/* Whether the error is one run's own trouble, to be shown beside it while the others go on. */
+static inline bool is_run_problem(const Error *err) {
+    return err->status == STATUS_BAD_INPUT;
+}
+
+#endif

@@ -1,0 +1,116 @@
+#include "analyze/history/run_summary.h"
+
+#include <math.h>
+#include <string.h>
+
+const char *measure_name(int measure) {
+    static const char *const NAMES[MEASURE_ROLES] = {"final_loss",       "excess_loss",
+                                                     "accuracy",         "transition_step",
+                                                     "transition_onset", "transition_width"};
+    return measure < MEASURE_ROLES ? NAMES[measure] : ROLE_NAMES[measure - MEASURE_ROLES];
+}
+
+/* What a thread keeps between runs. */
+typedef struct {
+    Arena problems;
+    Error failure;
+} Worker;
+
+typedef struct {
+    const SweepListing *listing;
+    Request request;
+    const TransitionRule *rule;
+    bool with_heads;
+    RunSummary *summaries;
+    Worker *workers;
+} Job;
+
+static bool read_curve(Arena *arena, const Job *job, const char *folder, RunSummary *run,
+                       Error *err) {
+    Metrics metrics;
+    Transitions found;
+    if (!metrics_read(arena, folder, &metrics, err)) return false;
+    if (run->state.status != RUN_DIVERGED) { /* its last finite loss is not where it ended */
+        run->measures[MEASURE_FINAL_LOSS] = metrics_last(&metrics, "eval_loss");
+        run->measures[MEASURE_EXCESS_LOSS] =
+            run->measures[MEASURE_FINAL_LOSS] - metrics_last(&metrics, "optimal_loss");
+        run->measures[MEASURE_ACCURACY] = metrics_last(&metrics, "accuracy");
+    }
+    if (!transitions_in(arena, &metrics, job->rule, &found, err)) return false;
+    if (found.judged) run->n_transitions = found.count;
+    if (!found.largest) return true;
+    run->measures[MEASURE_TRANSITION_STEP] = found.largest->midpoint;
+    run->measures[MEASURE_TRANSITION_ONSET] = found.largest->onset;
+    run->measures[MEASURE_TRANSITION_WIDTH] = found.largest->end - found.largest->onset;
+    return true;
+}
+
+static bool read_heads(Arena *arena, const Job *job, const char *folder, RunSummary *run,
+                       Error *err) {
+    Request request = job->request;
+    request.path = folder;
+    Subject subject;
+    if (!subject_open(arena, &request, DATA_REQUIRED, &subject, err)) return false;
+    HeadScores *scores = arena_new(arena, HeadScores, (size_t)subject.model.total_heads);
+    if (!arena_ok(arena, err) || !head_scores_measure(&subject, scores, err)) return false;
+    run->heads_scored = true;
+    for (int h = 0; h < subject.model.total_heads; h++)
+        for (int role = 0; role < N_MATCHED_ROLES; role++) {
+            double *best = &run->measures[MEASURE_ROLES + role];
+            run->n_with_role[role] += (int)scores[h].role == role;
+            if (isnan(scores[h].score[role]) || scores[h].score[role] <= *best) continue;
+            *best = scores[h].score[role];
+            memcpy(run->best_head[role], subject.model.heads[h].name, sizeof run->best_head[role]);
+        }
+    return true;
+}
+
+static bool read_run(Arena *arena, const Job *job, const char *folder, RunSummary *run,
+                     Error *err) {
+    if (!run_state(folder, &run->state, err)) return false;
+    RunStatus status = run->state.status;
+    if (status == RUN_PENDING) return true;
+    bool has_model = status == RUN_FINISHED ||
+                     (status != RUN_DIVERGED && path_exists(path_join(arena, folder, RUN_MODEL)));
+    return read_curve(arena, job, folder, run, err) &&
+           (!job->with_heads || !has_model || read_heads(arena, job, folder, run, err)) &&
+           arena_ok(arena, err);
+}
+
+static void summarise_run(void *context, int index, int thread) {
+    const Job *job = context;
+    Worker *worker = &job->workers[thread];
+    RunSummary *run = &job->summaries[index];
+    *run = (RunSummary){.n_transitions = -1};
+    for (int m = 0; m < N_MEASURES; m++) run->measures[m] = NAN;
+    Arena scratch = {0};
+    Error err;
+    if (!read_run(&scratch, job, job->listing->runs[index].folder, run, &err)) {
+        if (is_run_problem(&err))
+            run->problem = arena_format(&worker->problems, "%s", err.message);
+        else
+            worker->failure = err;
+    }
+    arena_free(&scratch);
+}
+
+bool summarise_runs(Arena *arena, const SweepListing *listing, const Request *request,
+                    const TransitionRule *rule, bool with_heads, RunSummary *summaries,
+                    Error *err) {
+    int n_threads = pool_threads(request->pool);
+    Job job = {listing,   request_for_many(request),
+               rule,      with_heads,
+               summaries, arena_new(arena, Worker, (size_t)n_threads)};
+    if (!arena_ok(arena, err)) return false;
+    job.request.pool = NULL;
+    pool_run(request->pool, (int)listing->n_runs, summarise_run, &job);
+    for (RunSummary *run = summaries; run < summaries + listing->n_runs; run++)
+        if (run->problem) run->problem = arena_format(arena, "%s", run->problem);
+    bool ok = arena_ok(arena, err);
+    for (Worker *worker = job.workers; worker < job.workers + n_threads; worker++) {
+        if (worker->failure.status != STATUS_OK) *err = worker->failure, ok = false;
+        ok = ok && arena_ok(&worker->problems, err);
+        arena_free(&worker->problems);
+    }
+    return ok;
+}

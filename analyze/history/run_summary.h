@@ -1,0 +1,39 @@
+/* One run of a sweep, in a few numbers. */
+#ifndef HEADLIGHT_HISTORY_RUN_SUMMARY_H
+#define HEADLIGHT_HISTORY_RUN_SUMMARY_H
+
+#include "analyze/head_scores.h"
+#include "analyze/history/reading.h"
+
+/* Heads are matched across runs by role: each run gives its best score for each of these. */
+enum { N_MATCHED_ROLES = ROLE_UNIFORM };
+
+enum {
+    MEASURE_FINAL_LOSS,
+    MEASURE_EXCESS_LOSS,
+    MEASURE_ACCURACY,
+    MEASURE_TRANSITION_STEP,
+    MEASURE_TRANSITION_ONSET,
+    MEASURE_TRANSITION_WIDTH,
+    MEASURE_ROLES, /* one for each matched role */
+    N_MEASURES = MEASURE_ROLES + N_MATCHED_ROLES
+};
+
+const char *measure_name(int measure);
+
+typedef struct {
+    RunState state;
+    double measures[N_MEASURES]; /* NaN where undefined; those of a transition if there is none */
+    int n_transitions;           /* -1 if there are too few evaluations to tell */
+    bool heads_scored;
+    int n_with_role[N_MATCHED_ROLES];
+    char best_head[N_MATCHED_ROLES][sizeof(Head){0}.name]; /* "" if no head has the score */
+    const char *problem;                                   /* what could not be read, or NULL */
+} RunSummary;
+
+/* Fills summaries[listing->n_runs], sharing the runs among the request's threads. A run that cannot
+ * be read gets a `problem`; this fails only if the machine does. */
+bool summarise_runs(Arena *arena, const SweepListing *listing, const Request *request,
+                    const TransitionRule *rule, bool with_heads, RunSummary *summaries, Error *err);
+
+#endif

@@ -1,0 +1,110 @@
+#include "analyze/history/series.h"
+
+#include <math.h>
+
+#include "analyze/circuit/composition.h"
+#include "analyze/circuit/copying.h"
+#include "analyze/head_scores.h"
+#include "analyze/rows.h"
+
+#define COPIES 0.8 /* the copying score of a head that copies */
+#define ROSE 0.2   /* the least rise of a head score or copying score that is part of a circuit */
+
+/* Everything about one checkpoint. */
+typedef struct {
+    double loss;
+    HeadScores *heads; /* NULL without data */
+    double *copying;
+    Matrix composition[READERS_PER_HEAD];
+} Snapshot;
+
+static void add_loss(void *context, const Visit *visit) {
+    const Model *model = context;
+    tally_add(visit->sums, row_loss(visit->row, visit->cache->logits, model->spec.d_vocab_out),
+              row_scored(visit->row));
+}
+
+static bool take_snapshot(Arena *arena, Subject *subject, Snapshot *snapshot, Error *err) {
+    size_t n_heads = (size_t)subject->model.total_heads;
+    Tally loss = {0};
+    RowLoop loop = {
+        .visit = add_loss, .context = &subject->model, .sums = &loss, .sums_size = sizeof loss};
+    Folded folded;
+    snapshot->copying = arena_new(arena, double, n_heads);
+    snapshot->heads = subject->data.n_rows ? arena_new(arena, HeadScores, n_heads) : NULL;
+    bool ok = fold_model(arena, &subject->model, false, &folded, err) &&
+              composition_scores(arena, &folded, snapshot->composition, err) &&
+              copying_scores(&subject->model, snapshot->copying, err) &&
+              (!snapshot->heads || (for_each_row(subject, &subject->data, &loop, err) &&
+                                    head_scores_measure(subject, snapshot->heads, err)));
+    snapshot->loss = tally_mean(&loss);
+    return ok;
+}
+
+/* Every checkpoint visits the series in the same order, and the last has the last word on which
+ * are in the circuit. */
+typedef struct {
+    History *history;
+    size_t checkpoint, next;
+    CompositionNull null;
+} Recorder;
+
+static void record(Recorder *r, const char *measure, const char *head, const char *from,
+                   double value, bool notable, double least_rise) {
+    Series *series = &r->history->series[r->next++];
+    series->values[r->checkpoint] = value;
+    *series = (Series){measure, head, from, series->values,
+                       notable && value - series->values[0] >= least_rise};
+}
+
+static void record_head(Recorder *r, const Model *model, const Snapshot *snapshot, int h) {
+    static const char *const COMPOSITION[] = {"composition_q", "composition_k", "composition_v"};
+    const Head *head = &model->heads[h];
+    const HeadScores *scores = snapshot->heads ? &snapshot->heads[h] : NULL;
+    for (int role = 0; role < N_HEAD_SCORES; role++)
+        record(r, ROLE_NAMES[role], head->name, NULL, scores ? scores->score[role] : NAN,
+               scores && (int)scores->role == role && role != ROLE_UNIFORM, ROSE);
+    record(r, "entropy", head->name, NULL, scores ? scores->entropy : NAN, false, 0);
+    record(r, "copying_score", head->name, NULL, snapshot->copying[h],
+           snapshot->copying[h] >= COPIES, ROSE);
+    double margin = COMPOSITION_STANDS_OUT * r->null.spread;
+    for (int early = 0; model->heads[early].layer < head->layer; early++)
+        for (int into = 0; into < READERS_PER_HEAD; into++) {
+            double score = AT(snapshot->composition[into], early, h);
+            record(r, COMPOSITION[into], head->name, model->heads[early].name, score,
+                   margin > 1e-12 && score >= r->null.mean + margin, margin);
+        }
+}
+
+static bool record_checkpoint(Recorder *r, const Subject *subject, const char *path, Error *err) {
+    Arena scratch = {0};
+    Subject then;
+    Snapshot snapshot;
+    bool ok = subject_with_weights(&scratch, subject, path, &then, err) &&
+              take_snapshot(&scratch, &then, &snapshot, err);
+    r->next = 0;
+    if (ok) record(r, "loss", NULL, NULL, snapshot.loss, false, 0);
+    for (int h = 0; ok && h < subject->model.total_heads; h++)
+        record_head(r, &subject->model, &snapshot, h);
+    arena_free(&scratch);
+    return ok;
+}
+
+bool history_measure(Arena *arena, const Subject *subject, const RunCheckpoint *checkpoints,
+                     size_t n_checkpoints, History *history, Error *err) {
+    const Model *model = &subject->model;
+    size_t n_series = 1;
+    for (int h = 0; h < model->total_heads; h++)
+        n_series += (size_t)(N_HEAD_SCORES + 2 +
+                             READERS_PER_HEAD * model->heads[h].layer * model->spec.n_heads);
+    *history = (History){arena_new(arena, Series, n_series), n_series};
+    for (size_t s = 0; history->series && s < n_series; s++)
+        history->series[s].values = arena_new(arena, double, n_checkpoints);
+    Recorder r = {.history = history};
+    if (!arena_ok(arena, err) ||
+        !composition_null(&model->spec, spec_centres(&model->spec), &r.null, err))
+        return false;
+    for (; r.checkpoint < n_checkpoints; r.checkpoint++)
+        if (!record_checkpoint(&r, subject, checkpoints[r.checkpoint].path, err)) return false;
+    return true;
+}
