@@ -120,6 +120,10 @@ static bool not_a_value(Scanner *s, size_t size) {
     if (!strcasecmp(word, "none") || !strcasecmp(word, "null"))
         return scan_fail(s, "there is no %s; leave the key out, or write the string \"none\"",
                          word);
+    if (is_digit(word[0]) && (scan_ahead(s, size) & 0x80)) { /* 1e-3 with a typographic dash */
+        s->at += size;
+        return scan_expected(s, "the rest of the number");
+    }
     char *rest;
     double number = strtod(word, &rest);
     if (*rest == '\0' && isfinite(number)) {
