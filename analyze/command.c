@@ -8,6 +8,7 @@
 #include "analyze/command/composition.h"
 #include "analyze/command/eval.h"
 #include "analyze/command/explain.h"
+#include "analyze/command/export.h"
 #include "analyze/command/heads.h"
 #include "analyze/command/info.h"
 #include "analyze/command/patch.h"
@@ -31,6 +32,7 @@ const Command *const COMMANDS[] = {
     &EXPLAIN_COMMAND,
     &TIMELINE_COMMAND,
     &SWEEP_COMMAND,
+    &EXPORT_COMMAND,
     NULL,
 };
 // clang-format on

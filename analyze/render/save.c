@@ -5,21 +5,11 @@
 /* The metadata entry that names the command, and marks a file as ours to replace. */
 static const char MARK[] = "headlight_analysis";
 
-static bool check_replaceable(Arena *arena, const char *path, Error *err) {
-    TensorFile file;
-    if (!path_exists(path)) return true;
-    if (path_is_folder(path))
-        return bad_input(err, "%s is a folder; give a file name that ends in .safetensors", path);
-    bool readable = safetensors_read(arena, path, &file, err);
-    if (!readable && err->status != STATUS_BAD_INPUT) return false;
-    return (readable && tensor_file_metadata(&file, MARK)) ||
-           bad_input(err, "%s exists and is not from an earlier --save; choose another name", path);
-}
-
 bool save_check(const char *path, Error *err) {
     Arena scratch = {0};
     Writer trial;
-    bool ok = check_replaceable(&scratch, path, err) && writer_open(&scratch, path, &trial, err);
+    bool ok = safetensors_check_replaceable(path, MARK, "--save", err) &&
+              writer_open(&scratch, path, &trial, err);
     if (ok) writer_abandon(&trial);
     arena_free(&scratch);
     return ok || error_in(err, "--save: ");

@@ -1,0 +1,9 @@
+/* `export`: weights that load into TransformerLens as they are, with their config. */
+#ifndef HEADLIGHT_COMMAND_EXPORT_H
+#define HEADLIGHT_COMMAND_EXPORT_H
+
+#include "analyze/command.h"
+
+extern const Command EXPORT_COMMAND;
+
+#endif

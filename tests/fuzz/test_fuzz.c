@@ -1,0 +1,106 @@
+/* The fuzzers' starting inputs must be accepted, and what they found must stay mended. Given a
+ * folder, this also writes the starting inputs there. */
+#include <string.h>
+
+#include "common/format/npy.h"
+#include "common/format/safetensors.h"
+#include "common/model/bridge.h"
+#include "common/model/checkpoint.h"
+#include "common/model/lens_config.h"
+#include "tests/support/fuzz_targets.h"
+#include "tests/support/torch_file.h"
+
+static const char *seed_folder;
+
+static Bytes bytes_of(const char *string) {
+    return (Bytes){string, strlen(string)};
+}
+
+/* Every prefix is run too, each in memory of its own so that a sanitizer sees where it ends. */
+static void seed(const char *target, Bytes input) {
+    static int count;
+    require(fuzz_run(target, input), "%s seed %d was refused", target, count);
+    for (size_t size = 0; size < input.size; size++) {
+        Arena arena = {0};
+        fuzz_run(target, (Bytes){arena_copy(&arena, input.data, size), size});
+        arena_free(&arena);
+    }
+    if (!seed_folder) return;
+    const char *folder = path_join(&test_arena, seed_folder, target);
+    assert_ok(folder_create(folder, &test_error));
+    assert_ok(file_publish(test_format("%s/seed-%d", folder, count++), input.data, input.size,
+                           &test_error));
+}
+
+static void seed_safetensors(const TensorFile *file) {
+    assert_ok(safetensors_write(scratch_path("seed"), file, &test_error));
+    seed("safetensors", read_whole(scratch_path("seed")));
+}
+
+TEST(text_seeds) {
+    seed("toml", bytes_of("a.b = [0x1f, -1_0.5e3, inf, {c = 1979-05-27T07:32:00.5+01:00}] # d\n"
+                          "[e.'f']\ng = \"\\u00e9\\n\"\n[[h]]\ni = '''\nj'''\nk = true\n"));
+    seed("json", bytes_of("{\"a\": [1, -2.5e1, null, true, false], \"\\ud83d\\ude00\\n\": {}}"));
+    seed("tokens", bytes_of("# rows\n,0,1,2\r\n0,3,4.0,\"2\"\r\n1,4,1,-100\r\n"));
+    seed("tokens", bytes_of("a b \"c \"\"d\"\nb\ta;a\n"));
+    seed("tokens", bytes_of("{\"tokens\": [\"a\", \"b\"], \"targets\": [\"b\", -100]}\n"));
+    seed("tokens", bytes_of("{\"tokens\": [1, 0], \"targets\": [1, null]}\n"));
+}
+
+TEST(data_seeds) {
+    static const int16_t tokens[] = {1, 0, 0, 1}, lengths[] = {2, 1};
+    static const float probs[] = {0, 1, 1, 0, 1, 0, 0, 1};
+    const StoredTensor tensors[] = {{"tokens", DTYPE_I16, 2, {2, 2}, tokens},
+                                    {"targets", DTYPE_I16, 2, {2, 2}, tokens},
+                                    {"lengths", DTYPE_I16, 1, {2}, lengths},
+                                    {"true_probs", DTYPE_F32, 3, {2, 2, 2}, probs}};
+    seed_safetensors(&(TensorFile){.tensors = tensors, .n_tensors = COUNT_OF(tensors)});
+    assert_ok(npy_write(scratch_path("seed"), tensors, &test_error));
+    seed("npy", read_whole(scratch_path("seed")));
+}
+
+static void seed_torch(const TensorFile *weights) {
+    TorchFile file = torch_file_new();
+    pickle_raw(&file, "}(\x8c\x05model");
+    pickle_state_dict(&file, weights, "module.");
+    pickle_raw(&file, "\x8c\x01mca\nb\n)\x81q\x01}(\x8c\x08_modules}\x8c\x0b_parameters}ub"
+                      "\x8c\x03"
+                      "cfg}(\x8c\x12normalization_typeN\x8c\x09"
+                      "attn_only\x88\x8c\x03"
+                      "eps"
+                      "cnumpy.core.multiarray\nscalar\ncnumpy\ndtype\n\x8c\x02i1\x85R"
+                      "c_codecs\nencode\n\x8c\x01x\x85R\x86Ruu");
+    seed("zip", torch_file_bytes(&file));
+    seed("pickle", (Bytes){file.pickle.data, file.pickle.size});
+}
+
+TEST(weights_seeds) {
+    static const char *const names[] = {"a", "b"};
+    const ModelSpec spec = {1, 1, 2, 2, 2, 2, 2, NORM_NONE, POSITIONS_ROTARY, false, false};
+    Layout layout;
+    assert_ok(layout_create(&test_arena, &spec, &layout, &test_error));
+    const float *weights = arena_new(&test_arena, float, layout.n_params);
+    const CheckpointLabels labels = {1, "task", names, names};
+    assert_ok(checkpoint_write(scratch_path("seed"), &layout, weights, &labels, &test_error));
+    seed("safetensors", read_whole(scratch_path("seed")));
+
+    Text config = text_new(&test_arena);
+    lens_config_write(&config, &spec, true);
+    StoredTensor *tensors = layout_stored(&test_arena, &layout, DTYPE_F32, weights);
+    TensorFile file = {tensors, layout.n_tensors, &(MetadataEntry){"config", config.data}, 1};
+    seed_safetensors(&file);
+    seed_torch(&file);
+    for (size_t i = 0; i < layout.n_tensors; i++)
+        assert_ok(bridge_from_ours(&test_arena, &tensors[i], &test_error));
+    seed_safetensors(&file);
+}
+
+int main(int argc, char **argv) {
+    seed_folder = argc > 1 ? argv[1] : NULL;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(text_seeds),
+        cmocka_unit_test(data_seeds),
+        cmocka_unit_test(weights_seeds),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

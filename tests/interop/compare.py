@@ -1,0 +1,144 @@
+"""Compares Headlight's logits with those of the installed TransformerLens, in both directions.
+
+Usage: compare.py FOLDER_OF_PROGRAMS
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from importlib.metadata import version
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+VERSION = version("transformer-lens")
+MAJOR = VERSION.split(".")[0]
+# Version 4 computes its norms and rotations in float32, whatever the model's dtype.
+TOLERANCE = 1e-9 if MAJOR == "3" else 1e-4
+
+NORMS = {"none": None, "layernorm": "LN", "layernorm_pre": "LNPre", "rms": "RMS"}
+POSITIONS = {"learned": "standard", "shortformer": "shortformer", "rotary": "rotary"}
+# d_model equals d_vocab, where a transposed matrix would go unnoticed by its shape.
+SIZES = {"n_layers": 2, "n_heads": 3, "d_model": 12, "d_head": 6, "n_ctx": 9}
+D_VOCAB = 12
+
+Result = tuple[str, float]
+
+
+def build(config: dict[str, Any]) -> torch.nn.Module:
+    """A float64 model of the installed version."""
+    if MAJOR == "3":
+        from transformer_lens import HookedTransformer, HookedTransformerConfig
+
+        return HookedTransformer(HookedTransformerConfig(**config, dtype=torch.float64)).double()
+    from transformer_lens.config import TransformerBridgeConfig
+    from transformer_lens.model_bridge import TransformerBridge
+
+    return TransformerBridge.boot_native(TransformerBridgeConfig(**config)).to(torch.float64)
+
+
+class Comparison:
+    def __init__(self, programs: Path, folder: Path) -> None:
+        self.programs, self.folder = programs, folder
+        self.tokens = torch.randint(D_VOCAB, (4, SIZES["n_ctx"]))
+        np.save(folder / "tokens.npy", self.tokens.numpy())
+
+    def run(self, program: str, *words: object) -> None:
+        command = [str(word) for word in (self.programs / f"headlight-{program}", *words)]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            sys.exit(f"{' '.join(command)}\n{done.stderr}")
+
+    def difference(self, model: torch.nn.Module, weights: str, *settings: str) -> float:
+        flags = [word for setting in settings for word in ("--set", f"model.{setting}")]
+        self.run("analyze", "eval", weights, "--data", "tokens.npy", "--save", "saved", *flags)
+        ours = load_file(self.folder / "saved")["logits"]
+        return (ours - model(self.tokens)).abs().max().item()
+
+    def ours_there(self, norm: str, positions: str) -> Iterator[Result]:
+        """A briefly trained model, so that its gains and biases are not at their first values."""
+        run = f"{norm}-{positions}"
+        settings = SIZES | {"normalization": norm, "positions": positions}
+        lines = [f"model.{key} = {json.dumps(value)}" for key, value in settings.items()]
+        lines += ['task.name = "induction"', f"task.d_vocab = {D_VOCAB}"]
+        lines += ["train.steps = 20", "train.lr = 0.03"]
+        (self.folder / "config.toml").write_text("\n".join(lines))
+        self.run("train", "config.toml", "--out", run, "--quiet", "--threads", 1)
+        assert "embed.W_E" in load_file(self.folder / run / "model.safetensors")
+        for flags in ([], ["--fold", "--float64"]):
+            self.run("analyze", "export", run, "-o", "export", "--target", MAJOR, *flags)
+            with safe_open(self.folder / "export", "pt") as file:
+                model = build(json.loads(file.metadata()["config"]))
+            model.load_state_dict(load_file(self.folder / "export"), strict=True)
+            yield " ".join(["export", *flags]), self.difference(model, run)
+
+    def theirs_here(self, norm: str, positions: str) -> Iterator[Result]:
+        config = SIZES | {"d_vocab": D_VOCAB, "attn_only": True, "normalization_type": NORMS[norm]}
+        config["positional_embedding_type"] = POSITIONS[positions]
+        model = build(config)
+        for parameter in model.parameters():
+            # Values that every dtype below holds exactly.
+            parameter.copy_((32 * torch.randn_like(parameter)).round() / 128)
+        state, path = model.state_dict(), self.folder / "theirs"
+        told = [f"normalization={norm}", f"positions={positions}", f"n_heads={SIZES['n_heads']}"]
+
+        for dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
+            torch.save({name: tensor.to(dtype) for name, tensor in state.items()}, path)
+            yield f"state dict, {dtype}", self.difference(model, path.name, *told)
+        save_file({name: tensor.contiguous().clone() for name, tensor in state.items()}, path)
+        yield "safetensors", self.difference(model, path.name, *told)
+
+        views = {name: as_strided_view(tensor) for name, tensor in state.items()}
+        optimizer = torch.optim.AdamW(model.parameters()).state_dict()
+        nested = {"optimizer": optimizer, "model": views, "cfg": config, "loss": np.float32(1)}
+        for protocol in (2, 4):
+            torch.save(nested, path, pickle_protocol=protocol)
+            yield f"nested views, protocol {protocol}", self.difference(model, path.name)
+        if MAJOR == "3":
+            torch.save(model, path)
+            yield "whole model", self.difference(model, path.name)
+
+
+def as_strided_view(tensor: torch.Tensor) -> torch.Tensor:
+    """The same values, at an offset in a larger storage and with gaps between them."""
+    return torch.stack([torch.zeros_like(tensor), tensor], dim=-1)[..., 1]
+
+
+def report(direction: str, results: list[Result]) -> bool:
+    failures = [(name, error) for name, error in results if not error <= TOLERANCE]
+    for name, error in failures:
+        print(f"FAILED {name}: logits differ by {error:.1e}")
+    largest = max(error for _, error in results)
+    print(f"TransformerLens {VERSION}, {direction}: {len(results)} cases, within {largest:.1e}")
+    return not failures
+
+
+def main() -> int:
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+        comparison = Comparison(Path(sys.argv[1]).resolve(), Path(folder))
+        directions = {
+            "our models there": (comparison.ours_there, [*POSITIONS, "none"]),
+            "its models here": (comparison.theirs_here, list(POSITIONS)),
+        }
+        passed = True
+        for direction, (cases, kinds) in directions.items():
+            results = [
+                (f"{norm}, {positions}, {name}", error)
+                for norm, positions in product(NORMS, kinds)
+                for name, error in cases(norm, positions)
+            ]
+            passed &= report(direction, results)
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,128 @@
+#include "tests/support/fuzz_targets.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/format/json.h"
+#include "common/format/npy.h"
+#include "common/format/safetensors.h"
+#include "common/format/tokens.h"
+#include "common/format/toml.h"
+#include "common/model/labels.h"
+#include "tests/support/torch_file.h"
+
+static void promise(bool kept, const char *what) {
+    if (kept) return;
+    fprintf(stderr, "broken promise: %s\n", what);
+    abort();
+}
+
+static bool run_toml(Arena *arena, Bytes input, Error *err) {
+    const Value *value = toml_parse(arena, "f", input, err);
+    if (!value) return false;
+    Text first = text_new(arena), second = text_new(arena);
+    toml_write_value(&first, value);
+    value = toml_parse_value(arena, text_string(&first), err);
+    /* An array of tables nests one level deeper when it is written inline. */
+    if (!value && strstr(err->message, "levels deep")) return true;
+    promise(value != NULL, "written TOML can be read");
+    toml_write_value(&second, value);
+    promise(strcmp(text_string(&first), text_string(&second)) == 0, "TOML reads back the same");
+    return true;
+}
+
+static bool run_json(Arena *arena, Bytes input, Error *err) {
+    const Value *value = json_parse(arena, "f", input, err);
+    if (!value) return false;
+    Text text = text_new(arena);
+    json_value(&(JsonWriter){.text = &text}, NULL, value);
+    promise(!strpbrk(text_string(&text), "<>&"), "JSON is safe inside HTML");
+    /* The writer ends a key at a NUL, which can make two keys the same. */
+    promise(json_parse(arena, "f", (Bytes){text.data, text.size}, err) ||
+                strstr(err->message, "twice"),
+            "written JSON can be read");
+    return true;
+}
+
+static void check_rows(const Dataset *d, int n_ctx) {
+    promise(d->n_rows > 0 && d->starts[d->n_rows] == d->n_tokens, "the rows cover the tokens");
+    for (size_t row = 0; row < d->n_rows; row++)
+        promise(d->starts[row + 1] - d->starts[row] - 1 < (size_t)n_ctx, "rows fit n_ctx");
+    for (size_t i = 0; i < d->n_tokens; i++) {
+        int32_t token = d->tokens[i], target = d->targets[i];
+        promise(token >= 0 && token < d->d_vocab, "tokens fit d_vocab");
+        promise(target == UNSCORED || (target >= 0 && target < d->d_vocab_out), "targets fit");
+        promise(!d->token_names || *d->token_names[token], "tokens have names");
+        promise(!d->output_names || target < 0 || *d->output_names[target], "targets have names");
+    }
+}
+
+static bool run_tokens(Arena *arena, Bytes input, Error *err) {
+    static const char *const names[] = {"a", "b", "1", "0", "#"};
+    static const DatasetOptions options[] = {
+        {.n_ctx = 8, .learn_names = true},
+        {.n_ctx = 8, .d_vocab = 5, .d_vocab_out = 5, .token_names = names},
+        {.n_ctx = 8, .d_vocab = 9, .d_vocab_out = 2, .learn_names = true, .header = ANSWER_YES},
+        {.n_ctx = 8, .d_vocab = 9, .learn_names = true, .index = ANSWER_YES, .cells = CELLS_NAMES},
+    };
+    bool accepted = false;
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        Dataset dataset;
+        if (!dataset_parse(arena, "f", input, &options[i], &dataset, err)) continue;
+        check_rows(&dataset, options[i].n_ctx);
+        accepted = true;
+    }
+    return accepted;
+}
+
+static bool run_weights(Arena *arena, Bytes input, Error *err) {
+    Checkpoint checkpoint;
+    if (!checkpoint_parse(arena, "f", input, &checkpoint, err)) return false;
+    for (size_t i = 0; i < checkpoint.layout.n_params; i++)
+        promise(isfinite(checkpoint.weights[i]), "weights are finite");
+    return true;
+}
+
+static bool run_safetensors(Arena *arena, Bytes input, Error *err) {
+    TensorFile file;
+    CheckpointLabels labels;
+    if (!safetensors_parse(arena, "f", input, &file, err)) return false;
+    /* No mutation gets past the checksum, so what lies behind it is called directly. */
+    labels_read(arena, &file, &(Facts){.arena = arena}, &labels, err);
+    return run_weights(arena, input, err) || run_tokens(arena, input, err);
+}
+
+/* Likewise a pickle is wrapped in a sound archive, with storages to refer to. */
+static bool run_pickle(Arena *arena, Bytes input, Error *err) {
+    static const float storage[16] = {1, 2, 3, 4};
+    TorchFile file = {.pickle = text_new(arena), .n_storages = 12, .big_endian = input.size % 2};
+    for (size_t i = 0; i < file.n_storages; i++)
+        file.storages[i] = (Bytes){(const char *)storage, sizeof storage};
+    text_append(&file.pickle, input.data, input.size);
+    return run_weights(arena, torch_file_bytes(&file), err);
+}
+
+static bool run_npy(Arena *arena, Bytes input, Error *err) {
+    StoredTensor tensor;
+    return npy_parse(arena, input, &tensor, err) && run_tokens(arena, input, err);
+}
+
+bool fuzz_run(const char *target, Bytes input) {
+    static const struct {
+        const char *name;
+        bool (*run)(Arena *arena, Bytes input, Error *err);
+    } targets[] = {
+        {"toml", run_toml},     {"json", run_json}, {"safetensors", run_safetensors},
+        {"zip", run_weights},   {"npy", run_npy},   {"pickle", run_pickle},
+        {"tokens", run_tokens},
+    };
+    size_t i = 0;
+    while (strcmp(target, targets[i].name) != 0) promise(++i < COUNT_OF(targets), "a known target");
+    Arena arena = {0};
+    Error err = {0};
+    bool accepted = targets[i].run(&arena, input, &err);
+    promise(accepted || (err.status == STATUS_BAD_INPUT && *err.message), "a refusal says why");
+    arena_free(&arena);
+    return accepted;
+}

@@ -1,0 +1,12 @@
+/* One entry point for each parser, for the fuzzers and for the test that replays their findings.
+ * Each aborts if the parser breaks a promise. */
+#ifndef HEADLIGHT_TESTS_FUZZ_TARGETS_H
+#define HEADLIGHT_TESTS_FUZZ_TARGETS_H
+
+#include "common/base/file.h"
+
+/* `target` is toml, json, safetensors, zip, pickle, npy or tokens. Returns whether the input was
+ * accepted. */
+bool fuzz_run(const char *target, Bytes input);
+
+#endif
