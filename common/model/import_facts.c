@@ -83,12 +83,13 @@ static void guess_positions(const TensorFile *file, Facts *facts) {
         facts_guess(facts, FACT_POSITIONS, POSITIONS_RELATIVE, NULL);
     else if (import_find(file, "rotary_sin"))
         facts_guess(facts, FACT_POSITIONS, POSITIONS_ROTARY, NULL);
-    else if (facts->values[FACT_N_LAYERS] == 0 || facts->values[FACT_D_HEAD] % 2 != 0)
-        facts_guess(facts, FACT_POSITIONS, POSITIONS_NONE,
-                    "the model has no positions, since there is no W_pos");
-    else
+    else if (facts->adjacent_pairs) /* as in TransformerLens 4, which saves no sines */
         facts_guess(facts, FACT_POSITIONS, POSITIONS_ROTARY,
                     "positions are rotary, since there is no W_pos (--set model.positions=none)");
+    else
+        facts_guess(facts, FACT_POSITIONS, POSITIONS_NONE,
+                    "the model has no positions, since there is no W_pos; a rotary model needs "
+                    "--set model.positions=rotary");
 }
 
 static void guess_context(const TensorFile *file, Facts *facts) {

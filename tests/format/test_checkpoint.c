@@ -193,7 +193,7 @@ static bool open_with_sines(size_t d_head, double base, bool adjacent) {
 
 TEST(the_buffer_of_sines_tells_the_rotation) {
     assert_ok(open_with(GOLDEN("two-layer-rotary"), "model.normalization=rms"));
-    assert_contains(assumptions(), "positions are rotary");
+    assert_contains(assumptions(), "a rotary model needs --set");
     size_t d_head = (size_t)checkpoint.layout.spec.d_head;
     const double *as_saved = weights_of("blocks.1.attn.W_K");
     assert_ok(open_with_sines(d_head, 10000, false));

@@ -27,7 +27,7 @@ TEST(exports_keep_the_logits) {
     static const char *const cases[][2] = {
         {"one-layer-plain", "--set model.normalization=none"},
         {"one-layer-classifier", ""},
-        {"two-layer-rotary", "--set model.normalization=rms"},
+        {"two-layer-rotary", "--set model.positions=rotary"},
         {"two-layer-shortformer", "--set model.positions=shortformer"},
     };
     const char *saved = scratch_path("saved.safetensors");
