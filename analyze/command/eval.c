@@ -175,13 +175,15 @@ static void report_in_context_learning(Findings *out, const Group *at, int first
     while (at[early].loss.count == 0) early++;
     bool defined = early < last;
     const Tally *a = &at[early].loss, *b = &at[last].loss;
-    findings_number(out, "in_context_learning_score",
-                    defined ? arena_format(out->arena, "loss at %d less at %d", last, early) : NULL,
+    findings_number(out, "in_context_learning_score", defined ? "in-context learning" : NULL,
                     defined ? tally_mean(b) - tally_mean(a) : NAN, SHOW_SIGNED);
     findings_number(out, "in_context_learning_score_error", NULL,
                     defined ? hypot(tally_error(a), tally_error(b)) : NAN, SHOW_ERROR);
     findings_integer(out, "early_position", NULL, early);
     findings_integer(out, "late_position", NULL, last);
+    if (defined)
+        findings_note(out, "That is the loss at position %d less the loss at position %d.", last,
+                      early);
 }
 
 static void report_whole(Findings *out, const Group *all) {

@@ -1,6 +1,7 @@
 #include "analyze/linalg/matrix.h"
 
 #include <math.h>
+#include <string.h>
 
 Matrix matrix_new(Arena *arena, int rows, int cols) {
     double *data = arena_new(arena, double, size_mul((size_t)rows, (size_t)cols));
@@ -25,23 +26,45 @@ Matrix matrix_product(Arena *arena, Matrix a, Matrix b) {
     return c;
 }
 
+/* The forward pass spends as long in the next three as in its products, so dense rows go by
+ * vectors. Each element gets the same operations either way. */
+typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
+
+/* The columns of a row that can go four at a time. */
+static int vector_cols(Matrix a, Matrix b) {
+    return a.col_step == 1 && b.col_step == 1 ? a.cols - a.cols % 4 : 0;
+}
+
 void matrix_copy(Matrix to, Matrix from) {
     if (!from.data) return;
     if (from.rows == 1) from.row_step = 0;
-    for (int i = 0; i < to.rows; i++)
-        for (int j = 0; j < to.cols; j++) AT(to, i, j) = AT(from, i, j);
+    for (int i = 0; i < to.rows; i++) {
+        int j = vector_cols(to, from);
+        if (j > 0) memmove(&AT(to, i, 0), &AT(from, i, 0), sizeof(double) * (size_t)j);
+        for (; j < to.cols; j++) AT(to, i, j) = AT(from, i, j);
+    }
 }
 
 void matrix_add(Matrix to, Matrix from, double scale) {
     if (!from.data) return;
     if (from.rows == 1) from.row_step = 0;
-    for (int i = 0; i < to.rows; i++)
-        for (int j = 0; j < to.cols; j++) AT(to, i, j) += scale * AT(from, i, j);
+    for (int i = 0, dense = vector_cols(to, from); i < to.rows; i++) {
+        for (int j = 0; j < dense; j += 4) {
+            Pair *sum = (Pair *)(&AT(to, i, 0) + j), *term = (Pair *)(&AT(from, i, 0) + j);
+            sum[0] += scale * term[0], sum[1] += scale * term[1];
+        }
+        for (int j = dense; j < to.cols; j++) AT(to, i, j) += scale * AT(from, i, j);
+    }
 }
 
 void matrix_scale(Matrix m, double scale) {
-    for (int i = 0; i < m.rows; i++)
-        for (int j = 0; j < m.cols; j++) AT(m, i, j) *= scale;
+    for (int i = 0, dense = vector_cols(m, m); i < m.rows; i++) {
+        for (int j = 0; j < dense; j += 4) {
+            Pair *pairs = (Pair *)(&AT(m, i, 0) + j);
+            pairs[0] *= scale, pairs[1] *= scale;
+        }
+        for (int j = dense; j < m.cols; j++) AT(m, i, j) *= scale;
+    }
 }
 
 void matrix_fill(Matrix m, double value) {
