@@ -182,7 +182,8 @@ static bool check_operands(const Usage *usage, StringList operands, Error *err) 
         names += strcspn(names, " ");
         names += strspn(names, " ");
     }
-    if (*names) return bad_input(err, "%s is missing; see %s --help", names, usage->command);
+    if (*names && *names != '[')
+        return bad_input(err, "%s is missing; see %s --help", names, usage->command);
     if (wanted == operands.count) return true;
     return bad_input(err, "unexpected argument %s; see %s --help", operands.items[wanted],
                      usage->command);

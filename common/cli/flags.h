@@ -31,7 +31,7 @@ enum { MAX_FLAG_GROUPS = 6 };
 
 typedef struct {
     const char *command;  /* "headlight-analyze paths" */
-    const char *operands; /* their names, split by spaces: "MODEL". All are required. */
+    const char *operands; /* their names, split by spaces: "MODEL"; "[TASK]" is optional */
     const char *about;    /* paragraphs, which the help wraps */
     const char *examples; /* one a line */
     const char *epilogue; /* printed last, as it is; or NULL */

@@ -198,6 +198,11 @@ void config_write(Text *text, const Config *config, PathStyle paths) {
     }
 }
 
+bool config_may_change(const Config *config, const char *name) {
+    return strcmp(name, "train.eval_every") == 0 || strcmp(name, "train.checkpoint_every") == 0 ||
+           (strcmp(name, "train.steps") == 0 && config->optimizer.schedule == SCHEDULE_CONSTANT);
+}
+
 static const char *written(Arena *arena, const Key *key, const Section *section) {
     Text text = text_new(arena);
     key_write(&text, key, section->fields, PATHS_HIDDEN);

@@ -72,6 +72,10 @@ void section_write(Text *text, const Section *section, PathStyle paths);
 /* Appends the config as TOML that resolves to the same settings. */
 void config_write(Text *text, const Config *config, PathStyle paths);
 
+/* Whether a run can go on with another value for this key: how often it is evaluated and saved, and
+ * under a constant rate its steps. */
+bool config_may_change(const Config *config, const char *name);
+
 typedef struct {
     const char *name, *before, *after; /* the dotted key, and its values as TOML */
 } Change;

@@ -1,0 +1,160 @@
+#include "train/run/evaluator.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "common/base/portable_math.h"
+
+/* Sums over the scored positions of one class, or of all. */
+typedef struct {
+    double scored, optimal_loss; /* fixed */
+    double loss, correct;
+} Tally;
+
+struct Evaluator {
+    const Task *task;
+    int n_rows;
+    int *lengths;                            /* [n_rows] */
+    int32_t *tokens, *targets, *predictions; /* [n_rows, n_ctx] */
+    uint8_t *classes;                        /* [n_rows, n_ctx] */
+    float *losses;                           /* [n_rows, n_ctx] */
+    Tally all, *by_class;                    /* [classes.count] */
+    double *reference_losses;                /* [references.count], summed */
+};
+
+int evaluator_rows(const Task *task, int wanted) {
+    return task->n_held_out < wanted ? (int)task->n_held_out : wanted;
+}
+
+size_t evaluator_memory(const Task *task, int wanted_rows) {
+    size_t per_position = 3 * sizeof(int32_t) + sizeof(uint8_t) + sizeof(float);
+    size_t described =
+        task->references.count + (task->knows_true_probs ? (size_t)task->d_vocab_out : 0);
+    return size_mul((size_t)task->n_ctx, (size_t)evaluator_rows(task, wanted_rows) * per_position +
+                                             described * sizeof(double));
+}
+
+static void keep_row(Evaluator *e, int index, const Sequence *row) {
+    const Task *task = e->task;
+    size_t start = (size_t)index * (size_t)task->n_ctx, n_references = task->references.count;
+    e->lengths[index] = row->length;
+    for (size_t i = 0; i < (size_t)row->length; i++) {
+        e->tokens[start + i] = row->tokens[i];
+        e->targets[start + i] = row->targets[i];
+        if (row->targets[i] == UNSCORED) continue;
+        size_t at = i * (size_t)task->d_vocab_out + (size_t)row->targets[i];
+        double optimal = row->true_probs ? -portable_log(row->true_probs[at]) : NAN;
+        e->all.scored++;
+        e->all.optimal_loss += optimal;
+        for (size_t r = 0; r < n_references; r++)
+            e->reference_losses[r] -= portable_log(row->references[i * n_references + r]);
+        if (!row->classes) continue;
+        e->classes[start + i] = row->classes[i];
+        e->by_class[row->classes[i]].scored++;
+        e->by_class[row->classes[i]].optimal_loss += optimal;
+    }
+}
+
+Evaluator *evaluator_create(Arena *arena, const Task *task, int wanted_rows, Error *err) {
+    int n_rows = evaluator_rows(task, wanted_rows);
+    size_t positions = size_mul((size_t)n_rows, (size_t)task->n_ctx);
+    Evaluator filled = {.task = task,
+                        .n_rows = n_rows,
+                        .lengths = arena_new(arena, int, (size_t)n_rows),
+                        .tokens = arena_new(arena, int32_t, positions),
+                        .targets = arena_new(arena, int32_t, positions),
+                        .predictions = arena_new(arena, int32_t, positions),
+                        .classes = arena_new(arena, uint8_t, positions),
+                        .losses = arena_new(arena, float, positions),
+                        .by_class = arena_new(arena, Tally, task->classes.count),
+                        .reference_losses = arena_new(arena, double, task->references.count)};
+    Evaluator *evaluator = arena_new(arena, Evaluator, 1);
+    Sequence row = task_new_row(arena, task, true);
+    if (!arena_ok(arena, err)) return NULL;
+    *evaluator = filled;
+    for (int index = 0; index < n_rows; index++) {
+        task_held_out_row(task, index, &row);
+        keep_row(evaluator, index, &row);
+    }
+    return evaluator;
+}
+
+static void put_name(Text *csv, const char *prefix, const char *name) {
+    text_printf(csv, ",%s_", prefix);
+    for (; *name; name++) text_putc(csv, isalnum((unsigned char)*name) ? *name : '_');
+}
+
+void evaluator_header(const Evaluator *evaluator, Text *csv) {
+    const Task *task = evaluator->task;
+    text_puts(csv, "step,train_loss,eval_loss,optimal_loss,accuracy,lr");
+    for (size_t c = 0; c < task->classes.count; c++) {
+        put_name(csv, "eval_loss", task->classes.items[c]);
+        put_name(csv, "optimal_loss", task->classes.items[c]);
+        put_name(csv, "accuracy", task->classes.items[c]);
+    }
+    for (size_t r = 0; r < task->references.count; r++)
+        put_name(csv, "reference_loss", task->references.items[r]);
+    text_putc(csv, '\n');
+}
+
+static void fill_sample_row(const void *context, int row, Sequence *sequence) {
+    const Evaluator *e = context;
+    size_t start = (size_t)row * (size_t)e->task->n_ctx;
+    sequence->length = e->lengths[row];
+    memcpy(sequence->tokens, e->tokens + start, (size_t)sequence->length * sizeof(int32_t));
+    memcpy(sequence->targets, e->targets + start, (size_t)sequence->length * sizeof(int32_t));
+}
+
+static void count_position(const Evaluator *e, size_t at, Tally *tally) {
+    tally->loss += e->losses[at];
+    tally->correct += e->predictions[at] == e->targets[at];
+}
+
+static void count_results(Evaluator *e) {
+    size_t n_classes = e->task->classes.count;
+    e->all.loss = e->all.correct = 0;
+    for (size_t c = 0; c < n_classes; c++) e->by_class[c].loss = e->by_class[c].correct = 0;
+    for (int row = 0; row < e->n_rows; row++) {
+        size_t start = (size_t)row * (size_t)e->task->n_ctx;
+        for (size_t at = start; at < start + (size_t)e->lengths[row]; at++) {
+            if (e->targets[at] == UNSCORED) continue;
+            count_position(e, at, &e->all);
+            if (n_classes) count_position(e, at, &e->by_class[e->classes[at]]);
+        }
+    }
+}
+
+static void put_cell(Text *csv, double value) {
+    text_putc(csv, ',');
+    if (isfinite(value)) text_printf(csv, "%.9g", value + 0.0);
+}
+
+static void put_mean(Text *csv, double sum, const Tally *tally) {
+    put_cell(csv, tally->scored > 0 ? sum / tally->scored : NAN);
+}
+
+static void put_tally(Text *csv, const Tally *tally) {
+    put_mean(csv, tally->loss, tally);
+    put_mean(csv, tally->optimal_loss, tally);
+    put_mean(csv, tally->correct, tally);
+}
+
+double evaluator_row(Evaluator *evaluator, Stepper *stepper, const float *weights,
+                     TrainingFacts facts, Text *csv) {
+    const Task *task = evaluator->task;
+    const Tally *all = &evaluator->all;
+    Rows sample = {fill_sample_row, evaluator, evaluator->n_rows};
+    stepper_evaluate(stepper, weights, sample, evaluator->losses, evaluator->predictions);
+    count_results(evaluator);
+    text_printf(csv, "%" PRId64, facts.step);
+    put_cell(csv, facts.train_loss);
+    put_tally(csv, all);
+    put_cell(csv, facts.lr);
+    for (size_t c = 0; c < task->classes.count; c++) put_tally(csv, &evaluator->by_class[c]);
+    for (size_t r = 0; r < task->references.count; r++)
+        put_mean(csv, evaluator->reference_losses[r], all);
+    text_putc(csv, '\n');
+    return all->scored > 0 ? all->loss / all->scored : NAN;
+}

@@ -1,0 +1,33 @@
+/* The rows of metrics.csv, whose columns common/run/metrics.h lists. The sample is drawn once, and
+ * what does not depend on the weights is worked out once. */
+#ifndef HEADLIGHT_RUN_EVALUATOR_H
+#define HEADLIGHT_RUN_EVALUATOR_H
+
+#include "common/base/text.h"
+#include "common/task/task.h"
+#include "train/step/step.h"
+
+typedef struct Evaluator Evaluator;
+
+/* The size of the sample: `wanted` rows, or as many as the task has. */
+int evaluator_rows(const Task *task, int wanted);
+
+/* The bytes that evaluator_create would allocate; SIZE_MAX if that overflows. */
+size_t evaluator_memory(const Task *task, int wanted_rows);
+
+Evaluator *evaluator_create(Arena *arena, const Task *task, int wanted_rows, Error *err);
+
+/* Appends the line of column names. */
+void evaluator_header(const Evaluator *evaluator, Text *csv);
+
+/* What the trainer knows of a row. */
+typedef struct {
+    int64_t step;
+    double train_loss, lr; /* NaN for an empty cell */
+} TrainingFacts;
+
+/* Evaluates the weights, appends their row and returns the mean loss. */
+double evaluator_row(Evaluator *evaluator, Stepper *stepper, const float *weights,
+                     TrainingFacts facts, Text *csv);
+
+#endif

@@ -1,0 +1,30 @@
+/* What a run folder already holds, and whether a config may carry on from it. */
+#ifndef HEADLIGHT_RUN_HISTORY_H
+#define HEADLIGHT_RUN_HISTORY_H
+
+#include "common/run/commit.h"
+#include "train/run/setup.h"
+
+typedef struct {
+    bool started;  /* there is a commit */
+    bool over;     /* it diverged, or has all the steps that are asked for */
+    Commit commit; /* if started */
+    Config config; /* what the folder's config should say */
+} History;
+
+/* Writes nothing. Refuses another run's folder, changed data, a damaged or lost commit, and files
+ * that are not a run's but have the names of one's. */
+bool history_read(Arena *arena, const Setup *setup, const char *folder, History *history,
+                  Error *err);
+
+/* Of a run that is over: whether its config, metrics and model are as the commit says. */
+bool history_is_whole(const Setup *setup, const char *folder, const History *history, bool *whole,
+                      Error *err);
+
+/* Rebuilds those of them that are not. The caller holds the lock. */
+bool history_repair(const Setup *setup, const char *folder, const History *history, Error *err);
+
+/* Publishes the folder's config, unless the one there says the same. */
+bool history_write_config(const char *folder, const Config *config, Error *err);
+
+#endif

@@ -1,0 +1,31 @@
+/* How each tensor starts and is trained, from the config's name patterns. A pattern is a shell
+ * glob for a whole name, or for what follows one of its dots: "W_E", "blocks.0.*.W_[QK]". */
+#ifndef HEADLIGHT_RUN_INIT_H
+#define HEADLIGHT_RUN_INIT_H
+
+#include "common/config/config.h"
+#include "train/optimizer.h"
+
+typedef enum {
+    INIT_NORMAL,   /* N(0, scale^2) */
+    INIT_UNIFORM,  /* on [-scale, scale) */
+    INIT_ZERO,     /* takes no scale */
+    INIT_CONSTANT, /* the scale itself */
+    INIT_IDENTITY, /* head h gets its own block of the residual stream */
+    INIT_SINUSOID, /* Vaswani et al.'s encoding of the row's index */
+} InitKind;
+
+typedef struct {
+    InitKind kind;
+    double scale;
+} Init;
+
+/* Fills an entry per tensor. A pattern that matches no tensor is refused. */
+bool init_plan(Arena *arena, const Config *config, const Layout *layout, Init *inits,
+               TensorRule *rules, Error *err);
+
+/* Writes `weights` [n_params]. A tensor's values depend on the seed, its name and its shape alone,
+ * so models that differ in depth start alike in what they share. */
+void init_weights(const Layout *layout, const Init *inits, uint64_t seed, float *weights);
+
+#endif

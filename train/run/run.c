@@ -1,0 +1,80 @@
+#include "train/run/run.h"
+
+#include <stdatomic.h>
+
+#include "common/base/machine.h"
+#include "common/cli/terminal.h"
+#include "common/run/lock.h"
+
+static void take_result(const Commit *commit, RunResult *result) {
+    result->state = commit->state;
+    result->metrics = commit->metrics;
+}
+
+/* A first look, without the lock and without writing, so that a run that is over can be left alone
+ * even in a folder that is read-only. */
+static bool look(Arena *arena, const Setup *setup, const char *folder, bool *settled,
+                 RunResult *result, Error *err) {
+    Arena scratch = {0};
+    History history;
+    bool ok = history_read(&scratch, setup, folder, &history, err) &&
+              (!history.over || history_is_whole(setup, folder, &history, settled, err));
+    if (ok && *settled) {
+        take_result(&history.commit, result);
+        result->metrics.data = arena_copy(arena, result->metrics.data, result->metrics.size);
+        result->first_step = result->state.step;
+    }
+    /* Another process may have been caught between two of its writes. */
+    if (!*settled && (ok || err->status == STATUS_BAD_INPUT) && lock_is_taken(&scratch, folder)) {
+        result->state.status = RUN_RUNNING;
+        ok = *settled = true;
+    }
+    ok = ok && arena_ok(&scratch, err) && arena_ok(arena, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+static bool train_locked(Arena *arena, const Setup *setup, const char *folder, Trainer *trainer,
+                         Watcher watcher, RunResult *result, Error *err) {
+    const char *checkpoints = path_join(arena, folder, RUN_CHECKPOINTS);
+    History history;
+    if (!arena_ok(arena, err) || !history_read(arena, setup, folder, &history, err)) return false;
+    result->first_step = history.commit.state.step;
+    if (history.over) {
+        take_result(&history.commit, result);
+        return history_repair(setup, folder, &history, err);
+    }
+    Commit last;
+    result->trained = history_write_config(folder, &history.config, err) &&
+                      folder_create(checkpoints, err) && folder_tidy(folder, err) &&
+                      folder_tidy(checkpoints, err) &&
+                      trainer_run(trainer, folder, &history, watcher, &last, err);
+    if (result->trained) take_result(&last, result);
+    return result->trained;
+}
+
+bool run_train(Arena *arena, const Setup *setup, const char *folder, int threads, Watcher watcher,
+               RunResult *result, Error *err) {
+    *result = (RunResult){0};
+    bool settled = false;
+    if (!look(arena, setup, folder, &settled, result, err)) return false;
+    if (settled) return true;
+
+    while (threads > 1 && setup_memory(setup, threads) > machine_memory()) threads /= 2;
+    Pool *pool = pool_create(arena, threads, err);
+    Trainer *trainer = pool ? trainer_create(arena, setup, pool, err) : NULL;
+    Lock lock = {0};
+    bool ok = trainer && folder_create(folder, err) && lock_take(arena, folder, &lock, err);
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (lock.state == LOCK_UNSUPPORTED && !atomic_flag_test_and_set(&warned))
+        print_warning("%s: this file system has no locks, so nothing stops two processes from "
+                      "training the same run; start only one, or give each its own --shard",
+                      folder);
+    if (lock.state == LOCK_BUSY)
+        result->state.status = RUN_RUNNING;
+    else
+        ok = ok && train_locked(arena, setup, folder, trainer, watcher, result, err);
+    lock_release(&lock);
+    pool_destroy(pool);
+    return ok;
+}

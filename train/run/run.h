@@ -1,0 +1,25 @@
+/* One run, from a checked config to a run folder: started, resumed, extended or left alone. */
+#ifndef HEADLIGHT_RUN_RUN_H
+#define HEADLIGHT_RUN_RUN_H
+
+#include "train/run/trainer.h"
+
+typedef struct {
+    RunState state;     /* running if another process has it; unfinished if a signal stopped it */
+    bool trained;       /* by this call; if not, it was busy or already over */
+    int64_t first_step; /* where this call found it */
+    Bytes metrics;
+} RunResult;
+
+static inline int64_t run_steps_trained(const RunResult *result) {
+    const RunState *state = &result->state;
+    int64_t reached = state->status == RUN_DIVERGED ? state->diverged_at : state->step;
+    return result->trained ? reached - result->first_step : 0;
+}
+
+/* Fails only for bad input or a failing machine. A run that diverges, is stopped or is busy has
+ * a result. */
+bool run_train(Arena *arena, const Setup *setup, const char *folder, int threads, Watcher watcher,
+               RunResult *result, Error *err);
+
+#endif

@@ -1,0 +1,93 @@
+#include "train/run/setup.h"
+
+#include <math.h>
+
+#include "common/base/machine.h"
+#include "common/base/portable_math.h"
+#include "common/run/folder.h"
+#include "train/run/evaluator.h"
+
+static bool open_start(Arena *arena, Setup *setup, Error *err) {
+    const char *path = setup->config.init_from;
+    if (!*path) return true;
+    if (path_is_folder(path)) path = path_join(arena, path, RUN_MODEL);
+    Checkpoint *start = arena_new(arena, Checkpoint, 1);
+    setup->start = start;
+    if (!arena_ok(arena, err)) return false;
+    if (!checkpoint_read_as(arena, path, &setup->layout.spec, start, err))
+        return error_in(err, "model.init_from: ");
+    for (size_t i = 0; i < setup->layout.n_params; i++)
+        if (!isfinite((float)start->weights[i]))
+            return bad_input(err, "model.init_from: %s has weights too large for float32", path);
+    return true;
+}
+
+bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup *setup,
+                     Error *err) {
+    *setup = (Setup){.config = *config, .task = task};
+    ModelSpec spec = config->model;
+    spec.d_vocab = task->d_vocab;
+    spec.d_vocab_out = task->d_vocab_out;
+    if (!layout_create(arena, &spec, &setup->layout, err)) return false;
+    setup->inits = arena_new(arena, Init, setup->layout.n_tensors);
+    setup->rules = arena_new(arena, TensorRule, setup->layout.n_tensors);
+    return arena_ok(arena, err) &&
+           init_plan(arena, config, &setup->layout, setup->inits, setup->rules, err) &&
+           machine_fits(setup_memory(setup, 1), "training this model", err) &&
+           open_start(arena, setup, err);
+}
+
+bool setup_open(Arena *arena, const Config *config, Setup *setup, Error *err) {
+    Task *task = arena_new(arena, Task, 1);
+    return arena_ok(arena, err) &&
+           task_open(arena, &config->task, config->model.n_ctx, task, err) &&
+           setup_with_task(arena, config, task, setup, err);
+}
+
+size_t setup_memory(const Setup *setup, int threads) {
+    /* Weights, gradient and two moments; a copy of three of them being saved; init_from's doubles.
+     */
+    size_t floats = size_mul(setup->layout.n_params, *setup->config.init_from ? 9 : 7);
+    size_t bytes = size_add(size_mul(floats, sizeof(float)),
+                            stepper_memory(&setup->layout, setup->config.batch_size, threads));
+    return size_add(bytes, evaluator_memory(setup->task, setup->config.eval_rows));
+}
+
+void setup_weights(const Setup *setup, float *weights) {
+    if (!setup->start)
+        init_weights(&setup->layout, setup->inits, (uint64_t)setup->config.seed, weights);
+    for (size_t i = 0; setup->start && i < setup->layout.n_params; i++)
+        weights[i] = (float)setup->start->weights[i];
+}
+
+static void fill_training_row(const void *context, int row, Sequence *sequence) {
+    const BatchPlace *at = context;
+    task_train_row(at->task, at->batch, row, sequence);
+}
+
+Rows setup_batch(const Setup *setup, int64_t step, BatchPlace *at) {
+    const Config *config = &setup->config;
+    *at = (BatchPlace){setup->task, {(uint64_t)config->seed, step, config->batch_size}};
+    return (Rows){fill_training_row, at, config->batch_size};
+}
+
+/* The steps are round(steps^(i / n)) for i = 0 .. n, which with step 0 make max_checkpoints. */
+static int64_t next_log_spaced(const Config *config, int64_t step) {
+    int64_t steps = config->optimizer.steps;
+    int n = config->max_checkpoints - 2;
+    if (step >= steps || steps < 2) return steps;
+    double log_ratio = portable_log((double)steps) / n;
+    int below = step > 0 && n > 0 ? (int)(portable_log((double)step) / log_ratio) : 0;
+    for (int i = below; i < n; i++) {
+        int64_t at = (int64_t)(portable_exp(i * log_ratio) + 0.5);
+        if (at > step) return at;
+    }
+    return steps;
+}
+
+int64_t next_checkpoint(const Config *config, int64_t step) {
+    if (step < 0) return 0;
+    int64_t every = config->checkpoint_every, next = config->optimizer.steps;
+    if (config->checkpoint_spacing == SPACING_LOG) next = next_log_spaced(config, step);
+    return every && (step / every + 1) * every < next ? (step / every + 1) * every : next;
+}

@@ -1,0 +1,42 @@
+/* All that a config decides about a run, checked, before any weights are allocated. */
+#ifndef HEADLIGHT_RUN_SETUP_H
+#define HEADLIGHT_RUN_SETUP_H
+
+#include "common/model/checkpoint.h"
+#include "train/run/init.h"
+#include "train/step/step.h"
+
+typedef struct {
+    Config config;
+    const Task *task;
+    Layout layout;
+    Init *inits;             /* [n_tensors] */
+    TensorRule *rules;       /* [n_tensors] */
+    const Checkpoint *start; /* that of init_from, or NULL */
+} Setup;
+
+/* Opens the config's task and its init_from, and refuses a run too large for the machine. */
+bool setup_open(Arena *arena, const Config *config, Setup *setup, Error *err);
+
+/* The same with a task that is already open, and may be shared. */
+bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup *setup,
+                     Error *err);
+
+/* The bytes that training takes, beyond the task's own; SIZE_MAX if that overflows. */
+size_t setup_memory(const Setup *setup, int threads);
+
+/* Writes the weights [n_params] of step 0. */
+void setup_weights(const Setup *setup, float *weights);
+
+/* The training rows of one step. `at` is theirs to keep while they are in use. */
+typedef struct {
+    const Task *task;
+    Batch batch;
+} BatchPlace;
+
+Rows setup_batch(const Setup *setup, int64_t step, BatchPlace *at);
+
+/* The first step after `step` that gets a checkpoint. Step 0 and the last step always do. */
+int64_t next_checkpoint(const Config *config, int64_t step);
+
+#endif
