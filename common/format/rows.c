@@ -103,17 +103,25 @@ static bool is_unscored(Token token) {
     return !token.name && token.id == UNSCORED;
 }
 
+static size_t context_size(const RowBuilder *rows) {
+    return (size_t)(rows->options->n_ctx ? rows->options->n_ctx : MAX_CONTEXT);
+}
+
 bool rows_add_token(RowBuilder *rows, Token token, Error *err) {
     if (rows->in_padding && !is_unscored(token))
         return bad_input(err, "a token follows -100, which may only pad the end of a row");
     rows->in_padding = is_unscored(token);
-    return rows->in_padding || add(rows, &rows->tokens, token, err);
+    if (rows->in_padding) return true;
+    bool full = rows->tokens.count - rows->dataset->n_tokens == context_size(rows);
+    rows->excess += full;
+    return full || add(rows, &rows->tokens, token, err);
 }
 
 bool rows_add_target(RowBuilder *rows, Token token, Error *err) {
     IdList *targets = &rows->targets;
     if (targets->count == rows->tokens.count)
-        return is_unscored(token) || bad_input(err, "padding has a target; make it -100");
+        return rows->excess || is_unscored(token) ||
+               bad_input(err, "padding has a target; make it -100");
     if (!is_unscored(token)) return add(rows, targets, token, err);
     targets->ids[targets->count++] = UNSCORED;
     return true;
@@ -122,13 +130,12 @@ bool rows_add_target(RowBuilder *rows, Token token, Error *err) {
 bool rows_end_row(RowBuilder *rows, Error *err) {
     Dataset *d = rows->dataset;
     size_t start = d->n_tokens, length = rows->tokens.count - start;
-    int n_ctx = rows->options->n_ctx ? rows->options->n_ctx : MAX_CONTEXT;
     if (length == 0) return bad_input(err, "the row has no tokens");
-    if (length > (size_t)n_ctx)
+    if (rows->excess > 0)
         return bad_input(err,
-                         "the row has %zu tokens, but the model's n_ctx is %d; shorten the "
+                         "the row has %zu tokens, but the model's n_ctx is %zu; shorten the "
                          "row, or use a longer context",
-                         length, n_ctx);
+                         length + rows->excess, length);
     if (rows->targets.count == 0 && rows->tokens.has_ids)
         for (size_t i = start + 1; i < start + length; i++)
             if (!check_id(&rows->targets, d->tokens[i], err))

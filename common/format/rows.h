@@ -39,6 +39,7 @@ typedef struct {
     Dataset *dataset;
     Vocabulary inputs, outputs;
     IdList tokens, targets;
+    size_t excess; /* tokens of this row past n_ctx, which are only counted */
     bool in_padding;
 } RowBuilder;
 

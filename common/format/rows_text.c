@@ -101,9 +101,13 @@ static Census total(const Sheet *t, bool from_row, bool from_column) {
     return sum;
 }
 
+static const char *option_prefix(const Sheet *t) {
+    return t->rows->options->option_prefix ? t->rows->options->option_prefix : "";
+}
+
 static bool ask(const Sheet *t, const char *doubt, const char *key, const char *one,
                 const char *other, Error *err) {
-    const char *prefix = t->rows->options->option_prefix ? t->rows->options->option_prefix : "";
+    const char *prefix = option_prefix(t);
     return bad_input(err, "%s: %s; say which with %s%s=%s or %s%s=%s", t->rows->name, doubt, prefix,
                      key, one, prefix, key, other);
 }
@@ -141,14 +145,17 @@ static bool decide_kind(Sheet *t, Error *err) {
     if (!t->names || body.n_numbers == 0 || body.n_named == body.n_numbers + body.n_words)
         return true;
     if (o->token_names && body.n_named > body.n_numbers) return true; /* the look-up names it */
-    bool can_be_names = o->learn_names && !o->token_names;
+    const char *prefix = option_prefix(t), *hint = "";
+    if (!t->header && t->n_rows > 1 && total(t, true, false).n_words == 0)
+        hint =
+            arena_format(t->rows->scratch, "; if that row is a header, say %sheader=yes", prefix);
+    else if (o->learn_names && !o->token_names)
+        hint = arena_format(t->rows->scratch, "; if the numbers are names too, say %scells=names",
+                            prefix);
     return bad_input(err,
                      "%s:%zu: \"%s\" is not an id, but other cells are numbers, and a file is all "
-                     "ids or all names%s%s%s",
-                     t->rows->name, body.word_line, body.word.text,
-                     can_be_names ? "; if the numbers are names too, say " : "",
-                     can_be_names && o->option_prefix ? o->option_prefix : "",
-                     can_be_names ? "cells=names" : "");
+                     "ids or all names%s",
+                     t->rows->name, body.word_line, body.word.text, hint);
 }
 
 static bool add_cell(Sheet *t, const TextCell *cell, Error *err) {

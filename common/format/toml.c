@@ -77,8 +77,8 @@ static bool descend(Scanner *s, Place *place, bool in_header) {
     if (!next) next = add_member(s, place, VALUE_TABLE, IMPLIED);
     if (!next) return false;
     if (!in_header && next->origin == IMPLIED) next->origin = DOTTED;
-    if (in_header ? next->origin == CLOSED : next->origin != DOTTED)
-        return already_defined(s, place);
+    bool open = in_header ? next->origin != CLOSED : next->origin == DOTTED;
+    if (place->existing && !open) return already_defined(s, place);
     place->table = next->origin == REPEATED ? next->items[next->count - 1] : next;
     return true;
 }

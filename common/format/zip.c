@@ -80,7 +80,7 @@ static bool add_entry(Arena *arena, Zip *zip, uint64_t *offset, Error *err) {
     widen(record + CENTRAL + name_size, extra_size, numbers);
     const char *name = arena_copy(arena, record + CENTRAL, name_size);
     if (!name) return out_of_memory(err);
-    if (zip_find(zip, name)) return damaged(err);
+    if (name_index_find(&zip->index, name, strlen(name)) != NAME_ABSENT) return damaged(err);
     zip->entries[zip->n_entries] = (ZipEntry){.name = name,
                                               .size = numbers[0],
                                               .offset = numbers[2],

@@ -33,8 +33,7 @@ static void assert_reads(const char *text, const DatasetOptions *options, const 
 TEST(rows_as_people_save_them) {
     static const char *const forms[] = {
         "3 7 3\n4 1\n",
-        "\xef\xbb\xbf"
-        "3 7 3\r\n4 1",
+        "\357\273\2773 7 3\r\n4 1",
         "3 7 3\r4 1\r",
         "# two rows\n\n  3\t7\t3  # the first\n \n\t4  1\n\n",
         "3,7,3,\n,,,\n4,1,,\n",
@@ -48,8 +47,8 @@ TEST(rows_as_people_save_them) {
         "t0,t1,t2\n3,7,3\n4,1,\n",
         "[3, 7, 3]\n[4, 1]\n",
         "# note\n{\"tokens\": [3, 7, 3.0], \"id\": \"a\"},\r\n\r\n{\"tokens\": [4, 1]}",
-        "{\"tokens\": [3, 7, 3], \"targets\": [7, 3, -100]}\n"
-        "{\"targets\": [1, null, -100], \"tokens\": [4, 1, -100]}",
+        "{\"tokens\":[3,7,3],\"targets\":[7,3,-100]}\n{\"targets\":[1,null],\"tokens\":[4,1]}",
+        "[3, 7, 3]\n[4, 1, -100]",
     };
     assert_ok(parse(forms[0], IDS));
     uint64_t hash = data.hash;
@@ -81,6 +80,8 @@ TEST(bad_rows_are_refused_with_their_line) {
         {"3 7.5", "f:1: the token 7.5 is not a whole number"},
         {"3 1e999", "outside"},
         {"3 7\n3 7x", "f:2: \"7x\" is not an id"},
+        {"id,0,1\n5,3,7", "if that row is a header, say --header=yes"},
+        {"{\"tokens\": [1,1,1,1,1,1,1], \"targets\": [1,1,1,1,1,1,1]}", "7 tokens, but"},
         {"3 7 nan", "\"nan\" is not an id"},
         {"3,7\n3,,7", "f:2: a cell is empty"},
         {",3,7\n5,4,1", "f:1: a cell is empty"},
