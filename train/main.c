@@ -9,6 +9,7 @@
 #include "train/list_keys.h"
 #include "train/sample.h"
 #include "train/single.h"
+#include "train/sweep/sweep.h"
 
 static const struct {
     const char *name, *operands, *summary;
@@ -85,6 +86,7 @@ static bool train(Arena *arena, const char *path, TrainOptions *options, Error *
     if (!options->out) options->out = path_join(arena, "runs", options->name);
     Source source;
     if (!source_read(arena, path, options->overrides, &source, err)) return false;
+    if (source.is_sweep) return sweep_train(arena, &source, options, err);
     if (options->shard || options->slurm || options->array)
         return bad_input(err,
                          "%s has no [sweep] table, and --shard, --slurm and --array are for "

@@ -119,16 +119,6 @@ bool file_publish(const char *path, const void *bytes, size_t size, Error *err) 
     return ok;
 }
 
-bool file_update(const char *path, const void *bytes, size_t size, Error *err) {
-    Arena scratch = {0};
-    Bytes old;
-    bool same = file_read(&scratch, path, size, &old, err) && old.size == size &&
-                memcmp(old.data, bytes, size) == 0;
-    bool ok = arena_ok(&scratch, err) && (same || file_publish(path, bytes, size, err));
-    arena_free(&scratch);
-    return ok;
-}
-
 bool file_append(const char *path, const void *bytes, size_t size, Error *err) {
     Writer writer = {.path = path, .descriptor = open(path, O_WRONLY | O_APPEND | O_CLOEXEC)};
     if (writer.descriptor < 0) return cannot_write(path, errno, err);

@@ -31,9 +31,6 @@ void writer_abandon(Writer *writer);
 /* All three steps at once. */
 bool file_publish(const char *path, const void *bytes, size_t size, Error *err);
 
-/* The same, unless the file already holds exactly these bytes. */
-bool file_update(const char *path, const void *bytes, size_t size, Error *err);
-
 /* Adds to the end of a file that exists, without fsync: for a copy of what is kept safe elsewhere.
  */
 bool file_append(const char *path, const void *bytes, size_t size, Error *err);

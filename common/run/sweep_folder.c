@@ -7,6 +7,7 @@
 #include "common/format/json.h"
 #include "common/format/name_index.h"
 #include "common/run/folder.h"
+#include "common/run/lock.h"
 
 enum { LARGEST_INDEX = 64 << 20 };
 
@@ -47,12 +48,33 @@ static void write_index(Text *text, const SweepListing *listing) {
     text_putc(text, '\n');
 }
 
+/* An index that is already right is not touched, so a thousand shards that start together write
+ * nothing. If another process is writing one at this moment, that one stands. */
+static bool update_index(Arena *arena, const char *folder, const Text *text, Error *err) {
+    const char *path = path_join(arena, folder, SWEEP_INDEX);
+    if (path_exists(path)) {
+        Bytes old;
+        if (!file_read(arena, path, LARGEST_INDEX, &old, err)) return false;
+        if (strcmp(old.data, text->data) == 0) return true;
+        if (strncmp(old.data, text->data, strcspn(text->data, ",")) != 0)
+            return bad_input(err,
+                             "%s: this is not an index that Headlight " HEADLIGHT_VERSION
+                             " wrote; move it away, or choose another --out",
+                             path);
+    }
+    Lock lock;
+    bool ok = lock_take(arena, folder, &lock, err) &&
+              (lock.state != LOCK_HELD || folder_tidy(folder, err)) &&
+              (lock.state == LOCK_BUSY || file_publish(path, text->data, text->size, err));
+    lock_release(&lock);
+    return ok;
+}
+
 bool sweep_write_index(const char *folder, const SweepListing *listing, Error *err) {
     Arena scratch = {0};
     Text text = text_new(&scratch);
     write_index(&text, listing);
-    const char *path = path_join(&scratch, folder, SWEEP_INDEX);
-    bool ok = arena_ok(&scratch, err) && file_update(path, text.data, text.size, err);
+    bool ok = arena_ok(&scratch, err) && update_index(&scratch, folder, &text, err);
     arena_free(&scratch);
     return ok;
 }
@@ -100,7 +122,7 @@ static bool read_index(Arena *arena, const char *folder, size_t spare, SweepList
                          path, format->number);
     if (is(format, VALUE_INTEGER) && take_index(arena, root, spare, listing)) return true;
     return arena_ok(arena, err) &&
-           bad_input(err, "%s: this is not a sweep's index; running the sweep again rewrites it",
+           bad_input(err, "%s: this is not a sweep's index; remove it, and run the sweep again",
                      path);
 }
 

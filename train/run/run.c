@@ -11,25 +11,24 @@ static void take_result(const Commit *commit, RunResult *result) {
     result->metrics = commit->metrics;
 }
 
-/* A first look, without the lock and without writing, so that a run that is over can be left alone
- * even in a folder that is read-only. */
-static bool look(Arena *arena, const Setup *setup, const char *folder, bool *settled,
-                 RunResult *result, Error *err) {
+bool run_look(Arena *arena, const Setup *setup, const char *folder, RunResult *result, Error *err) {
     Arena scratch = {0};
     History history;
+    bool whole = false;
     bool ok = history_read(&scratch, setup, folder, &history, err) &&
-              (!history.over || history_is_whole(setup, folder, &history, settled, err));
-    if (ok && *settled) {
+              (!history.over || history_is_whole(setup, folder, &history, &whole, err));
+    *result = (RunResult){0};
+    if (ok && whole) {
         take_result(&history.commit, result);
         result->metrics.data = arena_copy(arena, result->metrics.data, result->metrics.size);
-        result->first_step = result->state.step;
-    }
-    /* Another process may have been caught between two of its writes. */
-    if (!*settled && (ok || err->status == STATUS_BAD_INPUT) && lock_is_taken(&scratch, folder)) {
+    } else if ((ok || err->status == STATUS_BAD_INPUT) && lock_is_taken(&scratch, folder)) {
+        /* What looked wrong may be another process between two of its writes. */
         result->state.status = RUN_RUNNING;
-        ok = *settled = true;
+        ok = true;
+    } else if (ok && history.started) {
+        result->state = (RunState){.status = RUN_UNFINISHED, .step = history.commit.state.step};
     }
-    ok = ok && arena_ok(&scratch, err) && arena_ok(arena, err);
+    ok = arena_ok(&scratch, err) && arena_ok(arena, err) && ok;
     arena_free(&scratch);
     return ok;
 }
@@ -55,10 +54,8 @@ static bool train_locked(Arena *arena, const Setup *setup, const char *folder, T
 
 bool run_train(Arena *arena, const Setup *setup, const char *folder, int threads, Watcher watcher,
                RunResult *result, Error *err) {
-    *result = (RunResult){0};
-    bool settled = false;
-    if (!look(arena, setup, folder, &settled, result, err)) return false;
-    if (settled) return true;
+    if (!run_look(arena, setup, folder, result, err)) return false;
+    if (result->state.status != RUN_PENDING && result->state.status != RUN_UNFINISHED) return true;
 
     while (threads > 1 && setup_memory(setup, threads) > machine_memory()) threads /= 2;
     Pool *pool = pool_create(arena, threads, err);

@@ -17,6 +17,10 @@ static inline int64_t run_steps_trained(const RunResult *result) {
     return result->trained ? reached - result->first_step : 0;
 }
 
+/* Finds what run_train would, without the lock and without writing. A run is pending or unfinished
+ * if there is anything to do, be it only a file to rebuild. */
+bool run_look(Arena *arena, const Setup *setup, const char *folder, RunResult *result, Error *err);
+
 /* Fails only for bad input or a failing machine. A run that diverges, is stopped or is busy has
  * a result. */
 bool run_train(Arena *arena, const Setup *setup, const char *folder, int threads, Watcher watcher,

@@ -1,0 +1,28 @@
+#include "train/sweep/identity.h"
+
+#include <string.h>
+
+#include "common/base/hash.h"
+
+Identity identity_of(Arena *arena, const Config *config, const Config *defaults, uint64_t data_hash,
+                     uint64_t start_hash) {
+    Section given[N_SECTIONS], usual[N_SECTIONS];
+    config_sections(config, given);
+    config_sections(defaults, usual);
+    /* Sums, so that the order of the keys does not count either. */
+    uint64_t fixed = hash_bytes(config->task.name, strlen(config->task.name), data_hash);
+    uint64_t changeable = 0;
+    fixed += hash_bytes("", 0, start_hash);
+    Text value = text_new(arena);
+    for (int s = 0; s < N_SECTIONS; s++) {
+        for (const Key *key = given[s].keys; key && key->name; key++) {
+            if (key->fallback && key_equal(arena, key, given[s].fields, usual[s].fields)) continue;
+            const char *name = section_key_name(arena, &given[s], key);
+            value.size = 0;
+            key_write(&value, key, given[s].fields, PATHS_HIDDEN);
+            *(config_may_change(config, name) ? &changeable : &fixed) +=
+                hash_bytes(text_string(&value), value.size, hash_bytes(name, strlen(name), 0));
+        }
+    }
+    return (Identity){fixed, fixed + changeable};
+}

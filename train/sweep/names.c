@@ -1,0 +1,136 @@
+#include "train/sweep/names.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/format/name_index.h"
+#include "common/run/commit.h"
+#include "common/run/sweep_folder.h"
+
+enum { LONGEST_VALUE = 20, LONGEST_VALUES = 72 };
+
+/* Only characters that need no quoting in a shell or a CSV file. */
+static void put_value(Text *name, const Value *value) {
+    if (value->type == VALUE_BOOL) text_puts(name, value->boolean ? "true" : "false");
+    if (value->type == VALUE_INTEGER) text_printf(name, "%" PRId64, value->integer);
+    if (value->type == VALUE_FLOAT) text_printf(name, "%.4g", value->number);
+    if (value->type == VALUE_STRING)
+        for (const char *c = path_name(value->string); *c; c++)
+            if (isalnum((unsigned char)*c) || strchr("._-", *c)) text_putc(name, *c);
+    for (size_t i = 0; value->type >= VALUE_ARRAY && i < value->count; i++) {
+        if (i) text_putc(name, '+');
+        put_value(name, value->items[i]);
+    }
+}
+
+static const char *short_key(const char *name) {
+    const char *dot = strchr(name, '.');
+    if (strcmp(name, "task.name") == 0) return "task";
+    return dot && strcmp(name, "task.seed") != 0 ? dot + 1 : name;
+}
+
+static const char *new_name(Arena *arena, const Axes *axes, size_t combination, const char *id) {
+    Text name = text_new(arena);
+    for (const Axis *axis = axes->items; axis < axes->items + axes->count; axis++) {
+        text_printf(&name, "%s%s=", name.size ? "_" : "", short_key(axis->setting.name));
+        size_t longest = name.size + LONGEST_VALUE;
+        put_value(&name, axis_value(axis, combination));
+        if (name.size > longest) name.size = longest;
+    }
+    if (name.size > LONGEST_VALUES) name.size = LONGEST_VALUES;
+    text_printf(&name, "%s-%s", name.size ? "" : "run", id);
+    return text_string(&name);
+}
+
+/* Sets `lineage` and `steps`, or leaves steps at -1 if the folder has no commit to go on from. */
+static bool read_lineage(Arena *arena, const char *folder, uint64_t *lineage, int64_t *steps,
+                         Error *err) {
+    Commit commit;
+    Config config, defaults;
+    *steps = -1;
+    if (!commit_read(arena, folder, &commit, err) ||
+        !config_parse(arena, folder, commit.config, &config, err) ||
+        !config_defaults(arena, config.task_kind, &defaults, err))
+        return err->status == STATUS_BAD_INPUT;
+    *lineage = identity_of(arena, &config, &defaults, commit.data_hash, commit.start_hash).lineage;
+    *steps = config.optimizer.steps;
+    return arena_ok(arena, err);
+}
+
+/* When what may change in a run is itself an axis, its values are different runs. */
+static bool varies_the_changeable(const Axes *axes) {
+    const Config constant_rate = {.optimizer.schedule = SCHEDULE_CONSTANT};
+    for (size_t a = 0; a < axes->count; a++)
+        if (config_may_change(&constant_rate, axes->items[a].setting.name)) return true;
+    return false;
+}
+
+/* Raising train.steps gives every run a new ID. Each then takes over its former self's folder. */
+static bool find_forebears(Arena *arena, Plan *plan, const char **outside, Error *err) {
+    NameIndex homeless = {0};
+    for (size_t r = 0; r < plan->n_runs && !varies_the_changeable(&plan->axes); r++) {
+        const char *key = (const char *)&plan->runs[r].identity.lineage;
+        if (!plan->runs[r].exists &&
+            name_index_find(&homeless, key, sizeof(uint64_t)) == NAME_ABSENT)
+            name_index_add(arena, &homeless, key, sizeof(uint64_t), r);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < plan->outside.count; i++) {
+        Arena scratch = {0};
+        uint64_t lineage = 0;
+        int64_t steps = -1;
+        bool ok = homeless.count == 0 ||
+                  read_lineage(&scratch, path_join(&scratch, plan->folder, outside[i]), &lineage,
+                               &steps, err);
+        arena_free(&scratch);
+        if (!ok) return false;
+        size_t r = name_index_find(&homeless, (const char *)&lineage, sizeof lineage);
+        if (steps >= 0 && r != NAME_ABSENT && !plan->runs[r].forebear &&
+            steps <= plan->runs[r].steps)
+            plan->runs[r].forebear = outside[i];
+        else
+            outside[kept++] = outside[i];
+    }
+    plan->outside.count = kept;
+    return arena_ok(arena, err);
+}
+
+/* Indexes the runs by ID, and gives each the name that it would have if it were new. */
+static bool name_afresh(Arena *arena, Plan *plan, NameIndex *by_id, Error *err) {
+    for (size_t r = 0; r < plan->n_runs; r++) {
+        PlannedRun *run = &plan->runs[r];
+        const char *id = arena_format(arena, "%0*" PRIx64, RUN_ID_DIGITS,
+                                      run->identity.id >> (64 - 4 * RUN_ID_DIGITS));
+        run->name = new_name(arena, &plan->axes, run->combination, id);
+        if (!arena_ok(arena, err)) return false;
+        size_t other = name_index_find(by_id, id, RUN_ID_DIGITS);
+        if (other != NAME_ABSENT)
+            return bad_input(err,
+                             "%s and %s have the same ID by chance; leave one out of the sweep",
+                             plan->runs[other].name, run->name);
+        name_index_add(arena, by_id, id, RUN_ID_DIGITS, r);
+    }
+    return arena_ok(arena, err);
+}
+
+bool names_assign(Arena *arena, Plan *plan, Error *err) {
+    NameIndex by_id = {0};
+    const char **names = NULL;
+    size_t n_names = 0;
+    if (!name_afresh(arena, plan, &by_id, err) ||
+        (path_exists(plan->folder) && !folder_list(arena, plan->folder, &names, &n_names, err)))
+        return false;
+    plan->outside.items = names;
+    for (size_t i = 0; i < n_names; i++) {
+        const char *id = sweep_run_id(names[i]);
+        size_t r = id ? name_index_find(&by_id, id, RUN_ID_DIGITS) : NAME_ABSENT;
+        if (r != NAME_ABSENT && !plan->runs[r].exists) {
+            plan->runs[r].name = names[i];
+            plan->runs[r].exists = true;
+        } else if (id) {
+            names[plan->outside.count++] = names[i];
+        }
+    }
+    return !names || find_forebears(arena, plan, names, err);
+}

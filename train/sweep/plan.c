@@ -1,0 +1,147 @@
+#include "train/sweep/plan.h"
+
+#include <string.h>
+
+#include "common/format/name_index.h"
+#include "common/format/toml.h"
+#include "common/run/folder.h"
+#include "common/run/sweep_folder.h"
+#include "train/run/cost.h"
+#include "train/sweep/names.h"
+
+static bool resolve(Arena *arena, const Plan *plan, size_t combination, Config *config,
+                    Error *err) {
+    Source source = axes_source(arena, plan->source, &plan->axes, combination);
+    return arena_ok(arena, err) && config_resolve(arena, &source, config, err);
+}
+
+/* The task points into its settings, so the cache resolves a copy of its own. */
+static bool cache_task(Arena *arena, const Plan *plan, size_t combination, const Config *config,
+                       TaskCache *cache, Error *err) {
+    Section sections[N_SECTIONS];
+    config_sections(config, sections);
+    Text settings = text_new(arena);
+    text_printf(&settings, "%d\n", config->model.n_ctx);
+    section_write(&settings, &sections[SECTION_TASK], PATHS_ABSOLUTE);
+    section_write(&settings, &sections[SECTION_OWN_TASK], PATHS_ABSOLUTE);
+    if (!arena_ok(arena, err)) return false;
+    if (cache->settings && strcmp(cache->settings, settings.data) == 0) return true;
+
+    arena_free(&cache->arena);
+    cache->settings = NULL;
+    Config own;
+    if (!resolve(&cache->arena, plan, combination, &own, err) ||
+        !config_defaults(&cache->arena, own.task_kind, &cache->defaults, err) ||
+        !task_open(&cache->arena, &own.task, own.model.n_ctx, &cache->task, err))
+        return false;
+    cache->settings = arena_copy(&cache->arena, settings.data, settings.size);
+    return arena_ok(&cache->arena, err);
+}
+
+static bool open_combination(Arena *arena, const Plan *plan, size_t combination, TaskCache *cache,
+                             Setup *setup, Identity *identity, Error *err) {
+    Config config;
+    if (!resolve(arena, plan, combination, &config, err)) return false;
+    if (!cache_task(arena, plan, combination, &config, cache, err) ||
+        !setup_with_task(arena, &config, &cache->task, setup, err))
+        return error_in(err, "%s: ", plan->source->name);
+    *identity = identity_of(arena, &config, &cache->defaults, cache->task.content_hash,
+                            setup->start ? setup->start->hash : 0);
+    return arena_ok(arena, err);
+}
+
+bool plan_setup(Arena *arena, const Plan *plan, const PlannedRun *run, TaskCache *cache,
+                Setup *setup, Error *err) {
+    Identity identity;
+    if (!open_combination(arena, plan, run->combination, cache, setup, &identity, err))
+        return false;
+    return identity.id == run->identity.id ||
+           bad_input(err, "%s: its input files changed after the sweep started", run->name);
+}
+
+static bool name_the_run(Arena *arena, const Plan *plan, size_t combination, Error *err) {
+    if (err->status != STATUS_BAD_INPUT || plan->axes.count == 0) return false;
+    Text values = text_new(arena);
+    for (const Axis *axis = plan->axes.items; axis < plan->axes.items + plan->axes.count; axis++) {
+        text_printf(&values, "%s%s = ", values.size ? ", " : "", axis->setting.name);
+        toml_write_value(&values, axis_value(axis, combination));
+    }
+    Error cause = *err;
+    return arena_ok(arena, err) &&
+           bad_input(err, "%s (in the run with %s)", cause.message, values.data);
+}
+
+static bool check_run(const Plan *plan, size_t combination, TaskCache *cache, PlannedRun *run,
+                      Error *err) {
+    Arena scratch = {0};
+    Setup setup;
+    *run = (PlannedRun){.combination = combination};
+    bool ok = open_combination(&scratch, plan, combination, cache, &setup, &run->identity, err) ||
+              name_the_run(&scratch, plan, combination, err);
+    if (ok) {
+        run->steps = setup.config.optimizer.steps;
+        run->n_params = setup.layout.n_params;
+        run->memory = setup_memory(&setup, 1);
+        run->work = cost_work(&setup);
+        run->disk = cost_disk(&setup);
+    }
+    arena_free(&scratch);
+    return ok;
+}
+
+/* Combinations that come to the same settings are one run. */
+static bool check_runs(Arena *arena, Plan *plan, Error *err) {
+    plan->runs = arena_new(arena, PlannedRun, plan->axes.n_combinations);
+    TaskCache cache = {0};
+    NameIndex seen = {0};
+    bool ok = arena_ok(arena, err);
+    for (size_t c = 0; ok && c < plan->axes.n_combinations; c++) {
+        PlannedRun *run = &plan->runs[plan->n_runs];
+        const char *id = (const char *)&run->identity.id;
+        ok = check_run(plan, c, &cache, run, err);
+        if (ok && name_index_find(&seen, id, sizeof run->identity.id) == NAME_ABSENT)
+            name_index_add(arena, &seen, id, sizeof run->identity.id, plan->n_runs++);
+    }
+    arena_free(&cache.arena);
+    return ok && arena_ok(arena, err);
+}
+
+static bool check_folder(Arena *arena, const char *folder, Error *err) {
+    if (path_exists(folder) && !path_is_folder(folder))
+        return bad_input(err, "%s is a file, and a sweep needs a folder; choose another --out",
+                         folder);
+    if (path_exists(path_join(arena, folder, RUN_RESUME)))
+        return bad_input(err, "%s holds a single run; choose another --out for the sweep", folder);
+    return arena_ok(arena, err);
+}
+
+bool plan_create(Arena *arena, const Source *source, const char *folder, Plan *plan, Error *err) {
+    *plan = (Plan){.source = source, .folder = folder};
+    return axes_read(arena, source, &plan->axes, err) && check_runs(arena, plan, err) &&
+           check_folder(arena, folder, err) && names_assign(arena, plan, err);
+}
+
+static bool list_grid(Arena *arena, const Plan *plan, SweepListing *listing, Error *err) {
+    size_t n_axes = plan->axes.count;
+    const char **names = arena_new(arena, const char *, n_axes);
+    const Value **values = arena_new(arena, const Value *, size_mul(plan->n_runs, n_axes));
+    *listing =
+        (SweepListing){{names, n_axes}, arena_new(arena, SweepRun, plan->n_runs), plan->n_runs};
+    if (!arena_ok(arena, err)) return false;
+    for (size_t a = 0; a < n_axes; a++) names[a] = plan->axes.items[a].setting.name;
+    for (size_t r = 0; r < plan->n_runs; r++) {
+        listing->runs[r] = (SweepRun){plan->runs[r].name, NULL, true, values};
+        for (size_t a = 0; a < n_axes; a++)
+            *values++ = axis_value(&plan->axes.items[a], plan->runs[r].combination);
+    }
+    return true;
+}
+
+bool plan_publish(const Plan *plan, Error *err) {
+    Arena scratch = {0};
+    SweepListing listing;
+    bool ok = list_grid(&scratch, plan, &listing, err) && folder_create(plan->folder, err) &&
+              sweep_write_index(plan->folder, &listing, err);
+    arena_free(&scratch);
+    return ok;
+}

@@ -1,0 +1,52 @@
+/* A sweep with every run checked and given a folder. Planning writes nothing. */
+#ifndef HEADLIGHT_SWEEP_PLAN_H
+#define HEADLIGHT_SWEEP_PLAN_H
+
+#include "train/run/setup.h"
+#include "train/sweep/axes.h"
+#include "train/sweep/identity.h"
+
+typedef struct {
+    size_t combination;
+    Identity identity;
+    const char *name;     /* of its folder */
+    bool exists;          /* whether that folder does */
+    const char *forebear; /* a folder outside the grid that it carries on from, or NULL */
+    int64_t steps;
+    size_t n_params, memory;
+    double work, disk; /* as cost.h reckons them */
+} PlannedRun;
+
+typedef struct {
+    const Source *source;
+    const char *folder;
+    Axes axes;
+    PlannedRun *runs; /* in the order of the grid, each once */
+    size_t n_runs;
+    StringList outside; /* the names of other runs in the folder */
+} Plan;
+
+bool plan_create(Arena *arena, const Source *source, const char *folder, Plan *plan, Error *err);
+
+/* Which of `n_shards` has the run. Editing the sweep or extending the run does not move it. */
+static inline int plan_shard(const PlannedRun *run, int n_shards) {
+    return (int)(run->identity.lineage % (uint64_t)n_shards);
+}
+
+/* Keeps the task that was opened last, since most neighbouring runs share theirs. It starts as {0},
+ * belongs to one thread, and is freed by freeing its arena. */
+typedef struct {
+    Arena arena;
+    const char *settings; /* NULL while it is empty */
+    Config defaults;
+    Task task;
+} TaskCache;
+
+/* The setup of a planned run. It lasts until the cache is used again. */
+bool plan_setup(Arena *arena, const Plan *plan, const PlannedRun *run, TaskCache *cache,
+                Setup *setup, Error *err);
+
+/* Creates the sweep's folder and publishes its index. */
+bool plan_publish(const Plan *plan, Error *err);
+
+#endif
