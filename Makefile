@@ -1,10 +1,12 @@
 # make          both programs, in build/bin
 # make demo     train a two-layer model and take it apart
+# make install  into PREFIX (under DESTDIR); also uninstall, and dist for a source tarball
 # make test     the tests; tests/*/*.mk add the optional checks
 #
 # BUILD, CC, CFLAGS and LDFLAGS are yours to set. The flags that results depend on are not in them.
 
 BUILD ?= build
+PREFIX ?= /usr/local
 CFLAGS ?= -O2
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow
 # No implicit fused multiply-adds: a run must give the same bytes from every compiler and machine.
@@ -24,12 +26,12 @@ objects = $(patsubst %.c,$(BUILD)/%.o,$(filter-out %/main.c,$(call sources,$(1))
 
 TRAIN := $(BUILD)/bin/headlight-train
 ANALYZE := $(BUILD)/bin/headlight-analyze
-PROGRAMS := $(if $(wildcard train/main.c),$(TRAIN)) $(if $(wildcard analyze/main.c),$(ANALYZE))
+PROGRAMS := $(TRAIN) $(ANALYZE)
 COMMON_OBJECTS := $(call objects,common)
 TRAIN_OBJECTS := $(call objects,train)
 ANALYZE_OBJECTS := $(call objects,analyze)
 
-.PHONY: all clean
+.PHONY: all demo install uninstall dist clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -44,6 +46,37 @@ $(TRAIN) $(ANALYZE):
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(call SHOW,cc  ) $(COMPILE) -c -o $@ $<
+
+# A finished run is left alone, so a second `make demo` only analyses.
+DEMO ?= runs/induction
+demo: $(PROGRAMS)
+	$(TRAIN) configs/induction.toml --out "$(DEMO)"
+	$(ANALYZE) paths "$(DEMO)"
+	$(ANALYZE) circuits "$(DEMO)"
+	$(ANALYZE) explain "$(DEMO)"
+
+BIN = $(DESTDIR)$(PREFIX)/bin
+SHARE = $(DESTDIR)$(PREFIX)/share/headlight
+SHARED_FILES := README.md $(wildcard configs/*.* docs/*.md docs/figures/*)
+install: $(PROGRAMS)
+	@mkdir -p "$(BIN)" "$(SHARE)/configs" "$(SHARE)/docs/figures"
+	install -m 755 $(PROGRAMS) "$(BIN)"
+	@for file in $(SHARED_FILES); do install -m 644 $$file "$(SHARE)/$$file" || exit; done
+	@echo "The example configs and the docs are in $(SHARE)"
+
+# Only what install put there: a user's own configs and runs stay.
+uninstall:
+	rm -f "$(BIN)/headlight-train" "$(BIN)/headlight-analyze"
+	@for file in $(SHARED_FILES); do rm -f "$(SHARE)/$$file" || exit; done
+	@for folder in docs/figures docs configs ""; do rmdir "$(SHARE)/$$folder" 2>/dev/null || true; done
+
+RELEASE = headlight-$(shell sed -n 's/.*HEADLIGHT_VERSION "\(.*\)"/\1/p' common/base/version.h)
+dist:
+	@rm -rf $(BUILD)/$(RELEASE) && mkdir -p $(BUILD)/$(RELEASE)
+	@cp -R Makefile README.md .ci .clang-format .clang-tidy .gitignore \
+	    common train analyze configs docs tests $(BUILD)/$(RELEASE)
+	tar -C $(BUILD) --exclude __pycache__ -czf $(BUILD)/$(RELEASE).tar.gz $(RELEASE)
+	@rm -rf $(BUILD)/$(RELEASE)
 
 clean:
 	rm -rf $(BUILD)

@@ -6,6 +6,7 @@
 #include "common/base/pool.h"
 #include "common/cli/flags.h"
 #include "common/cli/terminal.h"
+#include "train/bench.h"
 #include "train/list_keys.h"
 #include "train/sample.h"
 #include "train/single.h"
@@ -16,6 +17,7 @@ static const struct {
     bool (*run)(Arena *arena, int n_words, char *const *words, Error *err);
 } COMMANDS[] = {
     {"sample", "CONFIG", "show the task's sequences, or save them as a data file", sample_command},
+    {"bench", "CONFIG", "time the training step", bench_command},
     {"keys", "[TASK]", "list the keys of a config, and the tasks", keys_command},
 };
 

@@ -6,7 +6,6 @@ enum { LEAST_CHUNK = 6 * TILE, LEAST_SLICE_TOKENS = 64 };
 Plan plan_step(const Layout *layout, int batch_size, const Kernels *kernels) {
     const ModelSpec *spec = &layout->spec;
     int64_t tokens = (int64_t)batch_size * spec->n_ctx;
-    int64_t table_rows = spec->d_vocab + (spec->positions == POSITIONS_LEARNED ? spec->n_ctx : 0);
     int64_t slices = tokens / LEAST_SLICE_TOKENS;
     return (Plan){
         .layout = layout,
@@ -15,7 +14,7 @@ Plan plan_step(const Layout *layout, int batch_size, const Kernels *kernels) {
         .HE = spec->n_heads * spec->d_head,
         .normed = spec->normalization != NORM_NONE,
         .centred = spec_centres(spec),
-        .tables = spec->n_layers > 0 && 2 * table_rows <= tokens,
+        .tables = spec->n_layers > 0 && 2 * table_rows(spec) <= tokens,
         .scored_only = SCORED_ONLY_IF_FEW,
         .chunk_columns = max_int(LEAST_CHUNK, padded(spec->n_ctx)),
         .n_slices = slices >= MAX_SLICES ? min_int(MAX_SLICES, batch_size)

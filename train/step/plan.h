@@ -24,6 +24,11 @@ typedef struct Plan {
     int n_slices;           /* parts of the batch, whose gradients are summed in order */
 } Plan;
 
+/* What the first layer's products run over with tables, in place of the batch's tokens. */
+static inline int table_rows(const ModelSpec *spec) {
+    return spec->d_vocab + (spec->positions == POSITIONS_LEARNED ? spec->n_ctx : 0);
+}
+
 /* It must not depend on the machine or the threads: the plan decides the order of every sum. */
 Plan plan_step(const Layout *layout, int batch_size, const Kernels *kernels);
 

@@ -1,0 +1,32 @@
+/* Linked into a copy of headlight-train with --wrap, this prints the share of the training steps
+ * that is spent outside loops of several items: what no number of threads could speed up. */
+#include <stdio.h>
+
+#include "common/base/machine.h"
+#include "train/optimizer.h"
+
+void __real_pool_run(Pool *pool, int n_items, PoolWork *work, void *context);
+bool __real_optimizer_update(Optimizer *optimizer, int64_t step, const float *gradient,
+                             float *weights);
+
+static double first_update, shared_seconds, serial_share;
+
+void __wrap_pool_run(Pool *pool, int n_items, PoolWork *work, void *context) {
+    double started = machine_seconds();
+    __real_pool_run(pool, n_items, work, context);
+    if (n_items > 1 && first_update > 0) shared_seconds += machine_seconds() - started;
+}
+
+bool __wrap_optimizer_update(Optimizer *optimizer, int64_t step, const float *gradient,
+                             float *weights) {
+    bool finite = __real_optimizer_update(optimizer, step, gradient, weights);
+    if (first_update > 0)
+        serial_share = 1 - shared_seconds / (machine_seconds() - first_update);
+    else
+        first_update = machine_seconds();
+    return finite;
+}
+
+__attribute__((destructor)) static void report(void) {
+    fprintf(stderr, "%f\n", serial_share);
+}

@@ -1,0 +1,14 @@
+# make bench           the four workloads and the FMA peak, with ratios if PYTHON has the peers
+# make bench-scaling   threads, batch size, memory and overheads (needs GNU ld or lld)
+
+.PHONY: bench bench-scaling
+
+bench: $(TRAIN)
+	@tests/bench/step.sh $(TRAIN)
+
+bench-scaling: $(TRAIN) $(BUILD)/tests/bench/serial_probe
+	@tests/bench/scaling.sh $^
+
+$(BUILD)/tests/bench/serial_probe: tests/bench/serial_probe.c $(BUILD)/train/main.o $(TRAIN_OBJECTS) $(COMMON_OBJECTS)
+	@mkdir -p $(@D)
+	$(call SHOW,link) $(COMPILE) -Wl,--wrap=pool_run,--wrap=optimizer_update -o $@ $(filter-out %.h,$^) $(LDLIBS)
