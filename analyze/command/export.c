@@ -136,8 +136,8 @@ static void describe(const ModelSpec *spec, const Options *options, const char *
         findings_note(out, "Version 4 pairs rotary coordinates differently, so those of queries "
                            "and keys are reordered. No score changes.");
     if (spec->positions == POSITIONS_SHORTFORMER && options->target == TARGET_BRIDGE)
-        findings_note(out, "Early releases of version 4 have no shortformer positions, and refuse "
-                           "this config.");
+        findings_note(out, "Releases of version 4 before 4.5 have no shortformer positions, and "
+                           "refuse this config.");
     if (spec->positions == POSITIONS_SHORTFORMER && spec->normalization != NORM_NONE &&
         options->fold)
         findings_note(out, "Only the final norm is folded: shortformer positions come after the "

@@ -9,9 +9,10 @@
 typedef struct {
     const char *text; /* without its quotes; valid until the next cell is taken */
     size_t size;
-    bool is_number, is_plain; /* plain: digits alone */
+    bool is_number;
     double number;
     bool after_empty; /* an empty cell comes before it */
+    size_t n_tabs;    /* before it */
     bool after_comma; /* a comma, and nothing else, comes before it */
 } TextCell;
 

@@ -100,7 +100,8 @@ static bool add(RowBuilder *rows, IdList *list, Token token, Error *err) {
 }
 
 static bool is_unscored(Token token) {
-    return !token.name && token.id == UNSCORED;
+    return token.name ? token.size == 4 && memcmp(token.name, "-100", 4) == 0
+                      : token.id == UNSCORED;
 }
 
 static size_t context_size(const RowBuilder *rows) {

@@ -46,6 +46,7 @@ static bool add_line(RowBuilder *rows, Bytes line, int number, Error *err) {
     size_t indent = 0;
     while (indent < line.size && strchr(" \t", line.data[indent])) indent++;
     if (indent == line.size || line.data[indent] == '#') return true;
+    if (indent + 1 < line.size && memcmp(line.data + indent, "//", 2) == 0) return true;
     if (indent + 1 == line.size && strchr("[{", line.data[indent]))
         return bad_input(err,
                          "%s:%d: this JSON spans lines; write JSON Lines, with one whole "

@@ -23,12 +23,14 @@ typedef struct {
     size_t line;
 
     size_t n_rows, n_cells, first_width, widest;
-    Census regions[2][2];      /* [after the first row][after the first column] */
-    bool empty_corner;         /* the first row starts with a separator */
-    bool row_counts;           /* the first row is 0, 1, 2, ... */
-    bool column_counts[2];     /* so is the first column, from the first row or from the second */
-    size_t n_tabbed;           /* rows that start with a tab */
-    bool header, index, names; /* the decisions */
+    Census regions[2][2];       /* [after the first row][after the first column] */
+    bool empty_corner;          /* the first row starts with a separator */
+    bool row_counts;            /* the first row is 0, 1, 2, ... */
+    bool column_counts[2];      /* so is the first column, from the first row or from the second */
+    size_t n_tabbed;            /* rows that start with a tab */
+    bool lone_tab, tabless_gap; /* some gap between cells is one tab; some has none */
+    bool titles;                /* the first row is all words, and none is a name of the model's */
+    bool header, index, names;  /* the decisions */
 } Sheet;
 
 static bool next_line(Sheet *t, CellReader *reader) {
@@ -44,6 +46,7 @@ static bool next_line(Sheet *t, CellReader *reader) {
 }
 
 static void count_cell(const Sheet *t, Census *region, const TextCell *cell) {
+    if (cell->is_number && cell->number == UNSCORED) return;
     size_t id = name_index_find(&t->rows->inputs.index, cell->text, cell->size);
     region->n_named += id != NAME_ABSENT;
     region->n_misnamed += id != NAME_ABSENT && cell->is_number && (double)id != cell->number;
@@ -54,7 +57,7 @@ static void count_cell(const Sheet *t, Census *region, const TextCell *cell) {
 }
 
 static bool is_count(const TextCell *cell, size_t count) {
-    return cell->is_plain && cell->number == (double)count;
+    return cell->is_number && cell->number == (double)count;
 }
 
 static bool survey_row(Sheet *t, CellReader *reader, Error *err) {
@@ -67,6 +70,8 @@ static bool survey_row(Sheet *t, CellReader *reader, Error *err) {
         if (t->n_rows == 0 && column == 0) t->empty_corner = cell.after_empty || tabbed;
         if (column == 0) t->column_counts[0] &= is_count(&cell, t->n_rows);
         if (column == 0 && t->n_rows > 0) t->column_counts[1] &= is_count(&cell, t->n_rows - 1);
+        t->lone_tab |= column > 0 && cell.n_tabs == 1;
+        t->tabless_gap |= column > 0 && cell.n_tabs == 0;
         n_commas += cell.after_comma;
         n_in_numbers += cell.after_comma && cell.is_number && (cell.size == 3 || *cell.text == '0');
     }
@@ -115,12 +120,12 @@ static bool ask(const Sheet *t, const char *doubt, const char *key, const char *
 static bool decide_margins(Sheet *t, Error *err) {
     const DatasetOptions *o = t->rows->options;
     Census all = total(t, false, false), below = total(t, true, false);
-    bool titles = t->n_rows > 1 && all.n_numbers == below.n_numbers && all.n_named == below.n_named;
+    t->titles = t->n_rows > 1 && all.n_numbers == below.n_numbers && all.n_named == below.n_named;
     bool index_counts = t->n_rows > 2 && t->column_counts[1];
     bool corner = t->empty_corner && t->n_tabbed <= 1 && t->n_rows > 1 &&
-                  t->widest <= t->first_width + 1 && (t->row_counts || titles || index_counts);
+                  t->widest <= t->first_width + 1 && (t->row_counts || t->titles || index_counts);
     t->header = o->header == ANSWER_AUTO
-                    ? corner || (titles && below.n_words == 0 && o->cells != CELLS_NAMES)
+                    ? corner || (t->titles && below.n_words == 0 && o->cells != CELLS_NAMES)
                     : o->header == ANSWER_YES;
     t->index = o->index == ANSWER_AUTO ? corner && t->header : o->index == ANSWER_YES;
     if (o->header == ANSWER_AUTO && !t->header && t->row_counts && t->n_rows > 1 &&
@@ -146,7 +151,9 @@ static bool decide_kind(Sheet *t, Error *err) {
         return true;
     if (o->token_names && body.n_named > body.n_numbers) return true; /* the look-up names it */
     const char *prefix = option_prefix(t), *hint = "";
-    if (!t->header && t->n_rows > 1 && total(t, true, false).n_words == 0)
+    Census below = total(t, true, t->index);
+    if (t->titles && below.n_words > 0) body = below; /* the titles are not to blame */
+    if (!t->header && t->n_rows > 1 && below.n_words == 0)
         hint =
             arena_format(t->rows->scratch, "; if that row is a header, say %sheader=yes", prefix);
     else if (o->learn_names && !o->token_names)
@@ -156,6 +163,12 @@ static bool decide_kind(Sheet *t, Error *err) {
                      "%s:%zu: \"%s\" is not an id, but other cells are numbers, and a file is all "
                      "ids or all names%s",
                      t->rows->name, body.word_line, body.word.text, hint);
+}
+
+/* Where tabs alone separate cells, one too many is an empty cell, unless all rows are indented. */
+static bool follows_empty(const Sheet *t, const TextCell *cell, bool is_first) {
+    size_t usual_tabs = !is_first || t->n_tabbed == t->n_rows;
+    return cell->after_empty || (t->lone_tab && !t->tabless_gap && cell->n_tabs > usual_tabs);
 }
 
 static bool add_cell(Sheet *t, const TextCell *cell, Error *err) {
@@ -169,6 +182,7 @@ static bool add_cell(Sheet *t, const TextCell *cell, Error *err) {
 
 static bool read_row(Sheet *t, CellReader *reader, bool is_header, Error *err) {
     for (TextCell cell; cells_take(reader, &cell);) {
+        cell.after_empty = follows_empty(t, &cell, reader->count == 1);
         bool is_index = t->index && reader->count == 1 && !cell.after_empty;
         if (!is_header && !is_index && !add_cell(t, &cell, err)) return false;
     }

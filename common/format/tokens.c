@@ -1,6 +1,7 @@
 #include "common/format/tokens.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "common/base/machine.h"
 #include "common/format/npy.h"
@@ -12,7 +13,10 @@ const char *const ANSWER_CHOICES[] = {"auto", "yes", "no", NULL};
 const char *const CELLS_CHOICES[] = {"auto", "ids", "names", NULL};
 
 /* Brackets alone do not make JSON: "[BOS] a b" and "{ [ ] }" are rows of names. */
-static bool is_json(Bytes text) {
+static bool is_json(const char *name, Bytes text) {
+    const char *ending = strrchr(name, '.');
+    if (ending && (strcasecmp(ending, ".jsonl") == 0 || strcasecmp(ending, ".json") == 0))
+        return true;
     for (Bytes line; take_line(&text, &line);) {
         Scanner s = {.at = line.data, .end = line.data + line.size};
         while (scan_take(&s, " ") || scan_take(&s, "\t")) continue;
@@ -31,8 +35,8 @@ static bool read_text(RowBuilder *rows, Bytes text, Error *err) {
     size_t offset, number = 0;
     text = utf8_without_mark(text);
     if (utf8_check(text, &offset, err))
-        return is_json(text) ? rows_from_json_lines(rows, text, err)
-                             : rows_from_text(rows, text, err);
+        return is_json(rows->name, text) ? rows_from_json_lines(rows, text, err)
+                                         : rows_from_text(rows, text, err);
     for (Bytes before = {text.data, offset + 1}, line; take_line(&before, &line);) number++;
     return error_in(err, "%s:%zu: ", rows->name, number);
 }

@@ -44,6 +44,9 @@ TEST(rows_as_people_save_them) {
         ",0,1,2\n0,3,7,3.0\n1,4,1,\n",
         "\"\",\"V1\",\"V2\",\"V3\"\n\"8\",3,7,3\n\"5\",4,1\n",
         "\t0\t1\t2\n0\t3\t7\t3\n1\t4\t1\t\n",
+        "\t3\t7\t3\n\t4\t1\n",
+        "3\t\t7\t\t3 #NOTE\n4\t\t1\n",
+        ",0.0,1.0,2.0\n0.0,3,7,3\n1.0,4,1,\n",
         "t0,t1,t2\n3,7,3\n4,1,\n",
         "[3, 7, 3]\n[4, 1]\n",
         "# note\n{\"tokens\": [3, 7, 3.0], \"id\": \"a\"},\r\n\r\n{\"tokens\": [4, 1]}",
@@ -82,6 +85,12 @@ TEST(bad_rows_are_refused_with_their_line) {
         {"3 7\n3 7x", "f:2: \"7x\" is not an id"},
         {"id,0,1\n5,3,7", "if that row is a header, say --header=yes"},
         {"{\"tokens\": [1,1,1,1,1,1,1], \"targets\": [1,1,1,1,1,1,1]}", "7 tokens, but"},
+        {"3,7,#DIV/0!,1", "spreadsheet's error"},
+        {"3 7\n#N/A 4 1", "f:2: a cell holds a spreadsheet's error"},
+        {"3\t7\t3\n4\t\t1", "f:2: a cell is empty"},
+        {"\t7\t3\n4\t5\t1", "f:1: a cell is empty"},
+        {"3\302\2407", "non-breaking"},
+        {"t0,t1\n3,7\n4,NaN", "f:3: \"NaN\" is not an id"},
         {"3 7 nan", "\"nan\" is not an id"},
         {"3,7\n3,,7", "f:2: a cell is empty"},
         {",3,7\n5,4,1", "f:1: a cell is empty"},
@@ -133,6 +142,7 @@ TEST(names_are_learnt_in_sorted_order) {
     assert_string_equal(data.output_names[3], "the");
     assert_refused(parse("10 + 9", LEARNING), "--cells=names");
     assert_reads("10 + 9", OPTIONS(.learn_names = true, .cells = CELLS_NAMES), "1 2 0");
+    assert_reads("b a -100", LEARNING, "1 0");
     assert_reads("{ [ ] }", LEARNING, "2 0 1 3");
     assert_refused(parse("a b # c", LEARNING), "may start a comment");
     assert_refused(parse("x,y\na,b\nb,a\na,a\n", LEARNING), "--header=yes");

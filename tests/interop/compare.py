@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
@@ -41,7 +42,8 @@ def build(config: dict[str, Any]) -> torch.nn.Module:
     from transformer_lens.config import TransformerBridgeConfig
     from transformer_lens.model_bridge import TransformerBridge
 
-    return TransformerBridge.boot_native(TransformerBridgeConfig(**config)).to(torch.float64)
+    with redirect_stdout(None):  # it announces the change of dtype
+        return TransformerBridge.boot_native(TransformerBridgeConfig(**config)).to(torch.float64)
 
 
 class Comparison:
