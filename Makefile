@@ -73,7 +73,7 @@ uninstall:
 RELEASE = headlight-$(shell sed -n 's/.*HEADLIGHT_VERSION "\(.*\)"/\1/p' common/base/version.h)
 dist:
 	@rm -rf $(BUILD)/$(RELEASE) && mkdir -p $(BUILD)/$(RELEASE)
-	@cp -R Makefile README.md .ci .clang-format .clang-tidy .gitignore \
+	@cp -R Makefile README.md .ci .gitignore $(wildcard .clang-* .eslint* .ruff.toml) \
 	    common train analyze configs docs tests $(BUILD)/$(RELEASE)
 	tar -C $(BUILD) --exclude __pycache__ -czf $(BUILD)/$(RELEASE).tar.gz $(RELEASE)
 	@rm -rf $(BUILD)/$(RELEASE)
