@@ -25,21 +25,28 @@ static Matrix as_square(const Pass *pass, const double *x) {
 
 /* ---- Norms ---- */
 
+/* The mean of x - centre, or of its square. Four partial sums do not wait for one another. */
+static inline double mean_about(const double *x, int n, double centre, bool squared) {
+    double sums[4] = {0};
+    int d = 0;
+    for (; d + 4 <= n; d += 4)
+        for (int k = 0; k < 4; k++)
+            sums[k] += (x[d + k] - centre) * (squared ? x[d + k] - centre : 1);
+    for (; d < n; d++) sums[0] += (x[d] - centre) * (squared ? x[d] - centre : 1);
+    return ((sums[0] + sums[1]) + (sums[2] + sums[3])) / n;
+}
+
 static double centre_of(const ModelSpec *spec, const double *x) {
-    double sum = 0;
-    for (int d = 0; spec_centres(spec) && d < spec->d_model; d++) sum += x[d];
-    return sum / spec->d_model;
+    return spec_centres(spec) ? mean_about(x, spec->d_model, 0, false) : 0;
 }
 
 void norm_scale(const Model *model, const double *x, int length, double *scale) {
     const ModelSpec *spec = &model->spec;
-    for (int i = 0; i < length; i++, x += spec->d_model) {
-        scale[i] = 1;
-        if (spec->normalization == NORM_NONE) continue;
-        double centre = centre_of(spec, x), squares = 0;
-        for (int d = 0; d < spec->d_model; d++) squares += (x[d] - centre) * (x[d] - centre);
-        scale[i] = sqrt(squares / spec->d_model + NORM_EPSILON);
-    }
+    for (int i = 0; i < length; i++, x += spec->d_model)
+        scale[i] =
+            spec->normalization == NORM_NONE
+                ? 1
+                : sqrt(mean_about(x, spec->d_model, centre_of(spec, x), true) + NORM_EPSILON);
 }
 
 void norm_linear(const Model *model, const Norm *norm, const double *x, const double *scale,

@@ -183,8 +183,7 @@ static bool describe_heads(Arena *arena, const Subject *test, Explanation *found
 }
 
 static Verdict judge(const Explanation *found) {
-    if (!(faithfulness(found, found->circuit.loss) >= LEAST_FAITHFULNESS))
-        return VERDICT_UNFAITHFUL;
+    if (!(strict_faithfulness(found) >= LEAST_FAITHFULNESS)) return VERDICT_UNFAITHFUL;
     bool compact = found->n_edges <= ALWAYS_COMPACT || 2 * found->n_edges <= found->total_edges;
     return compact ? VERDICT_CIRCUIT : VERDICT_NOT_COMPACT;
 }

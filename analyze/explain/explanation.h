@@ -61,6 +61,12 @@ static inline double faithfulness(const Explanation *found, double loss) {
     return (found->floor_loss - loss) / (found->floor_loss - found->full_loss);
 }
 
+/* The same against guessing, where the floor is worse than that and so flatters a circuit. */
+static inline double strict_faithfulness(const Explanation *found) {
+    double floor = found->guess_loss < found->floor_loss ? found->guess_loss : found->floor_loss;
+    return (floor - found->circuit.loss) / (floor - found->full_loss);
+}
+
 /* `circuit` is a set of edges to test, or NULL to search. A NaN threshold is chosen to suit. */
 bool explanation_find(Arena *arena, const Subject *subject, const bool *circuit, double threshold,
                       Explanation *found, Error *err);

@@ -9,6 +9,9 @@ enum { MOST_HEADS_TOLD = 6 };
 /* A copying score from which a head is said to copy. */
 static const double COPIES = 0.5;
 
+/* A gap between the two measures of faithfulness that is worth telling. */
+static const double FLATTERY = 0.03;
+
 /* "a", "a and b", "a, b and c". */
 typedef struct {
     Text text;
@@ -51,7 +54,7 @@ static void tell_verdict(const Explanation *found, Findings *out) {
     const char *size = arena_format(out->arena, "%d of the model's %d edge%s", found->n_edges,
                                     found->total_edges, plural(found->total_edges));
     if (found->verdict == VERDICT_UNFAITHFUL)
-        findings_say(out, "%s: %s give a faithfulness of only %.2f.%s",
+        findings_say(out, "%s: %s give a faithfulness of %.2f.%s",
                      found->given ? "This circuit does not explain the model"
                                   : "No faithful circuit was found",
                      size, share, found->given ? "" : " Try a lower --threshold, or more --rows.");
@@ -172,6 +175,12 @@ void explanation_tell(const Explanation *found, Findings *out) {
         return;
     }
     tell_verdict(found, out);
+    if (faithfulness(found, found->circuit.loss) - strict_faithfulness(found) > FLATTERY)
+        findings_say(out,
+                     "With everything ablated the model does worse than guessing (%.2f against "
+                     "%.2f), which flatters "
+                     "the circuit: measured against guessing, its faithfulness is %.2f.",
+                     found->floor_loss, found->guess_loss, strict_faithfulness(found));
     if (found->verdict == VERDICT_CIRCUIT) tell_heads(found, out);
     for (int g = 0; g < found->n_groups; g++) {
         const HeadGroup *group = &found->groups[g];
