@@ -10,7 +10,7 @@ enum { MAX_TRIGRAMS = 200 }; /* each is a class, and a class is a byte */
 typedef struct {
     int d_vocab, n_trigrams;
     double output_prob;
-    bool shared_source;
+    bool shared_source, use_up_source;
 } Options;
 
 static const Key KEYS[] = {
@@ -22,6 +22,7 @@ static const Key KEYS[] = {
      .help = "chance that the output follows a destination whose source came earlier"},
     {OPTION(shared_source, KEY_BOOL), .fallback = "false",
      .help = "give every triple the same source"},
+    {OPTION(use_up_source, KEY_BOOL), .fallback = "false", .help = "a source counts only until the next of its destinations"},
     {0},
 };
 
@@ -70,28 +71,37 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     return true;
 }
 
+/* Takes in the next token, and returns whether it is a destination whose source is live. */
+static bool is_armed(const Task *task, int32_t token, bool *live) {
+    const Options *options = task->settings.options;
+    const Rule *rule = (const Rule *)task->tables + token;
+    bool armed = rule->planted && live[rule->source];
+    if (armed && options->use_up_source) live[rule->source] = false;
+    live[token] = true;
+    return armed;
+}
+
 static void generate(const Task *task, Random *random, Sequence *row) {
     const Options *options = task->settings.options;
     const Rule *rules = task->tables;
-    bool seen[task->d_vocab];
-    memset(seen, 0, sizeof seen);
+    bool live[task->d_vocab];
+    memset(live, 0, sizeof live);
     row->length = task->n_ctx;
     row->tokens[0] = task->d_vocab - 1;
     for (int i = 0; i < row->length; i++) {
-        const Rule *rule = &rules[row->tokens[i]];
-        bool fires =
-            rule->planted && seen[rule->source] && draw_chance(random, options->output_prob);
-        row_continue(row, i, fires ? rule->output : random_below(random, task->d_vocab - 1));
-        seen[row->tokens[i]] = true;
+        int32_t token = row->tokens[i];
+        bool fires = is_armed(task, token, live) && draw_chance(random, options->output_prob);
+        row_continue(row, i, fires ? rules[token].output : random_below(random, task->d_vocab - 1));
     }
 }
 
 static void describe(const Task *task, Sequence *row) {
     const Options *options = task->settings.options;
-    const Rule *rules = task->tables;
+    bool live[task->d_vocab];
+    memset(live, 0, sizeof live);
     for (int i = 0; i < row->length; i++) {
-        const Rule *rule = &rules[row->tokens[i]];
-        bool armed = rule->planted && index_of(row->tokens, i, rule->source) >= 0;
+        const Rule *rule = (const Rule *)task->tables + row->tokens[i];
+        bool armed = is_armed(task, row->tokens[i], live);
         if (rule->planted) row_set_class(row, i, armed ? FIRST_TRIGRAM + rule->trigram : NO_SOURCE);
         if (!row->true_probs) continue;
 

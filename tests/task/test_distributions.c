@@ -137,6 +137,15 @@ TEST(a_skip_trigram_needs_its_own_source) {
                     test_format("%d ... %d -> %d", source, destination, output));
 }
 
+TEST(a_source_can_be_used_up) {
+    const Task *task = test_task("name = 'skip_trigram', shared_source = true, use_up_source = true", 5);
+    int32_t source = token_named(task, "src"), destination = token_named(task, "dst1");
+    Sequence row = described(task, (const int32_t[]){source, token_named(task, "dst0"), destination, source, destination, 0});
+    assert_string_equal(class_at(task, &row, 1), "trigram0");
+    assert_string_equal(class_at(task, &row, 2), "no_source");
+    assert_string_equal(class_at(task, &row, 4), "trigram1");
+}
+
 TEST(markov_references_are_add_one_counts) {
     const Task *task = test_task("name = 'markov'", 5);
     Sequence row = described(task, (const int32_t[]){0, 1, 0, 0, 0, 1});
@@ -339,6 +348,7 @@ int main(void) {
         cmocka_unit_test(induction_is_calibrated_on_long_rows),
         cmocka_unit_test(the_bigram_table_depends_on_the_tasks_seed),
         cmocka_unit_test(a_skip_trigram_needs_its_own_source),
+        cmocka_unit_test(a_source_can_be_used_up),
         cmocka_unit_test(markov_references_are_add_one_counts),
         cmocka_unit_test(the_hidden_chain_has_the_entropy_of_a_uniform_coin),
         cmocka_unit_test(a_triggers_output_is_uniform_and_lasts_for_the_row),

@@ -73,6 +73,7 @@ static const struct {
     {"name = 'bigram', d_vocab = 5", 3},
     {"name = 'skip_trigram', d_vocab = 5, n_trigrams = 1", 5},
     {"name = 'skip_trigram', d_vocab = 6, n_trigrams = 2, shared_source = true", 4},
+    {"name = 'skip_trigram', d_vocab = 4, n_trigrams = 1, use_up_source = true", 7},
     {"name = 'markov'", 6},
     {"name = 'markov', d_vocab = 3, concentration = 0.3", 4},
     {"name = 'triggers', d_vocab = 4, n_triggers = 2", 4},
