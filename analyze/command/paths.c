@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyze/ablation.h"
+#include "analyze/circuit/each_position.h"
 #include "analyze/circuit/path_sums.h"
 #include "analyze/focus.h"
 #include "analyze/ranked.h"
@@ -194,6 +195,9 @@ bool analyse_paths(const Subject *subject, const PathsOptions *options, Findings
         return bad_input(err,
                          "--position and --target are for one input: pass --tokens or --row, or "
                          "limit the data with --positions");
+    if (options->each_position && (options->position >= 0 || options->target))
+        return bad_input(err, "--each-position replaces --position and --target; pass one");
+    if (options->each_position) return paths_at_each_position(subject, out, err);
     Arena scratch = {0};
     Routes routes;
     bool ok = routes_create(&scratch, &subject->model, &routes, err) &&
@@ -214,6 +218,8 @@ static const Flag FLAGS[] = {
      .help = "on one input, the position whose prediction to explain (the last)"},
     {"--target", "TOKEN", FLAG_TEXT, offsetof(PathsOptions, target),
      .help = "on one input, the output to explain (its target, or else the model's prediction)"},
+    {"--each-position", NULL, FLAG_SWITCH, offsetof(PathsOptions, each_position),
+     .help = "on the first input, the prediction and its paths at every position"},
     {0},
 };
 

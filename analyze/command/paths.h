@@ -4,10 +4,11 @@
 
 #include "analyze/command.h"
 
-/* Both are for data of a single row; see focus_choose. */
+/* All are for data of a single row; see focus_choose. */
 typedef struct {
     int position;
     const char *target;
+    bool each_position;
 } PathsOptions;
 
 extern const PathsOptions PATHS_DEFAULTS;

@@ -4,6 +4,7 @@
 #define HEADLIGHT_RENDER_RENDER_H
 
 #include "analyze/findings.h"
+#include "common/cli/grid.h"
 #include "common/cli/terminal.h"
 #include "common/format/json.h"
 
@@ -12,6 +13,16 @@ void render_text(Text *text, const Findings *findings, Terminal terminal);
 
 /* A cell as the text rendering shows it, not yet escaped; "" if it is undefined. */
 const char *cell_shown(Arena *arena, Cell cell, Show show, bool unicode);
+
+/* How a column is shown to a reader, going by its first `n_rows`. An empty one is hidden. */
+typedef struct {
+    bool hidden;
+    Align align;
+    double largest; /* magnitude */
+} Look;
+
+Look column_look(const Finding *table, size_t column, size_t n_rows);
+const char *column_label(Arena *arena, const Column *column);
 
 /* The body of a heat map, below its title. */
 void render_heat_map(Text *text, const HeatMap *map, Terminal terminal);

@@ -85,14 +85,7 @@ static const Finding *put_scalars(Text *text, const Finding *first, Terminal ter
 
 /* ---- Tables ---- */
 
-typedef struct {
-    bool hidden;
-    Align align;
-    double largest; /* magnitude */
-} Look;
-
-/* A column with nothing in it is left out. */
-static Look column_look(const Finding *table, size_t column, size_t n_rows) {
+Look column_look(const Finding *table, size_t column, size_t n_rows) {
     Look look = {.hidden = true, .align = ALIGN_RIGHT};
     for (size_t r = 0; r < n_rows; r++) {
         Cell cell = table->cells[r * table->n_columns + column];
@@ -103,7 +96,7 @@ static Look column_look(const Finding *table, size_t column, size_t n_rows) {
     return look;
 }
 
-static const char *column_label(Arena *arena, const Column *column) {
+const char *column_label(Arena *arena, const Column *column) {
     if (column->show == SHOW_ERROR) return "";
     if (column->label) return column->label;
     char *label = arena_copy(arena, column->name, strlen(column->name));

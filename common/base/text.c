@@ -51,6 +51,19 @@ void text_double(Text *text, double x) {
     text_puts(text, digits);
 }
 
+void text_shell_word(Text *text, const char *word) {
+    static const char PLAIN[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+                                "_-+=.,:/@";
+    bool quoted = !*word || word[strspn(word, PLAIN)];
+    if (quoted) text_putc(text, '\'');
+    for (; *word; word++)
+        if (*word == '\'')
+            text_puts(text, "'\\''");
+        else
+            text_putc(text, *word);
+    if (quoted) text_putc(text, '\'');
+}
+
 Phrase phrase_bytes(double bytes) {
     static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB", "PB", "EB"};
     size_t unit = 0;

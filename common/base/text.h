@@ -27,6 +27,9 @@ void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The shortest decimal that reads back as exactly `x`, which must be finite. */
 void text_double(Text *text, double x);
 
+/* As one word of a shell command, quoted only if it must be. */
+void text_shell_word(Text *text, const char *word);
+
 /* A short string returned by value, for use inside a printf's arguments. */
 typedef struct {
     char text[96];
