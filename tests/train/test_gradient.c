@@ -23,8 +23,11 @@ static float *gradient_under(Arena *arena, const StepCase *c, const Plan *plan, 
     return gradient;
 }
 
-static Plan usual_plan(const StepCase *c) {
-    return plan_step(&c->layout, c->n_rows, kernels_choose(&test_error));
+/* With more slices than models this small would get. */
+static Plan sliced_plan(const StepCase *c) {
+    Plan plan = plan_step(&c->layout, c->n_rows, kernels_choose(&test_error));
+    plan.n_slices = min_int(MAX_SLICES, (c->n_rows + 2) / 3);
+    return plan;
 }
 
 /* With each fast path on and off. */
@@ -35,7 +38,8 @@ static void check_gradient(ModelSpec spec, int n_rows, double scored, size_t per
     const double *expected = exact_gradient(&arena, &c, per_tensor);
     double expected_loss = exact_loss(&c, NULL, NULL);
     for (int paths = 0; paths < 4; paths++) {
-        Plan plan = usual_plan(&c);
+        Plan plan = sliced_plan(&c);
+        plan.n_slices = paths & 1 ? 1 : plan.n_slices;
         plan.tables = paths & 1 && spec.n_layers > 0;
         plan.scored_only = paths & 2 ? SCORED_ONLY_ALWAYS : SCORED_ONLY_NEVER;
         BatchLoss loss;
@@ -105,7 +109,7 @@ TEST(the_check_fails_on_planted_errors) {
         with_options(sizes(2, 2, 5, 4, 4, 6, 3), NORM_LAYERNORM, POSITIONS_ROTARY, true);
     StepCase c = step_case(&arena, spec, 3, 1, 0);
     const double *expected = exact_gradient(&arena, &c, SIZE_MAX);
-    Plan plan = usual_plan(&c);
+    Plan plan = sliced_plan(&c);
     float *gradient = gradient_under(&arena, &c, &plan, 1, &(BatchLoss){0});
     const float factors[] = {-1, 0, 1.01F, NAN};
     for (const TensorInfo *t = c.layout.tensors; t < c.layout.tensors + c.layout.n_tensors; t++) {
@@ -124,7 +128,7 @@ TEST(the_check_fails_on_planted_errors) {
 }
 
 static void check_same_bits(const StepCase *c, Arena *arena) {
-    Plan plan = usual_plan(c);
+    Plan plan = sliced_plan(c);
     plan.kernels = test_variants()[0];
     BatchLoss first_loss, loss;
     const float *first = gradient_under(arena, c, &plan, 1, &first_loss);
@@ -148,14 +152,6 @@ TEST(same_bits_for_any_threads_and_any_fused_kernels) {
         check_same_bits(&c, &arena);
         arena_free(&arena);
     }
-}
-
-/* With a gradient this large, the slices run in waves whose size depends on the threads. */
-TEST(same_bits_across_waves) {
-    Arena arena = {0};
-    StepCase c = step_case(&arena, sizes(1, 1, 16, 2, 16, 20000, 3), 64, 1, 0);
-    check_same_bits(&c, &arena);
-    arena_free(&arena);
 }
 
 TEST(evaluation_gives_each_position_its_loss_and_prediction) {
@@ -182,7 +178,7 @@ TEST(a_batch_with_nothing_scored_has_no_gradient) {
     Arena arena = {0};
     StepCase c = step_case(&arena, sizes(1, 2, 4, 2, 3, 5, 5), 4, 0, 0);
     c.sequences[0].targets[2] = UNSCORED;
-    Plan plan = usual_plan(&c);
+    Plan plan = sliced_plan(&c);
     BatchLoss loss;
     const float *gradient = gradient_under(&arena, &c, &plan, 1, &loss);
     assert_int_equal(loss.scored, 0);
@@ -197,7 +193,6 @@ int main(void) {
         cmocka_unit_test(larger_shapes),
         cmocka_unit_test(the_check_fails_on_planted_errors),
         cmocka_unit_test(same_bits_for_any_threads_and_any_fused_kernels),
-        cmocka_unit_test(same_bits_across_waves),
         cmocka_unit_test(evaluation_gives_each_position_its_loss_and_prediction),
         cmocka_unit_test(a_batch_with_nothing_scored_has_no_gradient),
     };

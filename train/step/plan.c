@@ -1,12 +1,23 @@
 #include "train/step/plan.h"
 
+#include <math.h>
+
 /* Enough columns to fill the product's blocks, and few enough to stay in the second-level cache. */
-enum { LEAST_CHUNK = 6 * TILE, LEAST_SLICE_TOKENS = 64 };
+enum { LEAST_CHUNK = 8 * TILE };
+
+/* Each slice has a whole gradient to clear and add up, and must have the work to be worth it. */
+static int count_slices(const Layout *layout, int batch_size) {
+    const double least_tokens = 64, least_products = 2e6;
+    double tokens = (double)batch_size * layout->spec.n_ctx;
+    double most = fmin(tokens / least_tokens, tokens * (double)layout->n_params / least_products);
+    int slices = 1;
+    while (slices < MAX_SLICES && 2 * slices <= most) slices *= 2;
+    return min_int(slices, batch_size);
+}
 
 Plan plan_step(const Layout *layout, int batch_size, const Kernels *kernels) {
     const ModelSpec *spec = &layout->spec;
     int64_t tokens = (int64_t)batch_size * spec->n_ctx;
-    int64_t slices = tokens / LEAST_SLICE_TOKENS;
     return (Plan){
         .layout = layout,
         .kernels = kernels,
@@ -17,7 +28,6 @@ Plan plan_step(const Layout *layout, int batch_size, const Kernels *kernels) {
         .tables = spec->n_layers > 0 && 2 * table_rows(spec) <= tokens,
         .scored_only = SCORED_ONLY_IF_FEW,
         .chunk_columns = max_int(LEAST_CHUNK, padded(spec->n_ctx)),
-        .n_slices = slices >= MAX_SLICES ? min_int(MAX_SLICES, batch_size)
-                                         : max_int(1, min_int((int)slices, batch_size)),
+        .n_slices = count_slices(layout, batch_size),
     };
 }

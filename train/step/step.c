@@ -6,8 +6,10 @@
 #include "train/step/pass.h"
 #include "train/step/tables.h"
 
-/* Slices run in waves, and a wave's gradients are added up while they are still in cache. */
-enum { WAVE_FLOATS = 1 << 20, SUM_BAND = 8192 };
+/* Slices run in waves, each added to the total before the next, so that a large model does not keep
+ * 16 gradients. Threads wait for each other between waves, so a wave is as long as memory allows.
+ */
+enum { WAVE_FLOATS = 1 << 25, SUM_BAND = 8192 };
 
 typedef struct {
     Pass pass;
@@ -36,6 +38,7 @@ typedef struct {
 } Job;
 
 static int wave_size(const Plan *plan, size_t slice_floats, int threads) {
+    if (threads == 1) return 1; /* nobody waits, and the one gradient stays in cache */
     size_t rounds = WAVE_FLOATS / size_mul(slice_floats, (size_t)threads);
     return min_int(plan->n_slices, threads * max_int(1, (int)rounds));
 }
