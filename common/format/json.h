@@ -7,7 +7,7 @@
 #include "common/format/value.h"
 
 /* In one text. It keeps the tree, which is far larger than the text, under about 150 MB. */
-enum { MAX_JSON_VALUES = 1 << 20 };
+enum { MAX_JSON_VALUES = 1 << 19 };
 
 /* Returns the value, or NULL with "NAME:LINE:COLUMN: invalid JSON: cause". Repeated keys are
  * refused. A number without a fraction or an exponent is a VALUE_INTEGER if it fits one. */

@@ -5,7 +5,7 @@
 
 #include "common/base/file.h"
 
-enum { MAX_PICKLE_OBJECTS = 1500000, MAX_PICKLE_STEPS = 4000000 };
+enum { MAX_PICKLE_OBJECTS = 750000, MAX_PICKLE_STEPS = 4000000 };
 
 typedef enum {
     PICKLED_NONE,

@@ -28,7 +28,7 @@ static inline bool dtype_is_float(Dtype dtype) {
     return dtype >= DTYPE_F16;
 }
 
-enum { MAX_STORED_RANK = 8, MAX_STORED_TENSORS = 100000 };
+enum { MAX_STORED_RANK = 8, MAX_STORED_TENSORS = 50000 };
 
 typedef struct {
     const char *name;

@@ -6,7 +6,7 @@
 #include "common/base/file.h"
 #include "common/task/sequence.h"
 
-enum { MAX_TOKEN_NAMES = 1000000 }; /* different names in one file */
+enum { MAX_TOKEN_NAMES = 500000 }; /* different names in one file */
 
 /* Rows of any lengths, end to end: row r is positions starts[r] .. starts[r + 1] - 1. */
 typedef struct {

@@ -28,6 +28,19 @@ static bool would_be_ignored(const StoredTensor *t, const Layout *layout, Error 
                      spec->biases ? "true" : "false", spec->smeared_keys ? "true" : "false");
 }
 
+static bool check_values(const StoredTensor *t, Error *err) {
+    if (!dtype_is_float(t->dtype))
+        return bad_input(err, "%s is %s, but weights must be floating point", t->name,
+                         dtype_name(t->dtype));
+    for (size_t i = 0, count = stored_count(t); i < count; i++)
+        if (!isfinite(stored_at(t, i)))
+            return bad_input(err,
+                             "%s holds %s at element %zu; the training may have diverged, so try "
+                             "an earlier checkpoint",
+                             t->name, isnan(stored_at(t, i)) ? "NaN" : "an infinity", i);
+    return true;
+}
+
 /* Fills in `sources` [layout->n_tensors]: the file's tensor for each of the model's, or NULL. */
 static bool match(const TensorFile *file, const Layout *layout, const StoredTensor **sources,
                   Error *err) {
@@ -43,9 +56,7 @@ static bool match(const TensorFile *file, const Layout *layout, const StoredTens
             return bad_input(err, "%s has the shape %s, but the model's other tensors call for %s",
                              t->name, phrase_shape(t->rank, t->shape).text,
                              phrase_shape(info->rank, info->shape).text);
-        if (!dtype_is_float(t->dtype))
-            return bad_input(err, "%s is %s, but weights must be floating point", t->name,
-                             dtype_name(t->dtype));
+        if (!check_values(t, err)) return false;
         sources[info - layout->tensors] = t;
     }
     return true;
@@ -86,20 +97,6 @@ static bool check_missing(const TensorFile *file, const Layout *layout,
     return true;
 }
 
-static bool copy_values(const StoredTensor *source, const TensorInfo *info, double *values,
-                        Error *err) {
-    if (source) stored_to_doubles(source, values);
-    for (size_t i = 0; i < info->count; i++) {
-        if (!source) values[i] = info->start == STARTS_ONE;
-        if (!isfinite(values[i]))
-            return bad_input(err,
-                             "%s holds %s at element %zu; the training may have diverged, so try "
-                             "an earlier checkpoint",
-                             info->name, isnan(values[i]) ? "NaN" : "an infinity", i);
-    }
-    return true;
-}
-
 double *import_weights(Arena *arena, const TensorFile *file, const Layout *layout, Facts *facts,
                        Error *err) {
     const StoredTensor **sources = arena_new(arena, const StoredTensor *, layout->n_tensors);
@@ -109,8 +106,13 @@ double *import_weights(Arena *arena, const TensorFile *file, const Layout *layou
         return NULL;
     double *weights = arena_new(arena, double, layout->n_params);
     if (!arena_ok(arena, err)) return NULL;
-    for (size_t i = 0; i < layout->n_tensors; i++)
-        if (!copy_values(sources[i], &layout->tensors[i], weights + layout->tensors[i].offset, err))
-            return NULL;
+    for (size_t i = 0; i < layout->n_tensors; i++) {
+        const TensorInfo *info = &layout->tensors[i];
+        if (sources[i])
+            stored_to_doubles(sources[i], weights + info->offset);
+        else
+            for (size_t k = 0; k < info->count; k++)
+                weights[info->offset + k] = info->start == STARTS_ONE;
+    }
     return weights;
 }

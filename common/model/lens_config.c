@@ -130,6 +130,8 @@ void lens_config_write(Text *text, const ModelSpec *spec, bool adjacent_pairs) {
     for (Fact fact = FACT_N_LAYERS; fact <= FACT_D_VOCAB_OUT; fact++)
         json_integer(&json, fact_name(fact), facts.values[fact]);
     json_bool(&json, "attn_only", true);
+    /* Version 4's initialiser divides by the number of layers. */
+    if (spec->n_layers == 0) json_bool(&json, "init_weights", false);
     json_string(&json, "attention_dir", "causal");
     json_string(&json, NORM_KEY, NORMS[spec->normalization]);
     json_number(&json, "eps", NORM_EPSILON);

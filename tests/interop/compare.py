@@ -64,10 +64,10 @@ class Comparison:
         ours = load_file(self.folder / "saved")["logits"]
         return (ours - model(self.tokens)).abs().max().item()
 
-    def ours_there(self, norm: str, positions: str) -> Iterator[Result]:
+    def ours_there(self, norm: str, positions: str, n_layers: int = 2) -> Iterator[Result]:
         """A briefly trained model, so that its gains and biases are not at their first values."""
-        run = f"{norm}-{positions}"
-        settings = SIZES | {"normalization": norm, "positions": positions}
+        run = f"{norm}-{positions}-{n_layers}"
+        settings = SIZES | {"normalization": norm, "positions": positions, "n_layers": n_layers}
         lines = [f"model.{key} = {json.dumps(value)}" for key, value in settings.items()]
         lines += ['task.name = "induction"', f"task.d_vocab = {D_VOCAB}"]
         lines += ["train.steps = 20", "train.lr = 0.03"]
@@ -80,6 +80,8 @@ class Comparison:
                 model = build(json.loads(file.metadata()["config"]))
             model.load_state_dict(load_file(self.folder / "export"), strict=True)
             yield " ".join(["export", *flags]), self.difference(model, run)
+        if n_layers > 0 and positions == "learned":
+            yield from self.ours_there(norm, positions, n_layers=0)
 
     def theirs_here(self, norm: str, positions: str) -> Iterator[Result]:
         config = SIZES | {"d_vocab": D_VOCAB, "attn_only": True, "normalization_type": NORMS[norm]}
