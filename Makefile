@@ -54,6 +54,7 @@ demo: $(PROGRAMS)
 	$(ANALYZE) paths "$(DEMO)"
 	$(ANALYZE) circuits "$(DEMO)"
 	$(ANALYZE) explain "$(DEMO)"
+	$(ANALYZE) report "$(DEMO)" -o "$(DEMO)/report.html"
 
 BIN = $(DESTDIR)$(PREFIX)/bin
 SHARE = $(DESTDIR)$(PREFIX)/share/headlight

@@ -13,6 +13,7 @@
 #include "analyze/command/info.h"
 #include "analyze/command/patch.h"
 #include "analyze/command/paths.h"
+#include "analyze/command/report.h"
 #include "analyze/command/scores.h"
 #include "analyze/command/sweep.h"
 #include "analyze/command/timeline.h"
@@ -32,6 +33,7 @@ const Command *const COMMANDS[] = {
     &EXPLAIN_COMMAND,
     &TIMELINE_COMMAND,
     &SWEEP_COMMAND,
+    &REPORT_COMMAND,
     &EXPORT_COMMAND,
     NULL,
 };

@@ -1,0 +1,75 @@
+#include "analyze/figure/palette.h"
+
+#include <math.h>
+#include <stdio.h>
+
+/* No two light colours may be equal: the page knows an ink by its light colour. */
+static const struct {
+    const char *name;
+    unsigned light, dark;
+} NAMED[INK_RAMP] = {
+    {"text", 0x1b2430, 0xe4e8ee},  {"muted", 0x5c6775, 0x9aa5b4},  {"axis", 0xa9b1bc, 0x566170},
+    {"grid", 0xe5e8ec, 0x2a313b},  {"panel", 0xf6f7f9, 0x1b2028},  {"paper", 0xffffff, 0x13171d},
+    {"blue", 0x0072b2, 0x4ba6e8},  {"orange", 0xe08e00, 0xf0ad33}, {"green", 0x009468, 0x2fc496},
+    {"pink", 0xc4679b, 0xe094c0},  {"sky", 0x56b4e9, 0xa5dcfa},    {"red", 0xd1500a, 0xf07c3e},
+    {"olive", 0x9a9018, 0xe0d655}, {"slate", 0x414b59, 0xbcc5d1},
+};
+
+/* [dark][positive]: evenly spaced from zero outwards, and steadily further from the paper in
+ * lightness, so that size can be read without hue. */
+enum { RAMP_STOPS = 5 };
+static const unsigned STOPS[2][2][RAMP_STOPS] = {
+    {{0xf3f4f6, 0xf9cdb0, 0xec8b5c, 0xc4451f, 0x7a1a0c},
+     {0xf3f4f6, 0xb7d7ec, 0x62a6d4, 0x226db3, 0x0a3470}},
+    {{0x1e242d, 0x5c2f26, 0xa84a28, 0xe8834a, 0xffd0a8},
+     {0x1e242d, 0x1f436b, 0x2a74b5, 0x62b0e8, 0xcdeaff}},
+};
+
+Ink ramp_ink(double share) {
+    return (Ink)(INK_ZERO + lround(RAMP_STEPS * fmax(-1, fmin(1, share))));
+}
+
+static unsigned ramp_colour(int level, bool dark) {
+    const unsigned *stops = STOPS[dark][level > 0];
+    double place = fabs((double)level) * (RAMP_STOPS - 1) / RAMP_STEPS;
+    int below = (int)fmin(place, RAMP_STOPS - 2);
+    unsigned colour = 0;
+    for (int shift = 0; shift < 24; shift += 8) {
+        double from = stops[below] >> shift & 0xff, to = stops[below + 1] >> shift & 0xff;
+        colour |= (unsigned)lround(from + (to - from) * (place - below)) << shift;
+    }
+    return colour;
+}
+
+Phrase ink_colour(Ink ink, bool dark) {
+    unsigned colour = ink >= INK_RAMP ? ramp_colour((int)ink - INK_ZERO, dark)
+                      : dark          ? NAMED[ink].dark
+                                      : NAMED[ink].light;
+    Phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "#%06x", colour);
+    return phrase;
+}
+
+static const char *variable(Arena *arena, Ink ink) {
+    return ink < INK_RAMP ? arena_format(arena, "--%s", NAMED[ink].name)
+                          : arena_format(arena, "--ramp%d", (int)ink - INK_ZERO);
+}
+
+static void define_variables(Text *css, bool dark) {
+    for (Ink ink = 0; ink < N_INKS; ink++)
+        text_printf(css, "%s:%s;", variable(css->arena, ink), ink_colour(ink, dark).text);
+}
+
+void palette_css(Text *css) {
+    text_printf(css, ":root{--ramp-steps:%d;", RAMP_STEPS);
+    define_variables(css, false);
+    text_puts(css, "}\n@media screen{:root[data-theme=dark]{");
+    define_variables(css, true);
+    text_puts(css, "}}\n");
+    for (Ink ink = 0; ink < N_INKS; ink++) {
+        const char *name = variable(css->arena, ink);
+        Phrase light = ink_colour(ink, false);
+        text_printf(css, "[fill=\"%s\"]{fill:var(%s)}", light.text, name);
+        if (ink < INK_RAMP) text_printf(css, "[stroke=\"%s\"]{stroke:var(%s)}", light.text, name);
+    }
+}

@@ -1,0 +1,194 @@
+/* A card for each head, and one for the direct path. */
+#include <math.h>
+#include <string.h>
+
+#include "analyze/figure/chart.h"
+#include "analyze/figure/heat.h"
+#include "analyze/head_scores.h"
+#include "analyze/report/sections.h"
+
+enum { MAP_SIDE = 240, TRIGRAMS_SHOWN = 8 };
+
+typedef struct {
+    Page *page;
+    const Study *study;
+    const char *owner; /* "L0H1" */
+    bool cropped;      /* whether any map has been */
+} Card;
+
+/* `caption.field` names the map, and `caption.name` ends the name of its file. */
+static void add_map(Card *card, const Analysis *analysis, const char *quantity, Caption caption) {
+    Arena *arena = card->page->arena;
+    const Finding *found = findings_get(&analysis->found, FINDING_HEAT_MAP, caption.field);
+    if (!found) return;
+    HeatMap map = heat_map_corner(arena, &found->map, card->study->map_side);
+    if (arena->failed) return;
+    card->cropped |= map.n_rows < found->map.n_rows;
+    Figure figure = heat_figure(arena, &map, quantity, MAP_SIDE);
+    caption.name = arena_format(arena, "%s-%s", card->owner, caption.name);
+    caption.command = command_with(arena, analysis, "--json");
+    page_figure(card->page, &figure, caption);
+}
+
+static const char *part(const Card *card, const char *name) {
+    return arena_format(card->page->arena, "%s.%s", card->owner, name);
+}
+
+/* With the earlier head whose output its keys read most: the table lists pairs strongest first. */
+static void add_composed_map(Card *card) {
+    Arena *arena = card->page->arena;
+    const Finding *pairs = table_of(&card->study->circuits, "composed");
+    const char *through = text_in(pairs, row_where(pairs, "head", card->owner), "through");
+    add_map(card, &card->study->maps, "score",
+            (Caption){"qk-composed", arena_format(arena, "QK through %s", through),
+                      arena_format(arena, "The source is the token that %s attended to.", through),
+                      .field = arena_format(arena, "%s>%s.qk", through, card->owner)});
+}
+
+static void add_eigenvalues(const Card *card) {
+    Arena *arena = card->page->arena;
+    const Finding *table = table_of(&card->study->circuits, "eigenvalues");
+    const char *name = part(card, "ov");
+    size_t first = row_where(table, "table", name), end = first;
+    double reach = 0;
+    for (; strcmp(text_in(table, end, "table"), name) == 0 && end < finding_rows(table); end++)
+        reach =
+            fmax(reach, hypot(number_in(table, end, "real"), number_in(table, end, "imaginary")));
+    if (!(reach > 0)) return;
+    Figure figure = figure_new(arena, MAP_SIDE + 106, MAP_SIDE + 50);
+    Scale scale = {"real part", -1.12 * reach, 1.12 * reach, .exact = true};
+    Chart chart = {&figure, {58, 6, MAP_SIDE, MAP_SIDE}, scale, scale};
+    chart.y.label = "imaginary part";
+    chart_frame(&chart);
+    chart_rule(&chart, 0, (Pen){.ink = INK_AXIS});
+    for (size_t r = first; r < end; r++) {
+        double real = number_in(table, r, "real"), imaginary = number_in(table, r, "imaginary");
+        tip_begin(&figure, arena_format(arena, "eigenvalue %zu\nreal\t%s\nimaginary\t%s", r - first,
+                                        phrase_figure(real).text, phrase_figure(imaginary).text));
+        draw_dot(&figure, chart_x(&chart, real), chart_y(&chart, imaginary), 4,
+                 real < 0 ? INK_RED : INK_BLUE);
+        tip_end(&figure);
+    }
+    page_figure(card->page, &figure,
+                (Caption){arena_format(arena, "%s-eigenvalues", card->owner), "Eigenvalues of OV",
+                          "A head that copies has them all to the right.",
+                          command_with(arena, &card->study->circuits, "--table eigenvalues"),
+                          name});
+}
+
+/* Those of the first layer's strongest that this head helps to carry. */
+static void add_trigrams(const Card *card) {
+    static const Column COLUMNS[] = {
+        {"trigram", "source … destination → output", SHOW_FIXED}, {"change", "Δp", SHOW_BAR}, {0}};
+    Page *page = card->page;
+    const Analysis *circuits = &card->study->circuits;
+    const Finding *all = table_of(circuits, "skip_trigrams");
+    Findings scratch = findings_new(page->arena);
+    Finding *own = findings_table(&scratch, NULL, "Top skip-trigrams", COLUMNS);
+    for (size_t r = 0; r < finding_rows(all) && finding_rows(own) < TRIGRAMS_SHOWN; r++) {
+        const char *heads = arena_format(page->arena, "%s ", text_in(all, r, "heads"));
+        if (!strstr(heads, arena_format(page->arena, "%s ", card->owner))) continue;
+        put_text(own, arena_format(page->arena, "%s … %s → %s", text_in(all, r, "source"),
+                                   text_in(all, r, "destination"), text_in(all, r, "output")));
+        put_number(own, number_in(all, r, "change"));
+    }
+    if (finding_rows(own) == 0 || page->arena->failed) return;
+    page_open(page, "");
+    page_table(page, own, NULL);
+    page_paragraph(page, "notes",
+                   "Δp is how much one such source adds to the output's probability.");
+    page_command(page, command_with(page->arena, circuits, "--table skip_trigrams"), NULL);
+    page_close(page);
+}
+
+static void open_card(const Card *card, const char *heading, const char *role) {
+    Page *page = card->page;
+    markup(&page->body, "<article id=\"card-%s\"><div class=\"heading\"><h3>%s", card->owner,
+           heading);
+    if (*role) markup(&page->body, " <span class=\"role\">%s</span>", role);
+    markup(&page->body, "</h3>");
+    page_open(page, "tiles");
+}
+
+static void add_scores(const Card *card) {
+    const Study *study = card->study;
+    const Finding *heads = table_of(&study->heads, "heads");
+    const Finding *circuits = table_of(&study->circuits, "heads");
+    const Finding *ablations = table_of(&study->ablate, "ablations");
+    size_t row = row_where(heads, "name", card->owner);
+    for (int role = 0; role < N_HEAD_SCORES; role++)
+        if (role <= ROLE_INDUCTION || strcmp(text_in(heads, row, "role"), ROLE_NAMES[role]) == 0)
+            page_tile(card->page, in_words(card->page->arena, ROLE_NAMES[role]),
+                      number_in(heads, row, ROLE_NAMES[role]), SHOW_SHORT);
+    page_tile(card->page, "copying",
+              number_in(circuits, row_where(circuits, "name", card->owner), "copying_score"),
+              SHOW_SHORT);
+    page_tile(card->page, "loss if ablated",
+              number_in(ablations, row_where(ablations, "name", card->owner), "change"),
+              SHOW_SIGNED);
+}
+
+static void begin_panels(Page *page) {
+    page_close(page), page_close(page);
+    page_open(page, "panels");
+}
+
+static void close_card(Page *page) {
+    markup(&page->body, "</div></article>\n");
+}
+
+static void add_head(Card *card, const Head *head, const Analysis *attention) {
+    const Analysis *maps = &card->study->maps;
+    card->owner = head->name;
+    open_card(card, head->name, role_of(card->page->arena, card->study, head->name));
+    add_scores(card);
+    begin_panels(card->page);
+    add_map(card, attention, "attention",
+            (Caption){"attention", "Attention", "On the first example.", .field = head->name});
+    add_map(card, maps, "score",
+            (Caption){"qk", "QK by token", "Which sources a token looks for.",
+                      .field = part(card, "qk")});
+    if (head->layer > 0) add_composed_map(card);
+    add_map(card, maps, "score",
+            (Caption){"qk-positions", "QK by position", "Where an average token looks.",
+                      .field = part(card, "positions")});
+    add_map(card, maps, "logit",
+            (Caption){"ov", "OV", "What attending to a source adds to each logit.",
+                      .field = part(card, "ov")});
+    add_eigenvalues(card);
+    if (head->layer == 0) add_trigrams(card);
+    close_card(card->page);
+}
+
+void section_heads(Page *page, const Study *study, const Analysis *attention) {
+    const Model *model = &study->subject.model;
+    if (!study->circuits.command) return;
+    page_section(page, "heads", model->total_heads ? "Heads" : "Weights",
+                 model->total_heads ? "Where each head looks, and what it moves"
+                                    : "What each token predicts");
+    page_sentences(page, &study->circuits.found, "summary");
+    page_table(page, table_of(&study->heads, "heads"), NULL);
+    if (study->heads.command) page_command(page, study->heads.command, NULL);
+    page_paragraph(
+        page, "notes",
+        "Rows of the tables below are centred, since a softmax ignores their offsets.%s%s",
+        model->spec.normalization != NORM_NONE
+            ? " Norms are folded into the weights, all but their scale."
+            : "",
+        model->spec.positions == POSITIONS_ROTARY
+            ? " Under rotary positions, QK by token holds at distance 0 only."
+            : "");
+    Card card = {page, study, .owner = "direct"};
+    for (int i = 0; i < study->n_shown; i++)
+        add_head(&card, &model->heads[study->shown[i]], attention);
+    card.owner = "direct";
+    open_card(&card, "The direct path", "");
+    begin_panels(page);
+    add_map(&card, &study->maps, "logit",
+            (Caption){"path", "Embedding to logits", "What a token predicts alone.",
+                      .field = "direct"});
+    close_card(page);
+    if (card.cropped || (study->n_shown && model->spec.n_ctx > study->map_side))
+        page_cut(page, "The cards' maps over positions show the first %d of %d.", study->map_side,
+                 model->spec.n_ctx);
+}

@@ -1,0 +1,174 @@
+/* The top and the bottom of a model's page: what it is, its circuit, and its config. */
+#include <math.h>
+#include <string.h>
+
+#include "analyze/circuit/ranking.h"
+#include "analyze/figure/diagram.h"
+#include "analyze/report/sections.h"
+#include "common/run/folder.h"
+
+enum {
+    MOST_EDGES = 40,
+    MOST_IDLE_HEADS = 4,
+    LARGEST_CONFIG = 1 << 24,
+    LONGEST_CONFIG_SHOWN = 20000
+};
+
+static const char *describe_model(Arena *arena, const Subject *subject) {
+    const ModelSpec *spec = &subject->model.spec;
+    Text line = text_new(arena);
+    text_printf(&line, "%d layer%s", spec->n_layers, spec->n_layers == 1 ? "" : "s");
+    if (spec->n_layers)
+        text_printf(&line, " of %d head%s", spec->n_heads, spec->n_heads == 1 ? "" : "s");
+    text_printf(&line, " · d_model %d · %d tokens · context %d · %zu parameters", spec->d_model,
+                spec->d_vocab, spec->n_ctx, subject->checkpoint.layout.n_params);
+    if (subject->checkpoint.labels.step >= 0)
+        text_printf(&line, " · step %.0f", (double)subject->checkpoint.labels.step);
+    return text_string(&line);
+}
+
+void section_header(Page *page, const Study *study) {
+    const Subject *subject = &study->subject;
+    const Finding *status = findings_get(&study->info.found, FINDING_SCALAR, "status");
+    markup(&page->body, "<header><div><h1>%s</h1>\n", page->title);
+    page_paragraph(page, "about", "%s", describe_model(page->arena, subject));
+    if (subject->data.n_rows) page_paragraph(page, "about", "On %s", subject->data.description);
+    page_close(page);
+    page_open(page, "tiles");
+    page_tile(page, "loss, in nats", value_of(&study->eval, "loss"), SHOW_FIXED);
+    page_tile(page, "optimal loss", value_of(&study->eval, "optimal_loss"), SHOW_FIXED);
+    page_tile(page, "accuracy", value_of(&study->eval, "accuracy"), SHOW_PERCENT);
+    page_tile(page, "transition step", round(value_of(&study->timeline, "transition_step")),
+              SHOW_GENERAL);
+    page_close(page);
+    markup(&page->body, "</header>\n");
+    if (status && strcmp(status->value.text, RUN_STATUS_NAMES[RUN_FINISHED]) != 0)
+        page_paragraph(page, "warnings", "The run's status is “%s”.", status->value.text);
+    for (size_t i = 0; i < subject->checkpoint.n_assumptions; i++)
+        page_paragraph(page, "warnings", "Assumed: %s", subject->checkpoint.assumptions[i]);
+    page_sentences(page, &page->cuts, "cuts");
+}
+
+/* ---- The circuit ---- */
+
+static int node_named(const Diagram *diagram, const char *name) {
+    int n = 0;
+    while (n + 1 < diagram->n_nodes && strcmp(diagram->nodes[n].name, name) != 0) n++;
+    return n;
+}
+
+static bool is_touched(const Finding *edges, const Ranking *drawn, const char *name) {
+    for (int i = 0; i < drawn->count; i++) {
+        size_t row = (size_t)drawn->items[i].at[0];
+        if (strcmp(text_in(edges, row, "from"), name) == 0 ||
+            strcmp(text_in(edges, row, "to"), name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Heads outside the circuit are drawn only where a layer has few. */
+static void add_nodes(Arena *arena, const Study *study, const Ranking *drawn, Diagram *diagram) {
+    const Model *model = &study->subject.model;
+    DiagramNode *node = diagram->nodes;
+    *node++ = (DiagramNode){.name = "tokens"};
+    if (model->spec.positions != POSITIONS_NONE) *node++ = (DiagramNode){.name = "positions"};
+    int row = 0, layer = -1;
+    for (const Head *head = model->heads; head < model->heads + model->total_heads; head++) {
+        if (model->spec.n_heads > MOST_IDLE_HEADS &&
+            !is_touched(table_of(&study->explain, "edges"), drawn, head->name))
+            continue;
+        row += head->layer != layer, layer = head->layer;
+        *node++ = (DiagramNode){head->name, role_of(arena, study, head->name), .row = row};
+    }
+    *node++ = (DiagramNode){.name = "logits", .row = row + 1};
+    diagram->n_nodes = (int)(node - diagram->nodes);
+}
+
+static void add_diagram(Page *page, const Study *study) {
+    Arena *arena = page->arena;
+    const Finding *edges = table_of(&study->explain, "edges");
+    Ranking drawn = ranking_new(arena, MOST_EDGES);
+    for (size_t r = 0; r < finding_rows(edges); r++)
+        ranking_offer(&drawn, (Ranked){fmax(number_in(edges, r, "change"), -1e9), {(int)r}});
+    ranking_settle(&drawn);
+    Diagram diagram = {arena_new(arena, DiagramNode, (size_t)study->subject.model.total_heads + 3),
+                       arena_new(arena, DiagramEdge, MOST_EDGES), .n_edges = drawn.count};
+    if (arena->failed || drawn.count == 0) return;
+    add_nodes(arena, study, &drawn, &diagram);
+    for (int i = 0; i < drawn.count; i++) {
+        size_t row = (size_t)drawn.items[i].at[0];
+        diagram.edges[i] =
+            (DiagramEdge){node_named(&diagram, text_in(edges, row, "from")),
+                          node_named(&diagram, text_in(edges, row, "to")),
+                          port_named(text_in(edges, row, "into")), number_in(edges, row, "change")};
+    }
+    Figure figure = diagram_figure(arena, &diagram);
+    page_open(page, "diagram");
+    page_figure(page, &figure,
+                (Caption){"circuit", "The circuit, read upwards",
+                          "An edge's width shows how far the loss rises when it alone is cut.",
+                          .command = study->explain.command});
+    if ((size_t)drawn.count < finding_rows(edges))
+        page_cut(page, "The diagram shows the %d strongest of the circuit's %zu edges.",
+                 drawn.count, finding_rows(edges));
+    page_close(page);
+}
+
+void section_circuit(Page *page, const Study *study) {
+    const Analysis *explain = &study->explain;
+    if (!explain->command) return;
+    page_section(page, "circuit", "Circuit", "What the model does");
+    page_open(page, "columns");
+    page_open(page, "finding");
+    page_sentences(page, &explain->found, "summary");
+    page_open(page, "tiles");
+    page_tile(page, "faithfulness", value_of(explain, "faithfulness"), SHOW_SHORT);
+    page_tile(page, "whole model", value_of(explain, "full_loss"), SHOW_FIXED);
+    page_tile(page, "circuit alone", value_of(explain, "circuit_loss"), SHOW_FIXED);
+    page_tile(page, "all ablated", value_of(explain, "floor_loss"), SHOW_FIXED);
+    page_close(page);
+    page_sentences(page, &explain->found, "notes");
+    page_folded_table(page, table_of(explain, "edges"), "Every edge of the circuit");
+    page_close(page);
+    add_diagram(page, study);
+    page_close(page);
+}
+
+/* ---- The config ---- */
+
+static void add_settings(Page *page, const Findings *info) {
+    static const Column COLUMNS[] = {{.name = "setting"}, {.name = "value"}, {0}};
+    Findings scratch = findings_new(page->arena);
+    Finding *table = findings_table(&scratch, NULL, "The model", COLUMNS);
+    for (const Finding *f = info->first; f; f = f->next)
+        if (f->kind == FINDING_SCALAR && f->title)
+            put_text(table, f->title), put_cell(table, f->value);
+    if (!page->arena->failed) page_table(page, table, NULL);
+}
+
+bool section_config(Page *page, const Study *study, Error *err) {
+    const char *path = path_join(page->arena, study->subject.path, RUN_CONFIG);
+    const char *config = study->subject.checkpoint.labels.task, *title = "Its task";
+    if (path_exists(path)) {
+        Bytes file;
+        if (!file_read(page->arena, path, LARGEST_CONFIG, &file, err)) return false;
+        config = file.data, title = RUN_CONFIG;
+    }
+    page_section(page, "config", "Config", "Config");
+    page_open(page, "columns");
+    page_open(page, "");
+    add_settings(page, &study->info.found);
+    page_folded_table(page, table_of(&study->info, "tensors"), "Its tensors");
+    if (study->info.command) page_command(page, study->info.command, NULL);
+    page_close(page);
+    if (config) {
+        markup(&page->body, "<div><h4>%s</h4><pre tabindex=\"0\">", title);
+        markup_lines(&page->body, arena_format(page->arena, "%.*s", LONGEST_CONFIG_SHOWN, config));
+        markup(&page->body, "</pre></div>\n");
+    }
+    page_close(page);
+    if (config && strlen(config) > LONGEST_CONFIG_SHOWN)
+        page_cut(page, "The config is cut after %d bytes.", LONGEST_CONFIG_SHOWN);
+    return true;
+}

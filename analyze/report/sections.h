@@ -1,0 +1,23 @@
+/* The sections of a model's page, in order. Each writes nothing where it does not apply. */
+#ifndef HEADLIGHT_REPORT_SECTIONS_H
+#define HEADLIGHT_REPORT_SECTIONS_H
+
+#include "analyze/report/study.h"
+
+void section_header(Page *page, const Study *study);
+void section_circuit(Page *page, const Study *study);
+bool section_training(Page *page, const Study *study, Error *err);
+
+/* Leaves the shown heads' patterns on the first example in `first`, for their cards. */
+bool section_attention(Page *page, const Study *study, Analysis *first, Error *err);
+
+void section_paths(Page *page, const Study *study);
+void section_heads(Page *page, const Study *study, const Analysis *attention);
+void section_composition(Page *page, const Study *study);
+void section_loss(Page *page, const Study *study);
+bool section_config(Page *page, const Study *study, Error *err);
+
+/* The whole of a sweep's page. */
+bool sections_of_sweep(Page *page, const Request *request, Error *err);
+
+#endif

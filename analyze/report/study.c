@@ -1,0 +1,217 @@
+#include "analyze/report/study.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "analyze/circuit/ranking.h"
+#include "analyze/circuit/tables.h"
+#include "analyze/command/ablate.h"
+#include "analyze/command/circuits.h"
+#include "analyze/command/composition.h"
+#include "analyze/command/eval.h"
+#include "analyze/command/explain.h"
+#include "analyze/command/heads.h"
+#include "analyze/command/info.h"
+#include "analyze/command/paths.h"
+#include "analyze/command/timeline.h"
+#include "analyze/graph.h"
+#include "common/run/folder.h"
+
+/* The work that a report may take unasked, in the units of pass_cost: some 20 seconds of one core.
+ * Limits depend on sizes alone, so that a report has the same bytes on every machine. */
+#define WORK_LIMIT 2e10
+enum { LEAST_ROWS = 16, LEAST_CHECKPOINTS = 6, MOST_CHECKPOINTS = 200, OTHER_PASSES = 20 };
+enum { MAPS_PER_CARD = 5, NARROWED_SIDE = 32 };
+
+double pass_cost(const ModelSpec *spec, int length) {
+    double head = (4.0 * spec->d_model + length) * spec->d_head + 10.0 * length;
+    return length *
+           (spec->n_layers * spec->n_heads * head + spec->d_vocab_out * (spec->d_model + 20.0));
+}
+
+static bool keep_or_drop(Page *page, bool ok, const Command *command, Analysis *analysis,
+                         Error *err) {
+    if (ok || err->status != STATUS_BAD_INPUT) return ok && arena_ok(page->arena, err);
+    page_cut(page, "The results of %s are left out: %s", command->name, err->message);
+    *analysis = (Analysis){0};
+    return arena_ok(page->arena, err);
+}
+
+/* `flags` spell the options. */
+static bool consult(Page *page, const Study *study, const Command *command, const void *options,
+                    const char *flags, Analysis *analysis, Error *err) {
+    const char *line = command_line(page->arena, command, &study->request);
+    *analysis =
+        (Analysis){findings_new(page->arena), arena_format(page->arena, "%s%s", line, flags)};
+    bool ok = command->run ? command->run(&study->request, options, &analysis->found, err)
+                           : command->analyse(&study->subject, options, &analysis->found, err);
+    return keep_or_drop(page, ok, command, analysis, err);
+}
+
+/* ---- Analyses on data ---- */
+
+/* Of cutting every edge once, on one row. */
+static double search_cost(Page *page, const Subject *subject) {
+    int n_edges = 0;
+    graph_edges(page->arena, &subject->model, &n_edges);
+    return pass_cost(&subject->model.spec, subject->data.max_length) * (n_edges + OTHER_PASSES);
+}
+
+static bool open_affordably(Page *page, Study *study, Error *err) {
+    Subject *subject = &study->subject;
+    if (!subject_open(page->arena, &study->request, DATA_OPTIONAL, subject, err)) return false;
+    int64_t n_rows = subject->data.n_rows;
+    double affordable = n_rows ? fmax(LEAST_ROWS, WORK_LIMIT / search_cost(page, subject)) : 0;
+    if (!study->request.rows && affordable < (double)n_rows) {
+        study->request.rows = (int)affordable / LEAST_ROWS * LEAST_ROWS;
+        page_cut(page,
+                 "To save time, %d of the data's %" PRId64 " rows were used; --rows uses more.",
+                 study->request.rows, n_rows);
+        if (!subject_open(page->arena, &study->request, DATA_OPTIONAL, subject, err)) return false;
+    }
+    return subject_check_held_out(page->arena, subject, err);
+}
+
+static bool consult_on_data(Page *page, Study *study, bool searches, Error *err) {
+    const Subject *subject = &study->subject;
+    bool has_heads = subject->model.total_heads > 0;
+    if (subject->data.n_rows == 0) {
+        page_cut(page, "The model has no task of its own, so only its weights were analysed. With "
+                       "--data, --task or --tokens the page shows its attention and its circuit.");
+        return true;
+    }
+    return (!has_heads || consult(page, study, &HEADS_COMMAND, NULL, "", &study->heads, err)) &&
+           consult(page, study, &EVAL_COMMAND, &EVAL_DEFAULTS, "", &study->eval, err) &&
+           consult(page, study, &PATHS_COMMAND, &PATHS_DEFAULTS, "", &study->paths, err) &&
+           (!has_heads ||
+            consult(page, study, &ABLATE_COMMAND, &(AblateOptions){0}, "", &study->ablate, err)) &&
+           (!searches ||
+            consult(page, study, &EXPLAIN_COMMAND, &EXPLAIN_DEFAULTS, "", &study->explain, err));
+}
+
+static bool consult_timeline(Page *page, Study *study, Error *err) {
+    const Subject *subject = &study->subject;
+    RunCheckpoint *checkpoints;
+    size_t count = 0;
+    if (path_is_folder(subject->path) &&
+        !run_checkpoints(page->arena, subject->path, &checkpoints, &count, err))
+        return false;
+    if (count < 2) return true;
+    double each = 2 * pass_cost(&subject->model.spec, subject->data.max_length) *
+                  fmin((double)subject->data.n_rows, request_for_many(&study->request).rows);
+    double most = fmin(MOST_CHECKPOINTS, fmax(LEAST_CHECKPOINTS, WORK_LIMIT / 2 / each));
+    TimelineOptions options = {.checkpoints = (double)count > most ? (int)most : 0};
+    const char *flags = "";
+    if (options.checkpoints) {
+        flags = arena_format(page->arena, " --checkpoints %d", options.checkpoints);
+        page_cut(page, "Head scores were measured at %d of the run's %zu checkpoints.",
+                 options.checkpoints, count);
+    }
+    return consult(page, study, &TIMELINE_COMMAND, &options, flags, &study->timeline, err);
+}
+
+/* ---- Circuits, of as many heads and tokens as a page can hold ---- */
+
+static void choose_heads(Page *page, Study *study) {
+    const Model *model = &study->subject.model;
+    Ranking order = ranking_new(page->arena, MOST_CARDS);
+    for (int h = 0; h < model->total_heads; h++) {
+        double change = number_in(table_of(&study->ablate, "ablations"), (size_t)h, "change");
+        ranking_offer(&order, (Ranked){isfinite(change) ? change : 0, {h}});
+    }
+    ranking_settle(&order);
+    study->shown = arena_new(page->arena, int, MOST_CARDS);
+    Text names = text_new(page->arena);
+    for (int h = 0; study->shown && h < model->total_heads; h++)
+        for (int i = 0; i < order.count; i++) {
+            if (order.items[i].at[0] != h) continue;
+            study->shown[study->n_shown++] = h;
+            text_printf(&names, "%s%s", names.size ? "," : "", model->heads[h].name);
+        }
+    study->map_side =
+        (int)fmin(MAX_MAP_SIDE, sqrt((double)MOST_CELLS / (MAPS_PER_CARD * study->n_shown + 1)));
+    if (study->n_shown == model->total_heads) return;
+    study->shown_list = text_string(&names);
+    page_cut(page, "Attention and cards are for %d of the %d heads: %s.", study->n_shown,
+             model->total_heads,
+             study->ablate.command ? "those that cost most to ablate" : "the first");
+}
+
+/* The ids in the top entries of the circuits' tables, taking each table's best first; as ranges,
+ * which cannot be mistaken for names. Outputs count only if they are the same tokens. */
+static const char *notable_tokens(Arena *arena, const Study *study, bool of_outputs) {
+    const Model *model = &study->subject.model;
+    const Finding *entries = table_of(&study->circuits, "entries");
+    bool shared = model->spec.d_vocab == model->spec.d_vocab_out;
+    TokenAxis axis = {.name = "",
+                      .size = of_outputs ? model->spec.d_vocab_out : model->spec.d_vocab,
+                      .names = of_outputs ? model->output_names : model->token_names};
+    if (axis.size <= study->map_side) return NULL;
+    bool *chosen = arena_new(arena, bool, (size_t)axis.size);
+    int count = 0, token;
+    Error ignored;
+    for (int wanted = 0; chosen && wanted < NARROWED_SIDE; wanted++)
+        for (size_t r = 0, rank = 0; r < finding_rows(entries) && count < NARROWED_SIDE; r++) {
+            const char *table = text_in(entries, r, "table");
+            rank = r && strcmp(table, text_in(entries, r - 1, "table")) == 0 ? rank + 1 : 0;
+            for (int side = 0; rank == (size_t)wanted && side < 2; side++) {
+                bool is_output = side == 1 && !strstr(table, ".qk");
+                const char *label = text_in(entries, r, side ? "column" : "row");
+                if ((!shared && is_output != of_outputs) || !*label ||
+                    !axis_find(&axis, label, &token, &ignored) || count == NARROWED_SIDE)
+                    continue;
+                count += !chosen[token], chosen[token] = true;
+            }
+        }
+    Text list = text_new(arena);
+    for (token = 0; chosen && token < axis.size; token++)
+        if (chosen[token])
+            text_printf(&list, axis.names ? "%s%d-%d" : "%s%d", list.size ? "," : "", token, token);
+    return list.size ? list.data : "0-1";
+}
+
+static bool consult_circuits(Page *page, Study *study, Error *err) {
+    Arena *arena = page->arena;
+    CircuitsOptions options = {.heads = study->shown_list};
+    Text flags = text_new(arena);
+    if (options.heads) text_printf(&flags, " --heads %s", options.heads);
+    if (!consult(page, study, &CIRCUITS_COMMAND, &options, text_string(&flags), &study->circuits,
+                 err))
+        return false;
+    study->maps = study->circuits;
+    if (!study->circuits.command) return true;
+    options.sources = options.destinations = notable_tokens(arena, study, false);
+    options.outputs = notable_tokens(arena, study, true);
+    if (!options.sources && !options.outputs) return true;
+    if (options.sources)
+        text_printf(&flags, " --sources %s --destinations %s", options.sources, options.sources);
+    if (options.outputs) text_printf(&flags, " --outputs %s", options.outputs);
+    const ModelSpec *spec = &study->subject.model.spec;
+    page_cut(page,
+             "Heat maps over tokens show at most %d of the %d: those in the tables' largest "
+             "entries. Scores and eigenvalues are of the whole tables.",
+             NARROWED_SIDE, options.sources ? spec->d_vocab : spec->d_vocab_out);
+    return consult(page, study, &CIRCUITS_COMMAND, &options, text_string(&flags), &study->maps,
+                   err);
+}
+
+bool study_model(Page *page, const Request *request, Study *study, Error *err) {
+    *study = (Study){.request = *request};
+    const Subject *subject = &study->subject;
+    if (!open_affordably(page, study, err)) return false;
+    bool searches = request->rows ||
+                    search_cost(page, subject) * (double)subject->data.n_rows <= 2 * WORK_LIMIT;
+    if (!searches)
+        page_cut(page, "Cutting each edge of this model would take minutes, so its circuit was not "
+                       "searched for. With --rows, it is.");
+    if (!consult(page, study, &INFO_COMMAND, NULL, "", &study->info, err) ||
+        !consult_on_data(page, study, searches, err) || !consult_timeline(page, study, err))
+        return false;
+    choose_heads(page, study);
+    CompositionOptions composition = {.weights_only = !searches};
+    return arena_ok(page->arena, err) && consult_circuits(page, study, err) &&
+           (subject->model.spec.n_layers < 2 ||
+            consult(page, study, &COMPOSITION_COMMAND, &composition,
+                    searches ? "" : " --weights-only", &study->composition, err));
+}

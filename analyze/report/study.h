@@ -1,0 +1,74 @@
+/* The analyses behind a model's page, each run once with the options of a command that the page
+ * can print. The sections draw these findings and compute nothing of their own. */
+#ifndef HEADLIGHT_REPORT_STUDY_H
+#define HEADLIGHT_REPORT_STUDY_H
+
+#include "analyze/command.h"
+#include "analyze/report/page.h"
+
+/* Heat maps on a page hold about this many cells in all, at some 20 bytes each. */
+enum { MOST_CELLS = 240000, MOST_CARDS = 16 };
+
+/* One that was not run has no findings, and a NULL command. */
+typedef struct {
+    Findings found;
+    const char *command; /* "headlight-analyze heads runs/induction" */
+} Analysis;
+
+typedef struct {
+    Request request; /* the user's, with fewer rows if the model is large */
+    Subject subject;
+    Analysis info, eval, heads, explain, timeline, paths, composition, ablate, circuits;
+    Analysis maps; /* `circuits` again, if its tables had to be narrowed to be drawn */
+
+    int *shown; /* [n_shown]: the heads that get a card, in order */
+    int n_shown;
+    const char *shown_list; /* their names, or NULL if they are all the heads */
+    int map_side;           /* the most rows or columns of a card's heat map */
+} Study;
+
+/* An analysis that refuses this model or data is left out, and the page says why. */
+bool study_model(Page *page, const Request *request, Study *study, Error *err);
+
+/* The multiply-adds of one forward pass, roughly. */
+double pass_cost(const ModelSpec *spec, int length);
+
+/* "headlight-analyze NAME PATH", and the flags that choose the request's model and data. */
+const char *command_line(Arena *arena, const Command *command, const Request *request);
+
+/* " --rows 16", and the like: the end of such a line. */
+const char *request_flags(Arena *arena, const Request *request, DataNeed need);
+
+/* ---- Reading findings ---- */
+
+static inline const Finding *table_of(const Analysis *analysis, const char *name) {
+    return findings_get(&analysis->found, FINDING_TABLE, name);
+}
+
+static inline double value_of(const Analysis *analysis, const char *name) {
+    return findings_value(&analysis->found, name);
+}
+
+static inline double number_in(const Finding *table, size_t row, const char *column) {
+    return finding_cell(table, row, column).number;
+}
+
+/* "" unless the cell holds text. */
+const char *text_in(const Finding *table, size_t row, const char *column);
+
+/* The first row whose cell in that column is `text`, or else one past the last row. */
+size_t row_where(const Finding *table, const char *column, const char *text);
+
+/* A table that has no name, by the start of its title; or NULL. */
+const Finding *table_titled(const Analysis *analysis, const char *start);
+
+/* "previous token" for "previous_token". */
+const char *in_words(Arena *arena, const char *name);
+
+/* The head's role in words; "" if it was not measured. */
+const char *role_of(Arena *arena, const Study *study, const char *head);
+
+/* The analysis's command with more flags after it. */
+const char *command_with(Arena *arena, const Analysis *analysis, const char *flags);
+
+#endif

@@ -1,0 +1,192 @@
+/* The loss over training, with the heads' scores beneath it on the same axis. */
+#include <math.h>
+#include <string.h>
+
+#include "analyze/figure/chart.h"
+#include "analyze/report/sections.h"
+#include "common/run/metrics.h"
+
+enum { MOST_CURVES = 8, LEFT = 58, RIGHT = 128, LOSS_HEIGHT = 180, PANEL_HEIGHT = 96, GAP = 20 };
+enum { PANEL_LOSS, PANEL_ATTENTION, PANEL_COPYING, PANEL_COMPOSITION, N_PANELS };
+
+/* A transition that ends within this share of a run gets a closer view too. */
+#define EARLY 0.25
+
+typedef struct {
+    Curve curves[MOST_CURVES];
+    size_t count;
+} Panel;
+
+typedef struct {
+    Arena *arena;
+    const Study *study;
+    Panel panels[N_PANELS];
+    size_t left_out;
+    double last_step, onset, midpoint, end;
+} History;
+
+static void add_curve(History *history, int panel, Curve curve) {
+    Panel *to = &history->panels[panel];
+    if (to->count < MOST_CURVES)
+        to->curves[to->count++] = curve;
+    else
+        history->left_out++;
+}
+
+static void add_losses(History *history, const Metrics *metrics) {
+    static const char REFERENCE[] = "reference_loss_";
+    const double *steps = metrics_column(metrics, "step");
+    const struct {
+        const char *column, *name;
+        Pen pen;
+    } losses[] = {{"eval_loss", "evaluation", {.ink = INK_TEXT, .width = 2}},
+                  {"train_loss", "training", {.ink = INK_AXIS, .width = 1.2}},
+                  {"optimal_loss", "optimal", {.ink = INK_MUTED, .width = 1.2, .dash = "5 3"}}};
+    for (size_t i = 0; i < COUNT_OF(losses); i++) {
+        const double *values = metrics_column(metrics, losses[i].column);
+        if (values)
+            add_curve(history, PANEL_LOSS,
+                      (Curve){losses[i].name, metrics->n_rows, steps, values, losses[i].pen});
+    }
+    for (size_t c = 0; c < metrics->n_columns; c++) {
+        if (strncmp(metrics->names[c], REFERENCE, strlen(REFERENCE)) != 0) continue;
+        const char *name = in_words(history->arena, metrics->names[c] + strlen(REFERENCE));
+        add_curve(history, PANEL_LOSS,
+                  (Curve){name, metrics->n_rows, steps, metrics_column(metrics, metrics->names[c]),
+                          .pen = {.ink = INK_MUTED, .width = 1.2, .dash = "1.5 3"}});
+    }
+    history->last_step = steps[metrics->n_rows - 1];
+}
+
+/* A head has one colour in every panel. */
+static Pen head_pen(const Study *study, const char *head) {
+    int place = 0;
+    while (place < study->n_shown &&
+           strcmp(study->subject.model.heads[study->shown[place]].name, head) != 0)
+        place++;
+    return series_pen((size_t)place);
+}
+
+static void add_measure(History *history, const char *measure, const char *head, const char *from) {
+    Arena *arena = history->arena;
+    const Finding *table = table_of(&history->study->timeline, "timeline");
+    size_t room = (size_t)value_of(&history->study->timeline, "checkpoints"), count = 0;
+    double *steps = arena_new(arena, double, room), *values = arena_new(arena, double, room);
+    for (size_t r = 0; values && r < finding_rows(table) && count < room; r++) {
+        if (strcmp(text_in(table, r, "measure"), measure) != 0 ||
+            strcmp(text_in(table, r, "head"), head) != 0 ||
+            strcmp(text_in(table, r, "from"), from) != 0)
+            continue;
+        steps[count] = number_in(table, r, "step"), values[count++] = number_in(table, r, "value");
+    }
+    Curve curve = {head, count, steps, values, head_pen(history->study, head)};
+    int panel = *from                                   ? PANEL_COMPOSITION
+                : strcmp(measure, "copying_score") == 0 ? PANEL_COPYING
+                                                        : PANEL_ATTENTION;
+    if (panel == PANEL_ATTENTION)
+        curve.name = arena_format(arena, "%s %.*s", head, (int)strcspn(measure, "_"), measure);
+    if (panel == PANEL_COMPOSITION)
+        curve.name = arena_format(arena, "%s → %s %s", from, head, strrchr(measure, '_') + 1);
+    if (count) add_curve(history, panel, curve);
+}
+
+/* The parts of the final circuit; and where no head has a role, every head's induction score, whose
+ * staying flat is then the finding. */
+static void add_scores(History *history) {
+    const Study *study = history->study;
+    const Finding *parts = table_of(&study->timeline, "parts");
+    for (size_t r = 0; r < finding_rows(parts); r++)
+        add_measure(history, text_in(parts, r, "measure"), text_in(parts, r, "head"),
+                    text_in(parts, r, "from"));
+    if (history->panels[PANEL_ATTENTION].count || !study->heads.command) return;
+    for (int i = 0; i < study->n_shown && i < MOST_CURVES; i++)
+        add_measure(history, "induction", study->subject.model.heads[study->shown[i]].name, "");
+}
+
+static Scale y_scale(const Panel *panel, int kind, double last_step) {
+    static const char *const LABELS[N_PANELS] = {"loss (nats)", "attention", "copying",
+                                                 "composition"};
+    Scale y = scale_new(LABELS[kind]);
+    for (const Curve *c = panel->curves; c < panel->curves + panel->count; c++)
+        for (size_t i = 0; i < c->count && (i == 0 || c->x[i - 1] < last_step); i++)
+            scale_include(&y, c->y[i]);
+    if (kind == PANEL_LOSS) y.log = y.low > 0 && y.high > 50 * y.low;
+    if (kind != PANEL_LOSS) scale_include(&y, 0);
+    if (kind == PANEL_ATTENTION || kind == PANEL_COPYING) scale_include(&y, 1);
+    return y;
+}
+
+static void mark_transition(const Chart *chart, const History *history, bool named) {
+    if (!isfinite(history->midpoint)) return;
+    chart_band(chart, history->onset, history->end);
+    chart_rule(chart, history->midpoint, (Pen){.ink = INK_MUTED, .width = 0.75});
+    if (named)
+        draw_text(chart->figure, chart_x(chart, history->midpoint), chart->box.y - 10,
+                  arena_format(history->arena, "transition, step %.0f", history->midpoint),
+                  (Font){INK_MUTED, SMALL_FONT_SIZE, .anchor = ANCHOR_MIDDLE});
+}
+
+static Figure history_figure(const History *history, double last_step) {
+    Figure figure = figure_new(history->arena, HALF_WIDTH, 0);
+    Box box = {LEFT, 22, HALF_WIDTH - LEFT - RIGHT, LOSS_HEIGHT};
+    int last = N_PANELS - 1;
+    while (last > 0 && history->panels[last].count == 0) last--;
+    for (int p = 0; p <= last; p++) {
+        const Panel *panel = &history->panels[p];
+        if (panel->count == 0) continue;
+        Scale x = {p == last ? "step" : NULL, 0, last_step, .whole = true, .exact = true,
+                   .silent = p != last};
+        Chart chart = {&figure, box, x, y_scale(panel, p, last_step)};
+        chart_frame(&chart);
+        mark_transition(&chart, history, p == PANEL_LOSS);
+        chart_lines(&chart, panel->curves, panel->count, "step");
+        figure.height = box_bottom(box) + 44;
+        box.y = box_bottom(box) + GAP, box.height = PANEL_HEIGHT;
+    }
+    return figure;
+}
+
+static void add_figures(Page *page, const History *history) {
+    const Study *study = history->study;
+    Text command = text_new(page->arena);
+    text_puts(&command, "cat ");
+    text_shell_word(&command, path_join(page->arena, study->subject.path, "metrics.csv"));
+    if (study->timeline.command) text_printf(&command, "\n%s --csv", study->timeline.command);
+    Figure whole = history_figure(history, history->last_step);
+    page_figure(page, &whole,
+                (Caption){"training", "The whole run",
+                          history->panels[PANEL_ATTENTION].count
+                              ? "Attention is a head's share on the places that its label names."
+                              : NULL,
+                          .command = text_string(&command)});
+    if (!(history->end < EARLY * history->last_step)) return;
+    Figure close = history_figure(history, 2 * history->end);
+    page_figure(page, &close,
+                (Caption){"transition", "Around the transition",
+                          "The band runs from the onset of the drop to its end.",
+                          .command = text_string(&command)});
+}
+
+bool section_training(Page *page, const Study *study, Error *err) {
+    const Analysis *timeline = &study->timeline;
+    Metrics metrics = {0};
+    if (path_is_folder(study->subject.path) &&
+        !metrics_read(page->arena, study->subject.path, &metrics, err))
+        return false;
+    if (metrics.n_rows < 2) return true;
+    History history = {page->arena, study, .onset = value_of(timeline, "transition_onset"),
+                       .midpoint = value_of(timeline, "transition_step"),
+                       .end = value_of(timeline, "transition_end")};
+    add_losses(&history, &metrics);
+    if (timeline->command) add_scores(&history);
+    page_section(page, "training", "Training", "How it was learnt");
+    page_sentences(page, &timeline->found, "summary");
+    page_open(page, "columns");
+    add_figures(page, &history);
+    page_close(page);
+    if (history.left_out)
+        page_cut(page, "A training panel shows its first %d curves; %zu more are left out.",
+                 MOST_CURVES, history.left_out);
+    page_folded_table(page, table_of(timeline, "parts"), "The order in which the circuit formed");
+    return true;
+}
