@@ -1,8 +1,10 @@
 #include "analyze/circuit/catalogue.h"
 
 #include <math.h>
+#include <string.h>
 
-enum { SHOWN_ENTRIES = 3, SHOWN_BIGRAMS = 6, SHOWN_VALUES = 3, SHOWN_PAIRS = 12 };
+enum { SHOWN_VALUES = 3, SHOWN_PAIRS = 12 };
+enum { NARROW = 34, WIDE = 52, WHOLE_LINE = 88 }; /* room for top entries, in bytes */
 
 /* A sentence needs this share of a table's rows, and enough rows that it is not chance. */
 #define PLAIN_SHARE 0.9
@@ -10,21 +12,24 @@ enum { PLAIN_ROWS = 6 };
 
 /* ---- Digests, for text alone ---- */
 
-/* `rows` is NULL for a table of one row. */
+/* As many as fit the room, and at least one. `rows` is NULL for a table of one row. */
 static const char *top_entries(Arena *arena, const TokenAxis *rows, const TokenAxis *cols,
-                               const Ranking *top, int most) {
+                               const Ranking *top, size_t room) {
     Text text = text_new(arena);
-    for (const Ranked *e = top->items; e < top->items + top->count && most-- > 0; e++)
-        text_printf(&text, "%s%s%s%s %+.*f", text.size ? ", " : "",
+    for (const Ranked *e = top->items; e < top->items + top->count; e++) {
+        const char *entry = arena_format(arena, "%s%s%s%s %+.*f", text.size ? ", " : "",
                     rows ? axis_label(arena, rows, e->at[0]) : "", rows ? "->" : "",
                     axis_label(arena, cols, e->at[1]), fabs(e->value) < 10 ? 2 : 1, e->value);
+        if (text.size && text.size + strlen(entry) > room) break;
+        text_puts(&text, entry);
+    }
     return text.data;
 }
 
 static void put_entries(Finding *table, const Tables *tables, CircuitKind kind,
-                        const Examined *examined, int most) {
+                        const Examined *examined, size_t room) {
     put_text(table, top_entries(table->arena, tables_row_axis(tables, kind),
-                                tables_column_axis(tables, kind), &examined->survey.top, most));
+                                tables_column_axis(tables, kind), &examined->survey.top, room));
 }
 
 static const char *favourite_position(Arena *arena, const PositionTable *p) {
@@ -37,7 +42,7 @@ static const char *favourite_position(Arena *arena, const PositionTable *p) {
 static void put_singular_values(Finding *table, const Spectrum *s) {
     Text text = text_new(table->arena);
     for (int i = 0; i < s->n_singular && i < SHOWN_VALUES; i++)
-        text_printf(&text, "%s%.4g", i ? ", " : "", s->singular_values[i]);
+        text_printf(&text, "%s%.3g", i ? ", " : "", s->singular_values[i]);
     put_text(table, text.data);
 }
 
@@ -68,13 +73,14 @@ static void digest_qk(const Catalogue *c, const Tables *tables) {
         put_number(table, isnan(h->positions.lag_share) ? NAN : h->positions.spread);
         put_text(table, favourite_position(table->arena, &h->positions));
         put_number(table, h->qk.survey.spread), put_number(table, h->qk.survey.diagonal);
-        put_entries(table, tables, CIRCUIT_QK, &h->qk, SHOWN_ENTRIES);
-        put_text(table, top_entries(table->arena, NULL, &tables->axes[SOURCE], &h->bias.top, 1));
+        put_entries(table, tables, CIRCUIT_QK, &h->qk, NARROW);
+        put_text(table, top_entries(table->arena, NULL, &tables->axes[SOURCE], &h->bias.top, 0));
     }
     const ModelSpec *spec = &tables->folded.model->spec;
     findings_note(tables->out,
-                  "A table's size is its root mean square once each row is centred; diagonal is "
-                  "the share of tokens whose row peaks at that same token. Scores are qk / %.3g%s.",
+                  "By position, by token and size are a table's root mean square, with each row centred. "
+"Peak is where most rows of the position table peak; diagonal is the share of tokens whose row peaks at that same token. "
+"Attention scores are qk / %.3g%s.",
                   sqrt(spec->d_head),
                   spec->normalization == NORM_NONE ? ""
                                                    : ", but every table omits the norm's scale");
@@ -89,7 +95,7 @@ static void put_ov_row(Finding *table, const Tables *tables, const char *name, c
     put_text(table, name);
     put_number(table, ov->survey.spread), put_number(table, ov->survey.diagonal);
     put_number(table, ov->spectrum.positivity);
-    put_entries(table, tables, CIRCUIT_OV, ov, SHOWN_ENTRIES + 1);
+    put_entries(table, tables, CIRCUIT_OV, ov, WIDE);
 }
 
 static void digest_ov(const Catalogue *c, const Tables *tables) {
@@ -131,7 +137,7 @@ static void digest_direct(const Examined *direct, const Tables *tables) {
         {"size", NULL, SHOW_SHORT}, {"top", "top bigrams, token->output", SHOW_FIXED}, {0}};
     Finding *table = digest(tables->out, "The direct path: what a token predicts alone", COLUMNS);
     put_number(table, direct->survey.spread);
-    put_entries(table, tables, CIRCUIT_DIRECT, direct, SHOWN_BIGRAMS);
+    put_entries(table, tables, CIRCUIT_DIRECT, direct, WHOLE_LINE);
 }
 
 /* ---- Tables for programs ---- */
@@ -190,7 +196,7 @@ static void list_pairs(const Catalogue *c, const Tables *tables) {
                                      {"ov_diagonal", NULL, SHOW_HIDDEN},
                                      {"copying_score", "copying", SHOW_SHORT},
                                      {0}};
-    const char *title = "Composed: a later head's QK and OV on what an earlier head moved";
+    const char *title = "Composed: a later head on what an earlier head moved (its own qk says little)";
     Finding *table = findings_table(tables->out, "composed", c->n_pairs ? title : NULL, COLUMNS);
     table->text_rows = SHOWN_PAIRS;
     Ranking order = ranking_new(table->arena, c->n_pairs);
@@ -202,14 +208,13 @@ static void list_pairs(const Catalogue *c, const Tables *tables) {
         put_text(table, p->reader->head->name), put_text(table, p->writer->name);
         put_number(table, p->qk.survey.spread), put_number(table, p->qk.survey.diagonal);
         put_number(table, p->qk.spectrum.positivity);
-        put_entries(table, tables, CIRCUIT_QK, &p->qk, SHOWN_ENTRIES);
+        put_entries(table, tables, CIRCUIT_QK, &p->qk, NARROW);
         put_number(table, p->ov.survey.spread), put_number(table, p->ov.survey.diagonal);
         put_number(table, p->ov.spectrum.positivity);
     }
     if (c->n_pairs)
         findings_note(tables->out,
-                      "Here the source is the token that the earlier head attended to. "
-                      "A later head's own qk says little beside these.");
+                      "Here the source is the token that the earlier head attended to.");
 }
 
 void catalogue_describe(const Catalogue *c, const Tables *tables) {
@@ -229,7 +234,7 @@ static void conclude_head(const HeadCircuits *h, const Tables *tables) {
     const PositionTable *p = &h->positions;
     bool long_enough = tables->folded.model->spec.n_ctx > PLAIN_ROWS;
     if (long_enough && p->lag_share >= PLAIN_SHARE && p->spread > h->qk.survey.spread)
-        findings_say(tables->out, "%s's scores by position peak %d back in %.0f%% of rows.",
+        findings_say(tables->out, "%s looks %d back by position (%.0f%% of positions).",
                      h->head->name, p->lag, 100 * p->lag_share);
 }
 
@@ -239,7 +244,7 @@ static void conclude_pair(const PairCircuits *p, const Tables *tables) {
         return;
     findings_say(tables->out, "%s looks for its own token in what %s moved (%.0f%% of tokens)%s.",
                  h->head->name, p->writer->name, 100 * p->qk.survey.diagonal,
-                 h->ov.survey.diagonal >= PLAIN_SHARE ? ", and copies the token that stands there"
+                 h->ov.survey.diagonal >= PLAIN_SHARE ? ", and copies what it finds"
                                                       : "");
 }
 

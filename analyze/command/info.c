@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/config/task_label.h"
 #include "common/format/tensor_file.h"
 #include "common/run/folder.h"
 #include "common/run/metrics.h"
@@ -64,7 +65,11 @@ static bool add_run(const char *folder, Findings *out, Error *err) {
 static bool add_origin(const Subject *subject, Findings *out, Error *err) {
     const Checkpoint *checkpoint = &subject->checkpoint;
     const CheckpointLabels *labels = &checkpoint->labels;
-    const Task *task = subject->own_task;
+    Task own, *task = NULL;
+    if (labels->task && task_reopen(out->arena, labels->task, subject->weights_path, subject->model.spec.n_ctx, &own, err))
+        task = &own;
+    else if (labels->task && err->status != STATUS_BAD_INPUT)
+        return false;
     findings_heading(out, "Origin");
     findings_text(out, "format", "format", checkpoint->format);
     findings_text(out, "weights_hash", "weights hash",
@@ -76,6 +81,7 @@ static bool add_origin(const Subject *subject, Findings *out, Error *err) {
     add_names(out, "tokens", subject->model.token_names, subject->model.spec.d_vocab);
     if (subject->model.spec.d_vocab != subject->model.spec.d_vocab_out)
         add_names(out, "outputs", subject->model.output_names, subject->model.spec.d_vocab_out);
+    if (labels->task && !task) findings_note(out, "Its task cannot be opened: %s", err->message);
     for (size_t i = 0; task && i < task->facts.count; i++)
         findings_sentence(out, "task_facts", task->facts.items[i]);
     return true;

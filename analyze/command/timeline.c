@@ -123,7 +123,7 @@ static void add_digest(const Timeline *t, Findings *out) {
         for (int p = 0; p < n_parts; p++)
             put_number(table, t->history.series[t->parts.items[p].at[0]].values[c]);
     }
-    findings_note(out, "--csv gives every measure at all %zu checkpoints.", t->n_checkpoints);
+    findings_note(out, "Measured on the data above, not read from the run's metrics. --csv gives every measure at all %zu checkpoints.", t->n_checkpoints);
 }
 
 static void put_step(Finding *table, double step) {

@@ -5,7 +5,7 @@
 #include "analyze/linalg/reflect.h"
 #include "analyze/linalg/svd.h"
 #include "common/base/random.h"
-#include "tests/support/support.h"
+#include "tests/support/circuit_case.h"
 
 static Matrix random_matrix(int rows, int cols) {
     static uint64_t drawn;
@@ -22,14 +22,6 @@ static Matrix random_view(int rows, int cols, int layout) {
     return matrix_block(random_matrix(rows + 2, cols + 3), 1, 2, rows, cols);
 }
 
-static void assert_same(Matrix actual, Matrix expected, double tolerance) {
-    assert_int_equal(actual.rows, expected.rows);
-    assert_int_equal(actual.cols, expected.cols);
-    for (int i = 0; i < actual.rows; i++)
-        for (int j = 0; j < actual.cols; j++)
-            assert_close(AT(actual, i, j), AT(expected, i, j), tolerance);
-}
-
 static void check_product(Product *product, int rows, int depth, int cols, int variant) {
     bool add = variant % 2;
     Matrix a = random_view(rows, depth, variant % 3), b = random_view(depth, cols, variant / 3 % 3);
@@ -41,7 +33,7 @@ static void check_product(Product *product, int rows, int depth, int cols, int v
             for (int k = 0; k < depth; k++) AT(expected, i + 1, j + 1) += AT(a, i, k) * AT(b, k, j);
         }
     product(matrix_block(around, 1, 1, rows, cols), a, b, add);
-    assert_same(around, expected, 1e-12);
+    assert_matrix(around, expected, 1e-12);
 }
 
 TEST(every_product_matches_three_loops_and_stays_inside_its_output) {
@@ -67,7 +59,7 @@ TEST(a_scaled_cycle_has_known_singular_vectors_and_eigenvalues) {
     Matrix m = matrix_of((double[]){0, 3, 0, 0, 0, 2, 1, 0, 0}, 3, 3), values;
     Svd s;
     assert_ok(svd(&test_arena, m, &s, &test_error));
-    assert_same(matrix_of(s.values, 1, 3), matrix_of((double[]){3, 2, 1}, 1, 3), 1e-14);
+    assert_matrix(matrix_of(s.values, 1, 3), matrix_of((double[]){3, 2, 1}, 1, 3), 1e-14);
     assert_close(fabs(AT(s.v, 1, 0)), 1, 1e-14);
     assert_ok(eigenvalues(&test_arena, m, &values, &test_error));
     for (int i = 0; i < 3; i++) {
@@ -88,10 +80,10 @@ TEST(the_svd_rebuilds_its_matrix_from_orthonormal_vectors) {
         assert_ok(svd(&test_arena, m, &s, &test_error));
         Matrix u = matrix_cols(s.u, 0, rank), v = matrix_cols(s.v, 0, rank);
         for (int i = 0; i < rank; i++) AT(identity, i, i) = 1;
-        assert_same(matrix_product(&test_arena, transposed(u), u), identity, 1e-12);
-        assert_same(matrix_product(&test_arena, transposed(v), v), identity, 1e-12);
+        assert_matrix(matrix_product(&test_arena, transposed(u), u), identity, 1e-12);
+        assert_matrix(matrix_product(&test_arena, transposed(v), v), identity, 1e-12);
         for (int i = 0; i < rank; i++) matrix_scale(matrix_cols(u, i, 1), s.values[i]);
-        assert_same(matrix_product(&test_arena, u, transposed(v)), m, 1e-12);
+        assert_matrix(matrix_product(&test_arena, u, transposed(v)), m, 1e-12);
     }
 }
 
@@ -118,7 +110,7 @@ TEST(planted_eigenvalues_are_found_in_any_basis) {
         }
         turn_at_random(m);
         assert_ok(eigenvalues(&test_arena, m, &values, &test_error));
-        assert_same(values, expected, 1e-11);
+        assert_matrix(values, expected, 1e-11);
     }
 }
 
@@ -144,7 +136,7 @@ TEST(factored_results_match_the_dense_product) {
     assert_close(matrix_norm(factored_core(&test_arena, f)), matrix_norm(dense), 1e-10);
     assert_ok(factored_eigenvalues(&test_arena, f, &few, &test_error));
     assert_ok(eigenvalues(&test_arena, dense, &all, &test_error));
-    assert_same(few, matrix_rows(all, 0, 5), 1e-10);
+    assert_matrix(few, matrix_rows(all, 0, 5), 1e-10);
     Factored wide = {random_matrix(3, 8), random_matrix(8, 4)};
     assert_close(matrix_norm(factored_core(&test_arena, wide)),
                  matrix_norm(factored_dense(&test_arena, wide)), 1e-12);
