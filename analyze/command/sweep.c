@@ -299,7 +299,10 @@ static void add_overview(const Sweep *sweep, const char *path, Findings *out) {
 }
 
 static void add_problems(const Sweep *sweep, Findings *out) {
-    size_t count = 0;
+    size_t count = 0, coarse = 0;
+    for (size_t r = 0; r < sweep->listing.n_runs; r++) coarse += sweep->runs[r].may_hide_transition;
+    if (coarse)
+        findings_note(out, "In %zu of the runs with no transition, most of the fall is within the first %d evaluations, where one could hide. A smaller train.eval_every would show it.", coarse, TRANSITION_MIN_POINTS);
     for (size_t r = 0; r < sweep->listing.n_runs; r++)
         if (sweep->runs[r].problem && count++ < SHOWN_PROBLEMS)
             findings_sentence(out, "warnings",

@@ -201,6 +201,8 @@ static void add_transitions(const Transitions *found, const char *metric, Findin
         findings_say(out,
                      "There is no phase transition: %s has no plateau followed by an abrupt drop.",
                      metric);
+    if (found->coarse && !found->count)
+        findings_note(out, "Most of its fall is within the first %d evaluations, where one could hide. A smaller train.eval_every would show it.", TRANSITION_MIN_POINTS);
     const Transition *largest = found->largest;
     findings_number(out, "transition_step", NULL, largest ? largest->midpoint : NAN, SHOW_FIXED);
     findings_number(out, "transition_onset", NULL, largest ? largest->onset : NAN, SHOW_FIXED);

@@ -38,6 +38,7 @@ static bool read_curve(Arena *arena, const Job *job, const char *folder, RunSumm
     }
     if (!transitions_in(arena, &metrics, job->rule, &found, err)) return false;
     if (found.judged) run->n_transitions = found.count;
+    run->may_hide_transition = found.coarse && !found.count;
     if (!found.largest) return true;
     run->measures[MEASURE_TRANSITION_STEP] = found.largest->midpoint;
     run->measures[MEASURE_TRANSITION_ONSET] = found.largest->onset;

@@ -4,17 +4,19 @@
 
 #include "analyze/history/median.h"
 
-#define FIT_SHARE 0.01     /* of the whole fall: how closely straight pieces follow the curve */
-#define FIT_NOISES 3.0     /* or this many times the noise, if that is more */
-#define DROP_FITS 3.0      /* the least drop, in those tolerances */
-#define STEEPER 4.0        /* a drop's steepest piece against any piece of its plateau */
-#define PLATEAU_WIDTHS 0.5 /* the least plateau, in widths of its drop */
+#define FIT_SHARE 0.01 /* of the whole fall: how closely straight pieces follow the curve */
+#define FIT_NOISES 3.0 /* or this many times the noise, if that is more */
+#define DROP_FITS 3.0  /* the least drop, in those tolerances */
+#define FLATTER 4.0    /* a drop ends at a piece this much flatter than its steepest */
+#define LOOK_BACK 2.0  /* in widths of the drop: the stretch before it that it is compared with */
+#define FASTER 3.0     /* and how much faster it must fall */
 
 typedef struct {
     double *step, *loss; /* [n] */
     size_t n;
     size_t *corners; /* [n_pieces + 1]: the points at which straight pieces meet */
     size_t n_pieces;
+    double tolerance; /* within which they follow the curve */
 } Curve;
 
 /* The standard deviation of the points about their neighbours, by the median so that drops do not
@@ -45,12 +47,12 @@ static double rate_between(const Curve *c, size_t from, size_t to) {
 
 /* Splits each piece at the point farthest from it, until all points are within the tolerance.
  * Corners that wait their turn are stacked at the far end of the array. */
-static void fit_pieces(Curve *c, double tolerance) {
+static void fit_pieces(Curve *c) {
     size_t waiting = c->n - 1;
     c->corners[0] = 0, c->corners[waiting] = c->n - 1;
     while (waiting < c->n) {
         size_t from = c->corners[c->n_pieces], to = c->corners[waiting], farthest = from;
-        double rate = rate_between(c, from, to), largest = tolerance;
+        double rate = rate_between(c, from, to), largest = c->tolerance;
         for (size_t i = from + 1; i < to; i++) {
             double gap = fabs(c->loss[from] - rate * (c->step[i] - c->step[from]) - c->loss[i]);
             if (gap > largest) largest = gap, farthest = i;
@@ -62,8 +64,17 @@ static void fit_pieces(Curve *c, double tolerance) {
     }
 }
 
-static double piece_rate(const Curve *c, size_t piece) {
-    return rate_between(c, c->corners[piece], c->corners[piece + 1]);
+/* A short piece's slope is mostly noise, so it counts as steep only with the tolerance taken off its
+ * fall (doubt = -1), and as flat only with it added (doubt = 1). */
+static double piece_rate(const Curve *c, size_t piece, double doubt) {
+    size_t from = c->corners[piece], to = c->corners[piece + 1];
+    return rate_between(c, from, to) + doubt * c->tolerance / (c->step[to] - c->step[from]);
+}
+
+static double loss_at(const Curve *c, double step) {
+    size_t i = 0;
+    while (i + 2 < c->n && c->step[i + 1] < step) i++;
+    return c->loss[i] - (step - c->step[i]) * rate_between(c, i, i + 1);
 }
 
 /* The step by which a share of the fall between two points was made. */
@@ -74,16 +85,23 @@ static double step_at_share(const Curve *c, size_t from, size_t to, double share
     return c->step[i] + (c->loss[i] - level) / rate_between(c, i, i + 1);
 }
 
-/* Whether `peak` is the steepest piece of a drop that follows a plateau. */
+static bool is_abrupt(const Curve *c, const Transition *t) {
+    double width = t->end - t->onset, back = fmin(LOOK_BACK * width, t->onset - c->step[0]);
+    double at_onset = loss_at(c, t->onset);
+    return back >= width && (at_onset - loss_at(c, t->end)) / width >=
+                                FASTER * (loss_at(c, t->onset - back) - at_onset) / back;
+}
+
+/* Whether `peak` is the steepest piece of an abrupt drop that follows a plateau. */
 static bool drop_around(const Curve *c, size_t peak, double least_drop, Transition *t) {
-    double steepest = piece_rate(c, peak), flat = steepest / STEEPER;
+    double steepest = piece_rate(c, peak, -1), flat = steepest / FLATTER;
     size_t first = peak, last = peak;
-    for (; first > 0 && piece_rate(c, first - 1) >= flat; first--)
-        if (piece_rate(c, first - 1) >= steepest) return false;
-    for (; last + 1 < c->n_pieces && piece_rate(c, last + 1) >= flat; last++)
-        if (piece_rate(c, last + 1) > steepest) return false;
+    for (; first > 0 && piece_rate(c, first - 1, 1) >= flat; first--)
+        if (piece_rate(c, first - 1, -1) >= steepest) return false;
+    for (; last + 1 < c->n_pieces && piece_rate(c, last + 1, 1) >= flat; last++)
+        if (piece_rate(c, last + 1, -1) > steepest) return false;
     size_t rest = first, from = c->corners[first], to = c->corners[last + 1];
-    while (rest > 0 && piece_rate(c, rest - 1) < flat) rest--;
+    while (rest > 0 && piece_rate(c, rest - 1, -1) < flat) rest--;
     if (rest == first || c->loss[from] - c->loss[to] < least_drop) return false;
     *t = (Transition){.onset = step_at_share(c, from, to, 0.1),
                       .midpoint = step_at_share(c, from, to, 0.5),
@@ -91,7 +109,7 @@ static bool drop_around(const Curve *c, size_t peak, double least_drop, Transiti
                       .loss_before = c->loss[from],
                       .loss_after = c->loss[to],
                       .plateau = c->step[from] - c->step[c->corners[rest]]};
-    return t->plateau >= PLATEAU_WIDTHS * (t->end - t->onset);
+    return is_abrupt(c, t);
 }
 
 bool find_transitions(Arena *arena, const double *steps, const double *losses, size_t n_points,
@@ -109,14 +127,16 @@ bool find_transitions(Arena *arena, const double *steps, const double *losses, s
 
     double noise = noise_of(&c, room);
     keep_best_so_far(&c);
-    double tolerance = fmax(FIT_SHARE * (c.loss[0] - c.loss[c.n - 1]), FIT_NOISES * noise);
-    fit_pieces(&c, tolerance);
+    c.tolerance = fmax(FIT_SHARE * (c.loss[0] - c.loss[c.n - 1]), FIT_NOISES * noise);
+    fit_pieces(&c);
     *found = (Transitions){.items = arena_new(arena, Transition, c.n_pieces), .judged = true};
     if (!arena_ok(arena, err)) return false;
+    double early_fall = c.loss[0] - c.loss[TRANSITION_MIN_POINTS - 1];
+    found->coarse = early_fall > fmax(min_drop, (c.loss[0] - c.loss[c.n - 1]) / 2);
     for (size_t piece = 0; piece < c.n_pieces; piece++) {
         Transition *t = &found->items[found->count];
         const Transition *best = found->largest;
-        if (!drop_around(&c, piece, fmax(min_drop, DROP_FITS * tolerance), t)) continue;
+        if (!drop_around(&c, piece, fmax(min_drop, DROP_FITS * c.tolerance), t)) continue;
         found->count++;
         if (!best || t->loss_before - t->loss_after > best->loss_before - best->loss_after)
             found->largest = t;

@@ -20,6 +20,7 @@ typedef struct {
     int count;
     const Transition *largest; /* NULL if there is none */
     bool judged;               /* false if the curve has too few points to tell */
+    bool coarse; /* most of the fall is within the first few points, where one could hide */
 } Transitions;
 
 /* `steps` rise. A loss that is not finite is skipped. */

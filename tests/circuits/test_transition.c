@@ -94,6 +94,16 @@ TEST(two_drops_are_two_and_the_larger_is_named) {
     }
 }
 
+static double early_drop(double t) {
+    return fall_at(t, 0.015, 0.001);
+}
+
+TEST(a_drop_between_the_first_evaluations_is_flagged_as_unresolved) {
+    Transitions seldom = find(early_drop, 31, 1000, 0, 0), often = find(early_drop, 1001, 1000, 0, 0);
+    assert_true(seldom.count == 0 && seldom.coarse);
+    assert_true(often.count == 1 && !often.coarse);
+}
+
 TEST(too_few_points_are_not_judged) {
     Transitions found;
     assert_false(find(cliff, TRANSITION_MIN_POINTS - 1, 1000, 0, 0).judged);
@@ -120,6 +130,7 @@ int main(void) {
         cmocka_unit_test(a_drop_after_a_plateau_is_found_where_it_is),
         cmocka_unit_test(onset_and_width_follow_the_curve_at_any_scale),
         cmocka_unit_test(two_drops_are_two_and_the_larger_is_named),
+        cmocka_unit_test(a_drop_between_the_first_evaluations_is_flagged_as_unresolved),
         cmocka_unit_test(too_few_points_are_not_judged),
         cmocka_unit_test(a_medians_interval_is_the_sign_tests),
     };
