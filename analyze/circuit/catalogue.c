@@ -73,12 +73,27 @@ static bool examine_positions(const Tables *tables, int h, PositionTable *table,
 
 /* ---- Heads, alone and in pairs ---- */
 
-static bool examine_pair(const Tables *tables, int writer, int reader, PairCircuits *pair,
-                         Error *err) {
+static bool examine_head(const Tables *tables, int h, Catalogue *catalogue, Error *err) {
+    const Head *heads = tables->folded.model->heads;
+    const char *name = heads[h].name;
+    Factored W_QK = head_qk(&tables->folded.heads[h]), W_OV = head_ov(&tables->folded.heads[h]);
+    Circuit qk = {part_name(tables, name, "qk"), CIRCUIT_QK, W_QK, true};
+    HeadCircuits *found = &catalogue->heads[catalogue->n_heads++];
+    found->head = &heads[h];
+    return tables_examine_inner(tables, part_name(tables, name, "W_QK"), W_QK, err) &&
+           tables_examine_inner(tables, part_name(tables, name, "W_OV"), W_OV, err) &&
+           tables_examine(tables, &qk, &found->qk, err) &&
+           tables_examine_bias(tables, h, &found->bias, err) &&
+           examine_positions(tables, h, &found->positions, err) &&
+           examine_ov(tables, name, W_OV, true, &found->ov, err);
+}
+
+static bool examine_pair(const Tables *tables, PairCircuits *pair, Error *err) {
     Arena scratch = {0};
-    const FoldedHead *early = &tables->folded.heads[writer], *late = &tables->folded.heads[reader];
-    const char *name =
-        arena_format(&scratch, "%s>%s", pair->writer->name, pair->reader->head->name);
+    const Head *heads = tables->folded.model->heads, *reader = pair->reader->head;
+    const FoldedHead *early = &tables->folded.heads[pair->writer - heads];
+    const FoldedHead *late = &tables->folded.heads[reader - heads];
+    const char *name = arena_format(&scratch, "%s>%s", pair->writer->name, reader->name);
     Circuit qk = {part_name(tables, name, "qk"), CIRCUIT_QK,
                   composed_circuit(&scratch, early, late, INTO_K), false};
     Factored ov = composed_circuit(&scratch, early, late, INTO_V);
@@ -88,25 +103,37 @@ static bool examine_pair(const Tables *tables, int writer, int reader, PairCircu
     return ok;
 }
 
-static bool examine_head(const Tables *tables, int h, Catalogue *catalogue, Error *err) {
+/* The norm of a composed qk, which needs no work over the vocabulary. */
+static double composed_norm(const Tables *tables, int writer, int reader) {
+    Arena scratch = {0};
+    const FoldedHead *heads = tables->folded.heads;
+    Matrix tokens = tables->reduced[CIRCUIT_QK];
+    Factored inner = composed_circuit(&scratch, &heads[writer], &heads[reader], INTO_K);
+    double norm = matrix_norm(
+        factored_dense(&scratch, factored_between(&scratch, tokens, inner, transposed(tokens))));
+    tables->arena->failed |= scratch.failed;
+    arena_free(&scratch);
+    return norm;
+}
+
+static bool examine_pairs(const Tables *tables, Catalogue *catalogue, Error *err) {
     const Head *heads = tables->folded.model->heads;
-    const char *name = heads[h].name;
-    Factored W_QK = head_qk(&tables->folded.heads[h]), W_OV = head_ov(&tables->folded.heads[h]);
-    Circuit qk = {part_name(tables, name, "qk"), CIRCUIT_QK, W_QK, true};
-    HeadCircuits *found = &catalogue->heads[catalogue->n_heads++];
-    found->head = &heads[h];
-    bool ok = tables_examine_inner(tables, part_name(tables, name, "W_QK"), W_QK, err) &&
-              tables_examine_inner(tables, part_name(tables, name, "W_OV"), W_OV, err) &&
-              tables_examine(tables, &qk, &found->qk, err) &&
-              tables_examine_bias(tables, h, &found->bias, err) &&
-              examine_positions(tables, h, &found->positions, err) &&
-              examine_ov(tables, name, W_OV, true, &found->ov, err);
-    for (int writer = 0; ok && heads[writer].layer < heads[h].layer; writer++) {
-        PairCircuits *pair = &catalogue->pairs[catalogue->n_pairs++];
-        *pair = (PairCircuits){.reader = found, .writer = &heads[writer]};
-        ok = examine_pair(tables, writer, h, pair, err);
+    Ranking largest = ranking_new(tables->arena, tables->most_pairs);
+    catalogue->pairs = arena_new(tables->arena, PairCircuits, (size_t)tables->most_pairs);
+    for (int i = 0; i < catalogue->n_heads; i++) {
+        int reader = (int)(catalogue->heads[i].head - heads);
+        for (int writer = 0; heads[writer].layer < heads[reader].layer; writer++)
+            ranking_offer(&largest, (Ranked){composed_norm(tables, writer, reader), {i, writer}});
     }
-    return ok;
+    ranking_settle(&largest);
+    if (!arena_ok(tables->arena, err)) return false;
+    for (const Ranked *next = largest.items; next < largest.items + largest.count; next++) {
+        PairCircuits *pair = &catalogue->pairs[catalogue->n_pairs++];
+        *pair =
+            (PairCircuits){.reader = &catalogue->heads[next->at[0]], .writer = &heads[next->at[1]]};
+        if (!examine_pair(tables, pair, err)) return false;
+    }
+    return true;
 }
 
 /* ---- Sums of heads ---- */
@@ -152,19 +179,11 @@ static bool examine_group(const Tables *tables, const char *list, Catalogue *cat
     return arena_ok(arena, err) && examine_ov(tables, group->name, sum, true, &group->ov, err);
 }
 
-size_t count_pairs(const Model *model, const bool *chosen) {
-    size_t count = 0;
-    for (int h = 0; h < model->total_heads; h++)
-        if (chosen[h]) count += (size_t)(model->heads[h].layer * model->spec.n_heads);
-    return count;
-}
-
 bool catalogue_examine(const Tables *tables, const bool *chosen, StringList sums,
                        Catalogue *catalogue, Error *err) {
     Arena *arena = tables->arena;
     const Model *model = tables->folded.model;
     *catalogue = (Catalogue){.heads = arena_new(arena, HeadCircuits, (size_t)model->total_heads),
-                             .pairs = arena_new(arena, PairCircuits, count_pairs(model, chosen)),
                              .groups = arena_new(arena, GroupCircuits, sums.count)};
     Matrix unchanged = matrix_identity(arena, model->spec.d_model);
     if (!arena_ok(arena, err)) return false;
@@ -173,5 +192,6 @@ bool catalogue_examine(const Tables *tables, const bool *chosen, StringList sums
     for (int h = 0; h < model->total_heads; h++)
         if (chosen[h] && !examine_head(tables, h, catalogue, err)) return false;
     Circuit direct = {"direct", CIRCUIT_DIRECT, {unchanged, unchanged}, true};
-    return tables_examine(tables, &direct, &catalogue->direct, err);
+    return examine_pairs(tables, catalogue, err) &&
+           tables_examine(tables, &direct, &catalogue->direct, err);
 }

@@ -32,13 +32,10 @@ typedef struct {
     int n_heads, n_pairs, n_groups;
 } Catalogue;
 
-/* Examines the direct path, the heads marked in `chosen` [total_heads], each of them with every
- * earlier head, and the sum over each list of heads in `sums`. */
+/* Examines the direct path, the heads marked in `chosen` [total_heads], the largest of their
+ * tables composed with earlier heads, and the sum over each list of heads in `sums`. */
 bool catalogue_examine(const Tables *tables, const bool *chosen, StringList sums,
                        Catalogue *catalogue, Error *err);
-
-/* The pairs that it would examine. */
-size_t count_pairs(const Model *model, const bool *chosen);
 
 /* Adds the tables `heads`, `composed` and `groups`, and their digests for the text rendering. */
 void catalogue_describe(const Catalogue *catalogue, const Tables *tables);

@@ -17,9 +17,10 @@ static const char *top_entries(Arena *arena, const TokenAxis *rows, const TokenA
                                const Ranking *top, size_t room) {
     Text text = text_new(arena);
     for (const Ranked *e = top->items; e < top->items + top->count; e++) {
-        const char *entry = arena_format(arena, "%s%s%s%s %+.*f", text.size ? ", " : "",
-                    rows ? axis_label(arena, rows, e->at[0]) : "", rows ? "->" : "",
-                    axis_label(arena, cols, e->at[1]), fabs(e->value) < 10 ? 2 : 1, e->value);
+        const char *entry =
+            arena_format(arena, "%s%s%s%s %+.*f", text.size ? ", " : "",
+                         rows ? axis_label(arena, rows, e->at[0]) : "", rows ? "->" : "",
+                         axis_label(arena, cols, e->at[1]), fabs(e->value) < 10 ? 2 : 1, e->value);
         if (text.size && text.size + strlen(entry) > room) break;
         text_puts(&text, entry);
     }
@@ -77,13 +78,14 @@ static void digest_qk(const Catalogue *c, const Tables *tables) {
         put_text(table, top_entries(table->arena, NULL, &tables->axes[SOURCE], &h->bias.top, 0));
     }
     const ModelSpec *spec = &tables->folded.model->spec;
-    findings_note(tables->out,
-                  "By position, by token and size are a table's root mean square, with each row centred. "
-"Peak is where most rows of the position table peak; diagonal is the share of tokens whose row peaks at that same token. "
-"Attention scores are qk / %.3g%s.",
-                  sqrt(spec->d_head),
-                  spec->normalization == NORM_NONE ? ""
-                                                   : ", but every table omits the norm's scale");
+    findings_note(
+        tables->out,
+        "By position, by token and size are a table's root mean square, with each row centred. "
+        "Peak is where most rows of the position table peak; diagonal is the share of tokens whose "
+        "row peaks at that same token. "
+        "Attention scores are qk / %.3g%s.",
+        sqrt(spec->d_head),
+        spec->normalization == NORM_NONE ? "" : ", but every table omits the norm's scale");
     if (spec->positions == POSITIONS_ROTARY)
         findings_note(tables->out, "Under rotary positions qk holds at distance 0 only.");
     if (spec->smeared_keys)
@@ -196,7 +198,8 @@ static void list_pairs(const Catalogue *c, const Tables *tables) {
                                      {"ov_diagonal", NULL, SHOW_HIDDEN},
                                      {"copying_score", "copying", SHOW_SHORT},
                                      {0}};
-    const char *title = "Composed: a later head on what an earlier head moved (its own qk says little)";
+    const char *title =
+        "Composed: a later head on what an earlier head moved (its own qk says little)";
     Finding *table = findings_table(tables->out, "composed", c->n_pairs ? title : NULL, COLUMNS);
     table->text_rows = SHOWN_PAIRS;
     Ranking order = ranking_new(table->arena, c->n_pairs);
@@ -244,8 +247,7 @@ static void conclude_pair(const PairCircuits *p, const Tables *tables) {
         return;
     findings_say(tables->out, "%s looks for its own token in what %s moved (%.0f%% of tokens)%s.",
                  h->head->name, p->writer->name, 100 * p->qk.survey.diagonal,
-                 h->ov.survey.diagonal >= PLAIN_SHARE ? ", and copies what it finds"
-                                                      : "");
+                 h->ov.survey.diagonal >= PLAIN_SHARE ? ", and copies what it finds" : "");
 }
 
 void catalogue_conclude(const Catalogue *c, const Tables *tables) {

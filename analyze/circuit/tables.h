@@ -41,7 +41,7 @@ typedef struct {
     Arena *arena; /* for results */
     Folded folded;
     TokenAxis axes[TRIGRAM_PARTS];
-    int shortlist, n_top;
+    int shortlist, n_top, most_pairs;
     bool wants_maps;
     Findings *out;
 

@@ -1,5 +1,6 @@
 #include "analyze/command/circuits.h"
 
+#include <limits.h>
 #include <math.h>
 
 #include "analyze/circuit/catalogue.h"
@@ -9,6 +10,8 @@ enum {
     DEFAULT_TOP = 10,
     SEARCHED_ENTRIES = 1 << 23, /* per table, unless --shortlist says otherwise */
     LEAST_SHORTLIST = 64,
+    SEARCHED_IN_PAIRS = 1 << 26, /* entries of all composed tables together */
+    LEAST_PAIRS = 8,
     MAX_MAP_ENTRIES = 1 << 21,   /* in all heat maps together */
     MAX_SAVED_ENTRIES = 1 << 26, /* in one saved table: 8192 tokens squared */
 };
@@ -35,6 +38,13 @@ static StringList choose_sums(Arena *arena, const ModelSpec *spec, const Circuit
     return (StringList){layers, (size_t)spec->n_layers};
 }
 
+static double count_pairs(const Model *model, const bool *chosen) {
+    double count = 0;
+    for (int h = 0; h < model->total_heads; h++)
+        if (chosen[h]) count += model->heads[h].layer * model->spec.n_heads;
+    return count;
+}
+
 /* Decides how much to search and draw, and refuses a --save that cannot be met. */
 static bool plan(Tables *tables, const Model *model, const CircuitsOptions *options,
                  const bool *chosen, Error *err) {
@@ -44,14 +54,17 @@ static bool plan(Tables *tables, const Model *model, const CircuitsOptions *opti
     double usual = fmax(SEARCHED_ENTRIES / fmax(spec->d_vocab, spec->d_vocab_out), LEAST_SHORTLIST);
     tables->shortlist = (int)fmin(options->shortlist ? options->shortlist : usual, spec->d_vocab);
     tables->n_top = options->top ? options->top : DEFAULT_TOP;
+    double n_pairs = count_pairs(model, chosen), n_heads = 0;
+    double affordable =
+        fmax(SEARCHED_IN_PAIRS / ((double)tables->shortlist * spec->d_vocab), LEAST_PAIRS);
+    bool all_pairs = options->heads || options->draw.count || tables->out->wants_tensors;
+    tables->most_pairs = (int)fmin(n_pairs, all_pairs ? INT_MAX / 2 : affordable);
 
-    double n_heads = 0;
     for (int h = 0; h < model->total_heads; h++) n_heads += chosen[h];
     double sources = tables->axes[SOURCE].count, destinations = tables->axes[DESTINATION].count;
     double outputs = tables->axes[OUTPUT].count, side = fmax(fmax(sources, destinations), outputs);
     double largest = fmax(destinations * sources, fmax(sources, destinations) * outputs);
-    double total =
-        largest * (2 * (n_heads + (double)count_pairs(model, chosen)) + spec->n_layers + 1);
+    double total = largest * (2 * (n_heads + n_pairs) + spec->n_layers + 1);
     tables->wants_maps = side <= MAX_MAP_SIDE && (total <= MAX_MAP_ENTRIES || options->draw.count);
     if (options->draw.count && !tables->wants_maps)
         return bad_input(err, "--draw takes at most %d tokens a side; %s", MAX_MAP_SIDE, NARROW);
@@ -81,7 +94,8 @@ static bool draw(Findings *out, const char *name, Error *err) {
                      name, nearest_hint(&nearest).text);
 }
 
-static bool add_extras(const Tables *tables, const CircuitsOptions *options, Error *err) {
+static bool add_extras(const Tables *tables, const CircuitsOptions *options, double n_pairs,
+                       Error *err) {
     Findings *out = tables->out;
     findings_bool(out, "raw", NULL, options->raw);
     findings_integer(out, "shortlist", NULL, tables->shortlist);
@@ -90,6 +104,12 @@ static bool add_extras(const Tables *tables, const CircuitsOptions *options, Err
                       "Top entries and diagonals are from each table's %d rows of largest norm; "
                       "--shortlist searches more.",
                       tables->shortlist);
+    findings_bool(out, "composed_complete", NULL, tables->most_pairs == n_pairs);
+    if (tables->most_pairs < n_pairs)
+        findings_note(out,
+                      "Only the %d largest of %.0f composed tables were examined; --heads examines "
+                      "all those of the heads that it names.",
+                      tables->most_pairs, n_pairs);
     if (options->raw && tables->folded.model->spec.normalization != NORM_NONE)
         findings_note(out, "These tables are raw: they leave out the norms' gains and centring.");
     if (options->top) {
@@ -129,7 +149,8 @@ bool analyse_circuits(const Subject *subject, const CircuitsOptions *options, Fi
         fold_model(&scratch, model, options->raw, &tables.folded, err) &&
         tables_prepare(&tables, err) && catalogue_examine(&tables, chosen, sums, &catalogue, err);
     if (ok) catalogue_describe(&catalogue, &tables);
-    ok = ok && add_extras(&tables, options, err) && add_trigrams(&tables, subject, options, err);
+    ok = ok && add_extras(&tables, options, count_pairs(model, chosen), err) &&
+         add_trigrams(&tables, subject, options, err);
     if (ok) catalogue_conclude(&catalogue, &tables);
     out->main_table = model->total_heads ? "heads" : "entries";
     if (options->trigrams.count) out->main_table = "skip_trigram_heads";

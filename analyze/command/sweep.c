@@ -302,7 +302,11 @@ static void add_problems(const Sweep *sweep, Findings *out) {
     size_t count = 0, coarse = 0;
     for (size_t r = 0; r < sweep->listing.n_runs; r++) coarse += sweep->runs[r].may_hide_transition;
     if (coarse)
-        findings_note(out, "In %zu of the runs with no transition, most of the fall is within the first %d evaluations, where one could hide. A smaller train.eval_every would show it.", coarse, TRANSITION_MIN_POINTS);
+        findings_note(
+            out,
+            "In %zu of the runs with no transition, most of the fall is within the first %d "
+            "evaluations, where one could hide. A smaller train.eval_every would show it.",
+            coarse, TRANSITION_MIN_POINTS);
     for (size_t r = 0; r < sweep->listing.n_runs; r++)
         if (sweep->runs[r].problem && count++ < SHOWN_PROBLEMS)
             findings_sentence(out, "warnings",
@@ -313,6 +317,17 @@ static void add_problems(const Sweep *sweep, Findings *out) {
                           arena_format(sweep->arena,
                                        "Nor could %zu more runs: see the column named problem.",
                                        count - SHOWN_PROBLEMS));
+}
+
+/* A problem that every started run shares, such as a misspelt --metric, is the user's to mend. */
+static bool check_some_readable(const Sweep *sweep, Error *err) {
+    const char *shared = NULL;
+    for (const RunSummary *run = sweep->runs; run < sweep->runs + sweep->listing.n_runs; run++) {
+        if (run->state.status == RUN_PENDING) continue;
+        if (!run->problem || (shared && strcmp(shared, run->problem) != 0)) return true;
+        shared = run->problem;
+    }
+    return !shared || bad_input(err, "%s", shared);
 }
 
 static bool analyse(Sweep *sweep, const Request *request, const SweepOptions *options,
@@ -331,6 +346,7 @@ static bool analyse(Sweep *sweep, const Request *request, const SweepOptions *op
                         !options->metrics_only, sweep->runs, err) ||
         !group_runs(sweep, err))
         return false;
+    if (!check_some_readable(sweep, err)) return false;
     add_overview(sweep, request->path, out);
     add_runs(sweep, out);
     if (!add_settings(sweep, out, err)) return false;

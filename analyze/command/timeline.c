@@ -123,7 +123,10 @@ static void add_digest(const Timeline *t, Findings *out) {
         for (int p = 0; p < n_parts; p++)
             put_number(table, t->history.series[t->parts.items[p].at[0]].values[c]);
     }
-    findings_note(out, "Measured on the data above, not read from the run's metrics. --csv gives every measure at all %zu checkpoints.", t->n_checkpoints);
+    findings_note(out,
+                  "Measured on the data above, not read from the run's metrics. --csv gives every "
+                  "measure at all %zu checkpoints.",
+                  t->n_checkpoints);
 }
 
 static void put_step(Finding *table, double step) {
@@ -202,7 +205,10 @@ static void add_transitions(const Transitions *found, const char *metric, Findin
                      "There is no phase transition: %s has no plateau followed by an abrupt drop.",
                      metric);
     if (found->coarse && !found->count)
-        findings_note(out, "Most of its fall is within the first %d evaluations, where one could hide. A smaller train.eval_every would show it.", TRANSITION_MIN_POINTS);
+        findings_note(out,
+                      "Most of its fall is within the first %d evaluations, where one could hide. "
+                      "A smaller train.eval_every would show it.",
+                      TRANSITION_MIN_POINTS);
     const Transition *largest = found->largest;
     findings_number(out, "transition_step", NULL, largest ? largest->midpoint : NAN, SHOW_FIXED);
     findings_number(out, "transition_onset", NULL, largest ? largest->onset : NAN, SHOW_FIXED);

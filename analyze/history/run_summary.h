@@ -25,7 +25,7 @@ typedef struct {
     RunState state;
     double measures[N_MEASURES]; /* NaN where undefined; those of a transition if there is none */
     int n_transitions;           /* -1 if there are too few evaluations to tell */
-    bool may_hide_transition; /* it shows none, but was evaluated too seldom to be sure */
+    bool may_hide_transition;    /* it shows none, but was evaluated too seldom to be sure */
     bool heads_scored;
     int n_with_role[N_MATCHED_ROLES];
     char best_head[N_MATCHED_ROLES][sizeof(Head){0}.name]; /* "" if no head has the score */

@@ -13,6 +13,7 @@
 
 typedef struct {
     double *step, *loss; /* [n] */
+    double *excess;      /* [n]: how far the real loss is above the best so far */
     size_t n;
     size_t *corners; /* [n_pieces + 1]: the points at which straight pieces meet */
     size_t n_pieces;
@@ -37,6 +38,7 @@ static void keep_best_so_far(Curve *c) {
         double here = c->loss[i], after = i + 1 < c->n ? c->loss[i + 1] : here;
         double middle = fmax(fmin(before, here), fmin(fmax(before, here), after));
         c->loss[i] = fmin(c->loss[i - 1], middle);
+        c->excess[i] = middle - c->loss[i];
         before = here;
     }
 }
@@ -64,8 +66,8 @@ static void fit_pieces(Curve *c) {
     }
 }
 
-/* A short piece's slope is mostly noise, so it counts as steep only with the tolerance taken off its
- * fall (doubt = -1), and as flat only with it added (doubt = 1). */
+/* A short piece's slope is mostly noise, so it counts as steep only with the tolerance taken off
+ * its fall (doubt = -1), and as flat only with it added (doubt = 1). */
 static double piece_rate(const Curve *c, size_t piece, double doubt) {
     size_t from = c->corners[piece], to = c->corners[piece + 1];
     return rate_between(c, from, to) + doubt * c->tolerance / (c->step[to] - c->step[from]);
@@ -85,8 +87,15 @@ static double step_at_share(const Curve *c, size_t from, size_t to, double share
     return c->step[i] + (c->loss[i] - level) / rate_between(c, i, i + 1);
 }
 
+/* Time spent in a spike only looks like a plateau, so the look back reaches past it. */
+static double look_back(const Curve *c, double from, double steps) {
+    for (size_t i = c->n - 1; i > 0 && c->step[i] > from - steps; i--)
+        if (c->step[i] <= from && c->excess[i] > c->tolerance) steps += c->step[i] - c->step[i - 1];
+    return fmin(steps, from - c->step[0]);
+}
+
 static bool is_abrupt(const Curve *c, const Transition *t) {
-    double width = t->end - t->onset, back = fmin(LOOK_BACK * width, t->onset - c->step[0]);
+    double width = t->end - t->onset, back = look_back(c, t->onset, LOOK_BACK * width);
     double at_onset = loss_at(c, t->onset);
     return back >= width && (at_onset - loss_at(c, t->end)) / width >=
                                 FASTER * (loss_at(c, t->onset - back) - at_onset) / back;
@@ -116,6 +125,7 @@ bool find_transitions(Arena *arena, const double *steps, const double *losses, s
                       double min_drop, Transitions *found, Error *err) {
     Curve c = {.step = arena_new(arena, double, n_points),
                .loss = arena_new(arena, double, n_points),
+               .excess = arena_new(arena, double, n_points),
                .corners = arena_new(arena, size_t, n_points)};
     double *room = arena_new(arena, double, n_points);
     *found = (Transitions){0};

@@ -16,13 +16,19 @@ void reflection_for(Matrix column, double *v) {
 }
 
 void reflect(Matrix m, const double *v) {
-    enum { SIDE_BY_SIDE = 16 }; /* columns, whose sums do not wait for each other */
-    for (int first = 0; first < m.cols; first += SIDE_BY_SIDE) {
-        int count = m.cols - first < SIDE_BY_SIDE ? m.cols - first : SIDE_BY_SIDE;
-        double along[SIDE_BY_SIDE] = {0};
-        for (int i = 0; i < m.rows; i++)
-            for (int j = 0; j < count; j++) along[j] += v[i] * AT(m, i, first + j);
-        for (int i = 0; i < m.rows; i++)
-            for (int j = 0; j < count; j++) AT(m, i, first + j) -= v[i] * along[j];
+    enum { SIDE_BY_SIDE = 64, FEW_ROWS = 8 };
+    Matrix column = matrix_of(v, m.rows, 1);
+    for (int first = 0; m.rows > FEW_ROWS && first < m.cols; first += SIDE_BY_SIDE) {
+        double room[SIDE_BY_SIDE];
+        Matrix along =
+            matrix_of(room, 1, m.cols - first < SIDE_BY_SIDE ? m.cols - first : SIDE_BY_SIDE);
+        multiply(along, transposed(column), matrix_cols(m, first, along.cols));
+        matrix_scale(along, -1);
+        multiply_add(matrix_cols(m, first, along.cols), column, along);
+    }
+    for (int j = 0; m.rows <= FEW_ROWS && j < m.cols; j++) {
+        double along = 0;
+        for (int i = 0; i < m.rows; i++) along += v[i] * AT(m, i, j);
+        for (int i = 0; i < m.rows; i++) AT(m, i, j) -= v[i] * along;
     }
 }

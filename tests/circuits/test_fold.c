@@ -10,26 +10,30 @@ static void check_fold(ModelSpec spec) {
     Model model;
     assert_ok(fold_weights(&test_arena, &c->layout, c->weights, &once, &folded, &test_error));
     assert_ok(model_create(&test_arena, &once, folded, &model, &test_error));
-    Cache before = run_tokens(&c->subject.model, c->rows.tokens, spec.n_ctx);
-    Cache after = run_tokens(&model, c->rows.tokens, spec.n_ctx);
+    Cache before = *run_row(&c->subject.model, c->rows.tokens, spec.n_ctx);
+    Cache after = *run_row(&model, c->rows.tokens, spec.n_ctx);
     assert_matrix(matrix_of(after.logits, spec.n_ctx, spec.d_vocab_out),
                   matrix_of(before.logits, spec.n_ctx, spec.d_vocab_out), 1e-11);
-    for (int d = 0; model.ln_final.w && d < spec.d_model; d++) assert_close(model.ln_final.w[d], 1, 0);
+    for (int d = 0; model.ln_final.w && d < spec.d_model; d++)
+        assert_close(model.ln_final.w[d], 1, 0);
     if (spec.normalization == NORM_LAYERNORM && spec.positions != POSITIONS_SHORTFORMER)
         assert_int_equal(once.spec.normalization, NORM_LAYERNORM_PRE);
 
     assert_ok(fold_weights(&test_arena, &once, folded, &twice, &again, &test_error));
-    assert_matrix(matrix_of(again, 1, (int)twice.n_params), matrix_of(folded, 1, (int)once.n_params), 1e-14);
+    assert_matrix(matrix_of(again, 1, (int)twice.n_params),
+                  matrix_of(folded, 1, (int)once.n_params), 1e-14);
 }
 
 TEST(folding_keeps_the_logits_and_twice_is_once) {
     for (int n = 0; n < N_OPTION_SETS; n++) {
         check_fold(with_options((ModelSpec){2, 3, 10, 4, 7, 11, .d_vocab_out = 5}, n));
-        check_fold(with_options((ModelSpec){2, 2, 6, 6, 6, 6, .d_vocab_out = 6}, n)); /* all square */
+        check_fold(
+            with_options((ModelSpec){2, 2, 6, 6, 6, 6, .d_vocab_out = 6}, n)); /* all square */
     }
 }
 
-static const ModelSpec TWO_WIDE = {1, 1, 2, 1, 1, 2, 2, NORM_LAYERNORM, .positions = POSITIONS_SHORTFORMER};
+static const ModelSpec TWO_WIDE = {
+    1, 1, 2, 1, 1, 2, 2, NORM_LAYERNORM, .positions = POSITIONS_SHORTFORMER};
 
 /* Scaling W_U's columns instead would give (-4, -6). */
 TEST(a_square_unembedding_is_folded_along_d_model) {

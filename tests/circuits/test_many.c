@@ -4,21 +4,24 @@
 #include <string.h>
 
 #include "common/run/folder.h"
-#include "tests/support/json_output.h"
+#include "tests/support/circuit_case.h"
 
 static const char *train_sweep(const char *name, const char *axes, const char *flags) {
-    const char *config = scratch_file("sweep.toml", test_format(
-        "[model]\nn_heads = 2\nd_model = 8\nd_head = 4\nn_ctx = 6\n"
-        "[task]\nname = 'induction'\nd_vocab = 5\n"
-        "[train]\noptimizer = 'sgd'\nsteps = 20\nbatch_size = 4\neval_every = 1\ncheckpoint_every = 10\n"
-        "[sweep]\n%s\n", axes));
-    Outcome outcome = run_command(TRAIN " %s --quiet --out %s %s", config, scratch_path(name), flags);
+    const char *config = scratch_file(
+        "sweep.toml", test_format("[model]\nn_heads = 2\nd_model = 8\nd_head = 4\nn_ctx = 6\n"
+                                  "[task]\nname = 'induction'\nd_vocab = 5\n"
+                                  "[train]\noptimizer = 'sgd'\nsteps = 20\nbatch_size = "
+                                  "4\neval_every = 1\ncheckpoint_every = 10\n"
+                                  "[sweep]\n%s\n",
+                                  axes));
+    Outcome outcome =
+        run_command(TRAIN " %s --quiet --out %s %s", config, scratch_path(name), flags);
     require(outcome.status <= 1, "%s", outcome.err); /* a run may diverge */
     return scratch_path(name);
 }
 
 static const char *run_folder(const char *sweep, size_t index) {
-    const Value *run = value_get(analyze_json("sweep %s --metrics-only", sweep), "runs")->items[index];
+    const Value *run = value_get(json_of("sweep %s --metrics-only", sweep), "runs")->items[index];
     return path_join(&test_arena, sweep, json_text(run, "name"));
 }
 
@@ -41,27 +44,29 @@ TEST(a_run_with_no_transition_counts_as_never) {
     const char *sweep = train_sweep("planted", "model.n_layers = [1, 2]\nseed = [0, 1, 2]", "");
     static const int CLIFFS[] = {0, 9, 0, 7, 0, 12};
     for (size_t r = 0; r < COUNT_OF(CLIFFS); r++) plant_curve(run_folder(sweep, r), CLIFFS[r]);
-    const Value *found = analyze_json("sweep %s", sweep), *runs = value_get(found, "runs");
+    const Value *found = json_of("sweep %s", sweep), *runs = value_get(found, "runs");
     for (size_t r = 0; r < COUNT_OF(CLIFFS); r++)
         if (CLIFFS[r])
-            assert_close(json_value(runs->items[r], "transition_step"), CLIFFS[r] - 0.5, 1e-12);
+            assert_close(json_field(runs->items[r], "transition_step"), CLIFFS[r] - 0.5, 1e-12);
         else
             assert_int_equal(value_get(runs->items[r], "transition_step")->type, VALUE_NULL);
     const Value *one = json_row(found, "settings", "setting", "model.n_layers=1");
     const Value *two = json_row(found, "settings", "setting", "model.n_layers=2");
     assert_int_equal(value_get(one, "transition_step_median")->type, VALUE_NULL);
-    assert_close(json_value(one, "without_transition"), 2, 0);
-    assert_close(json_value(two, "transition_step_median"), 11.5, 1e-12); /* not 9, the mean of two */
-    assert_close(json_value(two, "excess_loss_median"), 0.5, 0);
+    assert_close(json_field(one, "without_transition"), 2, 0);
+    assert_close(json_field(two, "transition_step_median"), 11.5,
+                 1e-12); /* not 9, the mean of two */
+    assert_close(json_field(two, "excess_loss_median"), 0.5, 0);
     assert_contains(run_ok(ANALYZE " timeline %s", run_folder(sweep, 0)), "no phase transition");
-    assert_string_equal(run_ok(ANALYZE " sweep %s --csv --threads 1", sweep), run_ok(ANALYZE " sweep %s --csv --threads 3", sweep));
+    assert_string_equal(run_ok(ANALYZE " sweep %s --csv --threads 1", sweep),
+                        run_ok(ANALYZE " sweep %s --csv --threads 3", sweep));
 }
 
 TEST(diverged_pending_and_outside_runs_are_shown_and_not_pooled) {
     train_sweep("mixed", "train.lr = [0.01, 1e30]\nseed = [0, 1]", "");
     const char *sweep = train_sweep("mixed", "train.lr = [0.01, 1e30]\nseed = [1, 2]", "");
     run_ok("rm -r '%s'", run_folder(sweep, 1));
-    const Value *found = analyze_json("sweep %s", sweep), *runs = value_get(found, "runs");
+    const Value *found = json_of("sweep %s", sweep), *runs = value_get(found, "runs");
     assert_int_equal(runs->count, 6);
     static const char *const STATUSES[] = {"finished", "pending", "diverged", "diverged"};
     for (size_t r = 0; r < runs->count; r++) {
@@ -69,9 +74,10 @@ TEST(diverged_pending_and_outside_runs_are_shown_and_not_pooled) {
         if (r < 4) assert_string_equal(json_text(runs->items[r], "status"), STATUSES[r]);
     }
     const Value *const *settings = (const Value *const *)value_get(found, "settings")->items;
-    assert_close(json_value(settings[0], "runs"), 2, 0);
-    assert_close(json_value(settings[0], "final_loss_median"), json_value(runs->items[0], "final_loss"), 0);
-    assert_close(json_value(settings[1], "diverged"), 2, 0);
+    assert_close(json_field(settings[0], "runs"), 2, 0);
+    assert_close(json_field(settings[0], "final_loss_median"),
+                 json_field(runs->items[0], "final_loss"), 0);
+    assert_close(json_field(settings[1], "diverged"), 2, 0);
     assert_int_equal(value_get(settings[1], "final_loss_median")->type, VALUE_NULL);
     assert_contains(run_ok(ANALYZE " eval %s --over runs --table scalars", sweep), "pending");
 }
@@ -79,9 +85,9 @@ TEST(diverged_pending_and_outside_runs_are_shown_and_not_pooled) {
 TEST(one_unreadable_run_does_not_stop_the_others) {
     const char *sweep = train_sweep("broken", "seed = [0, 1]", "");
     run_ok("echo rubbish > '%s/" RUN_MODEL "'", run_folder(sweep, 0));
-    const Value *runs = value_get(analyze_json("sweep %s", sweep), "runs");
+    const Value *runs = value_get(json_of("sweep %s", sweep), "runs");
     assert_contains(json_text(runs->items[0], "problem"), RUN_MODEL);
-    assert_true(json_value(runs->items[1], "previous_token") > 0);
+    assert_true(json_field(runs->items[1], "previous_token") > 0);
     Outcome outcome = run_command(ANALYZE " heads %s --over runs", sweep);
     assert_int_equal(outcome.status, 0);
     assert_contains(outcome.err, "1 of 2 models");
@@ -89,20 +95,23 @@ TEST(one_unreadable_run_does_not_stop_the_others) {
 }
 
 TEST(tables_over_checkpoints_and_runs_are_each_models_own) {
-    const char *sweep = train_sweep("over", "model.n_layers = [1, 2]", ""), *run = run_folder(sweep, 1);
+    const char *sweep = train_sweep("over", "model.n_layers = [1, 2]", ""),
+               *run = run_folder(sweep, 1);
     const char *middle = run_checkpoint_path(&test_arena, run, 10);
-    const Value *alone = value_get(analyze_json("heads '%s' --rows 16", middle), "heads")->items[3];
-    const Value *stacked = value_get(analyze_json("heads '%s' --rows 16 --over checkpoints", run), "heads");
+    const Value *alone = value_get(json_of("heads '%s' --rows 16", middle), "heads")->items[3];
+    const Value *stacked =
+        value_get(json_of("heads '%s' --rows 16 --over checkpoints", run), "heads");
     assert_int_equal(stacked->count, 3 * 4);
-    assert_close(json_value(stacked->items[7], "step"), 10, 0);
-    assert_close(json_value(stacked->items[7], "induction"), json_value(alone, "induction"), 0);
+    assert_close(json_field(stacked->items[7], "step"), 10, 0);
+    assert_close(json_field(stacked->items[7], "induction"), json_field(alone, "induction"), 0);
 
-    const Value *timeline = value_get(analyze_json("timeline '%s' --rows 16", run), "timeline");
+    const Value *timeline = value_get(json_of("timeline '%s' --rows 16", run), "timeline");
     int matched = 0;
     for (size_t i = 0; i < timeline->count; i++) {
         const Value *row = timeline->items[i], *same = value_get(alone, json_text(row, "measure"));
-        if (json_value(row, "step") != 10 || !same || strcmp(json_text(row, "head"), "L1H1") != 0) continue;
-        assert_close(json_value(row, "value"), same->number, 0);
+        if (json_field(row, "step") != 10 || !same || strcmp(json_text(row, "head"), "L1H1") != 0)
+            continue;
+        assert_close(json_field(row, "value"), same->number, 0);
         matched++;
     }
     assert_true(matched >= 7);
@@ -110,12 +119,15 @@ TEST(tables_over_checkpoints_and_runs_are_each_models_own) {
     const char *csv = run_ok(ANALYZE " heads %s --over runs --rows 16", sweep);
     assert_contains(csv, "run,model.n_layers,in_grid,status,step,name,");
     assert_int_equal(count_lines(csv), 1 + 2 + 4);
-    assert_int_equal(count_lines(run_ok(ANALYZE " heads %s --over checkpoints --rows 16", sweep)), 1 + 3 * (2 + 4));
-    assert_contains(run_ok(ANALYZE " timeline %s --over runs --rows 16", sweep), "status,step,measure");
+    assert_int_equal(count_lines(run_ok(ANALYZE " heads %s --over checkpoints --rows 16", sweep)),
+                     1 + 3 * (2 + 4));
+    assert_contains(run_ok(ANALYZE " timeline %s --over runs --rows 16", sweep),
+                    "status,step,measure");
 }
 
 TEST(the_wrong_kind_of_path_is_refused_with_the_way_out) {
-    const char *sweep = train_sweep("over", "model.n_layers = [1, 2]", ""), *run = run_folder(sweep, 0);
+    const char *sweep = train_sweep("over", "model.n_layers = [1, 2]", ""),
+               *run = run_folder(sweep, 0);
     const char *cases[][2] = {
         {test_format("timeline %s", sweep), "use the sweep command"},
         {test_format("sweep '%s'", run), "use the timeline command"},
@@ -124,7 +136,8 @@ TEST(the_wrong_kind_of_path_is_refused_with_the_way_out) {
         {test_format("sweep %s --metric eval_los", sweep), "did you mean eval_loss"},
         {test_format("heads '%s' --over runs", run), "needs a sweep folder"},
         {test_format("circuits %s --over runs --heads L5H0", sweep), "no head L5H0"},
-        {test_format("circuits %s --over runs --save %s", sweep, scratch_path("x.safetensors")), "keep one"},
+        {test_format("circuits %s --over runs --save %s", sweep, scratch_path("x.safetensors")),
+         "keep one"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         Outcome outcome = run_command(ANALYZE " %s", cases[i][0]);

@@ -32,10 +32,12 @@ static double after_decay(double t) { return fast_decay(t) + fall_at(t, 0.4, 0.0
 static double on_a_slope(double t)  { return one_drop(t) + 0.5 * (1 - t); }
 static double cliff(double t)       { return t < 0.401 ? 2 : 1; }
 static double two_drops(double t)   { return 0.6 * fall_at(t, 0.3, 0.015) + fall_at(t, 0.7, 0.015); }
+static double grokking(double t)    { return (2 + 3 * t) * fall_at(t, 0.39, 0.01); }
 // clang-format on
 
 static Transitions find(Shape *shape, int n, double steps, double noise, uint64_t seed) {
-    double *step = arena_new(&test_arena, double, (size_t)n), *loss = arena_new(&test_arena, double, (size_t)n);
+    double *step = arena_new(&test_arena, double, (size_t)n),
+           *loss = arena_new(&test_arena, double, (size_t)n);
     assert_ok(arena_ok(&test_arena, &test_error));
     Random random = random_stream(seed, RANDOM_TEST, 0, 0);
     for (int i = 0; i < n; i++) {
@@ -43,7 +45,8 @@ static Transitions find(Shape *shape, int n, double steps, double noise, uint64_
         loss[i] = shape(step[i] / steps) + noise * random_normal(&random);
     }
     Transitions found;
-    assert_ok(find_transitions(&test_arena, step, loss, (size_t)n, DEFAULT_MIN_DROP, &found, &test_error));
+    assert_ok(find_transitions(&test_arena, step, loss, (size_t)n, DEFAULT_MIN_DROP, &found,
+                               &test_error));
     return found;
 }
 
@@ -56,20 +59,24 @@ static Transitions trial(Shape *shape, int n) {
 }
 
 TEST(smooth_flat_and_noisy_curves_have_none) {
-    static Shape *const SHAPES[] = {flat, rising, straight, fast_decay, slow_decay, two_decays, power_law, cosine, warmed_up, spiking, small_drop};
+    static Shape *const SHAPES[] = {flat,       rising,     straight,  fast_decay,
+                                    slow_decay, two_decays, power_law, cosine,
+                                    warmed_up,  spiking,    small_drop};
     for (size_t s = 0; s < COUNT_OF(SHAPES); s++)
         for (int n = 0; n < N_TRIALS; n++) {
             Transitions found = trial(SHAPES[s], n);
-            require(found.judged && found.count == 0, "shape %zu has a transition in trial %d", s, n);
+            require(found.judged && found.count == 0, "shape %zu has a transition in trial %d", s,
+                    n);
         }
 }
 
 TEST(a_drop_after_a_plateau_is_found_where_it_is) {
-    static Shape *const SHAPES[] = {one_drop, after_decay, on_a_slope, cliff};
+    static Shape *const SHAPES[] = {one_drop, after_decay, on_a_slope, cliff, grokking};
     for (size_t s = 0; s < COUNT_OF(SHAPES); s++)
         for (int n = 0; n < N_TRIALS; n++) {
             Transitions found = trial(SHAPES[s], n);
-            require(found.count == 1, "shape %zu has %d transitions in trial %d", s, found.count, n);
+            require(found.count == 1, "shape %zu has %d transitions in trial %d", s, found.count,
+                    n);
             assert_close(found.largest->midpoint, 400, 1000.0 / 30);
         }
 }
@@ -99,7 +106,8 @@ static double early_drop(double t) {
 }
 
 TEST(a_drop_between_the_first_evaluations_is_flagged_as_unresolved) {
-    Transitions seldom = find(early_drop, 31, 1000, 0, 0), often = find(early_drop, 1001, 1000, 0, 0);
+    Transitions seldom = find(early_drop, 31, 1000, 0, 0),
+                often = find(early_drop, 1001, 1000, 0, 0);
     assert_true(seldom.count == 0 && seldom.coarse);
     assert_true(often.count == 1 && !often.coarse);
 }
@@ -107,7 +115,8 @@ TEST(a_drop_between_the_first_evaluations_is_flagged_as_unresolved) {
 TEST(too_few_points_are_not_judged) {
     Transitions found;
     assert_false(find(cliff, TRANSITION_MIN_POINTS - 1, 1000, 0, 0).judged);
-    assert_ok(find_transitions(&test_arena, (double[]){0, 1, 2, 3, 4, 5}, (double[]){2, 2, NAN, 1, INFINITY, 1}, 6, 0.1, &found, &test_error));
+    assert_ok(find_transitions(&test_arena, (double[]){0, 1, 2, 3, 4, 5},
+                               (double[]){2, 2, NAN, 1, INFINITY, 1}, 6, 0.1, &found, &test_error));
     assert_false(found.judged);
 }
 
@@ -115,7 +124,8 @@ TEST(too_few_points_are_not_judged) {
 TEST(a_medians_interval_is_the_sign_tests) {
     double values[100];
     for (int i = 0; i < 100; i++) values[i] = 100 - i;
-    Median of_100 = median_of(values, 100), of_10 = median_of(values, 10), of_3 = median_of(values, 3);
+    Median of_100 = median_of(values, 100), of_10 = median_of(values, 10),
+           of_3 = median_of(values, 3);
     assert_true(of_100.low == 40 && of_100.median == 50.5 && of_100.high == 61);
     assert_true(of_10.low == 2 && of_10.high == 9 && of_3.low == 1 && of_3.high == 3);
     assert_close(of_10.confidence, 1 - 22.0 / 1024, 1e-15);
