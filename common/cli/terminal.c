@@ -3,6 +3,7 @@
 #include "common/cli/terminal.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -189,6 +190,9 @@ void print_status(const char *line) {
 
 void program_begin(const char *name) {
     program_name = name;
+    /* A closed stream's number would go to the next file opened, and our messages with it. */
+    for (int stream = 0; stream <= STREAM_ERR; stream++)
+        if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
     signal(SIGXFSZ, SIG_IGN); /* a file over `ulimit -f` is then a failed write like any other */
 }
 

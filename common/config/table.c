@@ -39,7 +39,7 @@ static const Key MODEL_KEYS[] = {
      .help = "matrices start normal, with standard deviation init_scale / sqrt(d_model)"},
     {"init", KEY_VALUE, AT(init), "[]",
      .help = "rules for tensors that start otherwise, each {tensors = PATTERN, with = normal, "
-             "uniform, zero, identity or sinusoid, scale = NUMBER}"},
+             "uniform, zero, constant, identity or sinusoid, scale = NUMBER}"},
     {"init_from", KEY_PATH, AT(init_from), "\"\"",
      .help = "a weights file or run folder to start from, in place of init_scale and init"},
     {"freeze", KEY_STRINGS, AT(freeze), "[]", .help = "patterns of tensors that never change"},
