@@ -1,6 +1,6 @@
 /* A segment of uniform tokens, repeated to the end of the row. Each row draws its period uniformly
- * from min_period .. max_period. A model can solve this by positions alone: to study induction
- * heads, use the induction task. */
+ * from min_period .. max_period. Models can solve this with no induction head: to study those, use
+ * the induction task. */
 #include <string.h>
 
 #include "common/model/spec.h"

@@ -22,7 +22,8 @@ static const Key KEYS[] = {
      .help = "chance that the output follows a destination whose source came earlier"},
     {OPTION(shared_source, KEY_BOOL), .fallback = "false",
      .help = "give every triple the same source"},
-    {OPTION(use_up_source, KEY_BOOL), .fallback = "false", .help = "a source counts only until the next of its destinations"},
+    {OPTION(use_up_source, KEY_BOOL), .fallback = "false",
+     .help = "a source counts only until the next of its destinations"},
     {0},
 };
 

@@ -138,9 +138,11 @@ TEST(a_skip_trigram_needs_its_own_source) {
 }
 
 TEST(a_source_can_be_used_up) {
-    const Task *task = test_task("name = 'skip_trigram', shared_source = true, use_up_source = true", 5);
+    const Task *task =
+        test_task("name = 'skip_trigram', shared_source = true, use_up_source = true", 5);
     int32_t source = token_named(task, "src"), destination = token_named(task, "dst1");
-    Sequence row = described(task, (const int32_t[]){source, token_named(task, "dst0"), destination, source, destination, 0});
+    Sequence row = described(task, (const int32_t[]){source, token_named(task, "dst0"), destination,
+                                                     source, destination, 0});
     assert_string_equal(class_at(task, &row, 1), "trigram0");
     assert_string_equal(class_at(task, &row, 2), "no_source");
     assert_string_equal(class_at(task, &row, 4), "trigram1");
