@@ -18,9 +18,9 @@ static const char *top_entries(Arena *arena, const TokenAxis *rows, const TokenA
     Text text = text_new(arena);
     for (const Ranked *e = top->items; e < top->items + top->count; e++) {
         const char *entry =
-            arena_format(arena, "%s%s%s%s %+.*f", text.size ? ", " : "",
+            arena_format(arena, "%s%s%s%s %+.3g", text.size ? ", " : "",
                          rows ? axis_label(arena, rows, e->at[0]) : "", rows ? "->" : "",
-                         axis_label(arena, cols, e->at[1]), fabs(e->value) < 10 ? 2 : 1, e->value);
+                         axis_label(arena, cols, e->at[1]), e->value);
         if (text.size && text.size + strlen(entry) > room) break;
         text_puts(&text, entry);
     }
@@ -58,17 +58,18 @@ static void put_eigenvalues(Finding *table, Matrix values) {
     put_text(table, text.data);
 }
 
-static Finding *digest(Findings *out, const char *title, const Column *columns) {
-    return findings_table(out, NULL, title, columns);
+/* Under a norm the weights may have any scale, so sizes get significant digits there. */
+static Show size_show(const Tables *tables) {
+    return tables->folded.model->spec.normalization == NORM_NONE ? SHOW_SHORT : SHOW_GENERAL;
 }
 
 static void digest_qk(const Catalogue *c, const Tables *tables) {
-    static const Column COLUMNS[] = {
-        {"head", NULL, SHOW_FIXED},         {"by_position", NULL, SHOW_SHORT},
-        {"peak", NULL, SHOW_FIXED},         {"by_token", NULL, SHOW_SHORT},
+    const Column columns[] = {
+        {"head", NULL, SHOW_FIXED},         {"by_position", NULL, size_show(tables)},
+        {"peak", NULL, SHOW_FIXED},         {"by_token", NULL, size_show(tables)},
         {"diagonal", NULL, SHOW_PERCENT},   {"top", "top destination->source", SHOW_FIXED},
         {"b_Q", "b_Q prefers", SHOW_FIXED}, {0}};
-    Finding *table = digest(tables->out, "QK: where each head looks", COLUMNS);
+    Finding *table = findings_table(tables->out, NULL, "QK: where each head looks", columns);
     for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
         put_text(table, h->head->name);
         put_number(table, isnan(h->positions.lag_share) ? NAN : h->positions.spread);
@@ -101,13 +102,13 @@ static void put_ov_row(Finding *table, const Tables *tables, const char *name, c
 }
 
 static void digest_ov(const Catalogue *c, const Tables *tables) {
-    static const Column COLUMNS[] = {{"head", NULL, SHOW_FIXED},
-                                     {"size", NULL, SHOW_SHORT},
-                                     {"diagonal", NULL, SHOW_PERCENT},
-                                     {"copying", NULL, SHOW_SHORT},
-                                     {"top", "top source->output", SHOW_FIXED},
-                                     {0}};
-    Finding *table = digest(tables->out, "OV: what each head moves", COLUMNS);
+    const Column columns[] = {{"head", NULL, SHOW_FIXED},
+                              {"size", NULL, size_show(tables)},
+                              {"diagonal", NULL, SHOW_PERCENT},
+                              {"copying", NULL, SHOW_SHORT},
+                              {"top", "top source->output", SHOW_FIXED},
+                              {0}};
+    Finding *table = findings_table(tables->out, NULL, "OV: what each head moves", columns);
     for (int h = 0; h < c->n_heads; h++)
         put_ov_row(table, tables, c->heads[h].head->name, &c->heads[h].ov);
     for (const GroupCircuits *g = c->groups; g < c->groups + c->n_groups; g++)
@@ -122,7 +123,7 @@ static void digest_spectra(const Catalogue *c, const Tables *tables) {
                                      {"ov", "singular values", SHOW_FIXED},
                                      {"eigenvalues", "eigenvalues of ov", SHOW_FIXED},
                                      {0}};
-    Finding *table = digest(tables->out, "Spectra, largest values first", COLUMNS);
+    Finding *table = findings_table(tables->out, NULL, "Spectra, largest values first", COLUMNS);
     for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
         put_text(table, h->head->name);
         put_integer(table, h->qk.spectrum.rank), put_singular_values(table, &h->qk.spectrum);
@@ -135,9 +136,10 @@ static void digest_spectra(const Catalogue *c, const Tables *tables) {
 }
 
 static void digest_direct(const Examined *direct, const Tables *tables) {
-    static const Column COLUMNS[] = {
-        {"size", NULL, SHOW_SHORT}, {"top", "top bigrams, token->output", SHOW_FIXED}, {0}};
-    Finding *table = digest(tables->out, "The direct path: what a token predicts alone", COLUMNS);
+    const Column columns[] = {
+        {"size", NULL, size_show(tables)}, {"top", "top bigrams, token->output", SHOW_FIXED}, {0}};
+    Finding *table =
+        findings_table(tables->out, NULL, "The direct path: what a token predicts alone", columns);
     put_number(table, direct->survey.spread);
     put_entries(table, tables, CIRCUIT_DIRECT, direct, WHOLE_LINE);
 }
@@ -188,19 +190,19 @@ static void list_groups(const Catalogue *c, Findings *out) {
 
 /* Strongest first, so that the text can stop early. */
 static void list_pairs(const Catalogue *c, const Tables *tables) {
-    static const Column COLUMNS[] = {{"head", NULL, SHOW_FIXED},
-                                     {"through", NULL, SHOW_FIXED},
-                                     {"qk_size", "size", SHOW_SHORT},
-                                     {"qk_diagonal", "diagonal", SHOW_PERCENT},
-                                     {"qk_positivity", NULL, SHOW_HIDDEN},
-                                     {"", "top destination->source", SHOW_FIXED},
-                                     {"ov_size", "ov size", SHOW_SHORT},
-                                     {"ov_diagonal", NULL, SHOW_HIDDEN},
-                                     {"copying_score", "copying", SHOW_SHORT},
-                                     {0}};
+    const Column columns[] = {{"head", NULL, SHOW_FIXED},
+                              {"through", NULL, SHOW_FIXED},
+                              {"qk_size", "size", size_show(tables)},
+                              {"qk_diagonal", "diagonal", SHOW_PERCENT},
+                              {"qk_positivity", NULL, SHOW_HIDDEN},
+                              {"", "top destination->source", SHOW_FIXED},
+                              {"ov_size", "ov size", size_show(tables)},
+                              {"ov_diagonal", NULL, SHOW_HIDDEN},
+                              {"copying_score", "copying", SHOW_SHORT},
+                              {0}};
     const char *title =
         "Composed: a later head on what an earlier head moved (its own qk says little)";
-    Finding *table = findings_table(tables->out, "composed", c->n_pairs ? title : NULL, COLUMNS);
+    Finding *table = findings_table(tables->out, "composed", c->n_pairs ? title : NULL, columns);
     table->text_rows = SHOWN_PAIRS;
     Ranking order = ranking_new(table->arena, c->n_pairs);
     for (int i = 0; i < c->n_pairs; i++)
