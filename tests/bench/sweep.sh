@@ -4,12 +4,13 @@
 # It wants a quiet machine, and 400 MB in TMPDIR.
 set -eu
 train=${1:-build/bin/headlight-train}
+. tests/bench/figures.sh
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # The seconds that a sweep says it took, from its first check to its last write.
 seconds() {
-    "$train" "$@" --quiet --json | sed 's/.*"seconds":\([^,]*\),.*/\1/'
+    "$train" "$@" --quiet --json | field seconds
 }
 
 # Where it can, keeps the threads that write files to the same cores.
@@ -17,7 +18,7 @@ on_cores() {
     pin=''
     if command -v taskset >/dev/null; then pin="taskset -c 0-$(($1 - 1))"; fi
     $pin "$train" configs/phase-change.toml --threads "$1" --out "$work/cores-$1" --quiet --json |
-        sed 's/.*"seconds":\([^,]*\),.*/\1/'
+        field seconds
 }
 
 one=$(on_cores 1) two=$(on_cores 2)

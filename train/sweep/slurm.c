@@ -40,12 +40,9 @@ static const char BODY[] =
     "exit \"$status\"\n";
 
 static void put_variable(Text *script, const char *name, const char *value) {
-    text_printf(script, "%s='", name);
-    for (; *value; value++) {
-        if (*value == '\'') text_puts(script, "'\\'");
-        text_putc(script, *value);
-    }
-    text_puts(script, "'\n");
+    text_printf(script, "%s=", name);
+    text_shell_word(script, value);
+    text_putc(script, '\n');
 }
 
 typedef struct {
