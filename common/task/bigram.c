@@ -27,12 +27,14 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
 }
 
 static void generate(const Task *task, Random *random, Sequence *row) {
-    const Categorical *table = task->tables;
-    row->length = task->n_ctx;
-    int32_t token = random_below(random, task->d_vocab);
-    for (int i = 0; i < task->n_ctx; i++) {
+    /* Each draw waits for the one before, so it looks up nothing but its own column. */
+    const Categorical first = *(const Categorical *)task->tables;
+    int length = row->length = task->n_ctx;
+    int32_t token = random_below(random, first.n);
+    for (int i = 0; i < length; i++) {
+        Categorical from = {.n = first.n, .columns = first.columns + token * first.n};
         row->tokens[i] = token;
-        row->targets[i] = token = categorical_draw(&table[token], random);
+        row->targets[i] = token = categorical_draw(&from, random);
     }
 }
 

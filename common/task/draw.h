@@ -37,7 +37,8 @@ typedef struct {
 /* p(k) in proportion to (k + 1)^-exponent. NULL if the arena fails. */
 const Categorical *categorical_zipf(Arena *arena, int n, double exponent);
 
-/* A square table of `n` distributions, each drawn as by draw_dirichlet. NULL if the arena fails. */
+/* A square table of `n` distributions, each drawn as by draw_dirichlet, whose columns lie end to
+ * end. NULL if the arena fails. */
 const Categorical *categorical_table(Arena *arena, Random *random, int n, double scale,
                                      const double *mean);
 

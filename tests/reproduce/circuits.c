@@ -95,6 +95,11 @@ static void positional_shortcut(int seed) {
         expect(own ? "best induction score" : "the same on rows of the induction task", "-",
                number(best_head(heads, "induction"), "induction"), UNDER, 0.2);
     }
+    const Value *kept = member(analyse("explain", run, "--rows 128"), "heads");
+    int n_induction = 0;
+    for (size_t i = 0; i < kept->count; i++)
+        n_induction += strcmp(member(kept->items[i], "role")->string, "induction") == 0;
+    expect("induction heads in the circuit that explain finds", "-", n_induction, EXACTLY, 0);
 }
 
 static double singular_value(const Value *circuits, const char *table, int index) {

@@ -7,10 +7,9 @@
 
 typedef struct {
     const char *text, *published;
-    bool judged;
-    Relation relation;
     double bound, least, most;
-    bool failed;
+    Relation relation;
+    bool judged, failed;
 } Claim;
 
 static Claim claims[32];

@@ -79,7 +79,7 @@ const Value *best_head(const Value *json, const char *score);
 typedef enum { OVER, UNDER, EXACTLY } Relation;
 
 /* The claim holds if every seed's figure stands in that relation to the bound. */
-void expect(const char *claim, const char *published, double figure, Relation relation,
+void expect(const char *text, const char *published, double figure, Relation relation,
             double bound);
 
 /* A figure that is shown without a verdict. */
