@@ -5,27 +5,8 @@
 #include "common/format/json.h"
 #include "common/format/utf8.h"
 
-static bool needs_escape(uint32_t code) {
-    return code < 0x20 || code == '<' || code == '>' || code == '&' || code == 0x7f ||
-           code == 0x2028 || code == 0x2029;
-}
-
 static void write_quoted(Text *text, const char *string, size_t size) {
-    text_putc(text, '"');
-    for (const char *at = string, *end = string + size; at < end;) {
-        uint32_t code;
-        size_t length = utf8_decode(at, end, &code);
-        if (length == 0)
-            text_puts(text, "\\ufffd");
-        else if (*at == '"' || *at == '\\' || *at == '\n')
-            text_printf(text, "\\%c", *at == '\n' ? 'n' : *at);
-        else if (needs_escape(code))
-            text_printf(text, "\\u%04x", (unsigned)code);
-        else
-            text_append(text, at, length);
-        at += length ? length : 1;
-    }
-    text_putc(text, '"');
+    utf8_append_quoted(text, (Bytes){string, size}, "<>&");
 }
 
 /* Writes what comes before a value, and returns the text for the value itself. */

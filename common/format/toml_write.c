@@ -5,25 +5,8 @@
 #include "common/format/toml.h"
 #include "common/format/toml_scalar.h"
 
-/* TOML cannot hold bytes that are not UTF-8: each becomes the replacement character. */
 static void write_quoted(Text *text, const char *string, size_t size) {
-    text_putc(text, '"');
-    for (const char *at = string, *end = string + size; at < end;) {
-        uint32_t code;
-        size_t length = utf8_decode(at, end, &code);
-        if (length == 0)
-            text_puts(text, "\\uFFFD");
-        else if (*at == '"' || *at == '\\')
-            text_printf(text, "\\%c", *at);
-        else if (*at == '\n' || *at == '\t')
-            text_puts(text, *at == '\n' ? "\\n" : "\\t");
-        else if (toml_is_control(*at))
-            text_printf(text, "\\u%04X", (unsigned)code);
-        else
-            text_append(text, at, length);
-        at += length ? length : 1;
-    }
-    text_putc(text, '"');
+    utf8_append_quoted(text, (Bytes){string, size}, "");
 }
 
 void toml_write_string(Text *text, const char *string) {

@@ -28,6 +28,25 @@ void utf8_append(Text *text, uint32_t code) {
     while (more-- > 0) text_putc(text, (char)(0x80 | (code >> 6 * more & 0x3f)));
 }
 
+void utf8_append_quoted(Text *text, Bytes string, const char *also_escaped) {
+    text_putc(text, '"');
+    for (const char *at = string.data, *end = at + string.size; at < end;) {
+        uint32_t code;
+        size_t length = utf8_decode(at, end, &code);
+        bool breaks_line = code == 0x2028 || code == 0x2029;
+        if (length == 0)
+            text_puts(text, "\\ufffd");
+        else if (*at == '"' || *at == '\\' || *at == '\n')
+            text_printf(text, "\\%c", *at == '\n' ? 'n' : *at);
+        else if (code < 0x20 || code == 0x7f || breaks_line || strchr(also_escaped, *at))
+            text_printf(text, "\\u%04x", (unsigned)code);
+        else
+            text_append(text, at, length);
+        at += length ? length : 1;
+    }
+    text_putc(text, '"');
+}
+
 Bytes utf8_without_mark(Bytes text) {
     bool marked = text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0;
     return marked ? (Bytes){text.data + 3, text.size - 3} : text;

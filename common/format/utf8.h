@@ -12,6 +12,11 @@ size_t utf8_decode(const char *at, const char *end, uint32_t *code);
 bool utf8_can_encode(uint32_t code);
 void utf8_append(Text *text, uint32_t code);
 
+/* Appends a string in double quotes, with the escapes that TOML and JSON share. The ASCII
+ * characters in `also_escaped` are escaped too. A byte that is not UTF-8 becomes the replacement
+ * character. */
+void utf8_append_quoted(Text *text, Bytes string, const char *also_escaped);
+
 Bytes utf8_without_mark(Bytes text);
 
 /* Refuses any other encoding with its cause and the way out, and sets `offset` to the fault. */
