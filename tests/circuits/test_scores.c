@@ -25,7 +25,7 @@ TEST(the_terms_add_up_to_the_forward_passs_scores_under_every_option) {
         const Finding *terms = table_of(out, "terms");
         Matrix sum = matrix_new(&test_arena, LENGTH, LENGTH);
         double shares = 0;
-        for (size_t t = row_where(terms, "head", "L2H1", NULL); t < finding_rows(terms); t++) {
+        for (size_t t = matching_row(terms, "head", "L2H1", NULL); t < finding_rows(terms); t++) {
             matrix_add(sum,
                        first_row(out, test_format("L2H1.scores.%s.%s",
                                                   finding_cell(terms, t, "query").text,

@@ -93,13 +93,13 @@ static void check_spectrum(const Findings *out, const char *name, Matrix dense) 
     Svd s;
     const Finding *table = table_of(out, "singular_values");
     assert_ok(svd(&test_arena, dense, &s, &test_error));
-    assert_close(finding_cell(table, row_where(table, "table", name, NULL), "value").number,
+    assert_close(finding_cell(table, matching_row(table, "table", name, NULL), "value").number,
                  s.values[0], 1e-9);
     if (dense.rows != dense.cols) return;
     Matrix values;
     table = table_of(out, "eigenvalues");
     assert_ok(eigenvalues(&test_arena, dense, &values, &test_error));
-    assert_close(finding_cell(table, row_where(table, "table", name, NULL), "real").number,
+    assert_close(finding_cell(table, matching_row(table, "table", name, NULL), "real").number,
                  AT(values, 0, 0), 1e-9);
 }
 
@@ -229,7 +229,7 @@ static void assert_top_entry(const Findings *out, const char *name, Matrix saved
     centre_rows(centred);
     int best = arg_max(centred.data, centred.rows * centred.cols);
     const Finding *entries = table_of(out, "entries");
-    size_t row = row_where(entries, "table", name, NULL);
+    size_t row = matching_row(entries, "table", name, NULL);
     assert_close(finding_cell(entries, row, "value").number, centred.data[best], 1e-10);
     assert_string_equal(finding_cell(entries, row, "column").text,
                         test_format("%d", best % centred.cols));
@@ -287,8 +287,9 @@ TEST(a_large_vocabulary_is_shortlisted_and_not_saved_whole) {
     out->wants_tensors = false;
     assert_ok(analyse_circuits(subject, &options, out, &test_error));
     const Finding *entries = table_of(out, "entries");
-    assert_int_equal(row_where(entries, "table", "direct", NULL),
-                     row_where(entries, "table", "direct", "row", "8765", "column", "4321", NULL));
+    assert_int_equal(
+        matching_row(entries, "table", "direct", NULL),
+        matching_row(entries, "table", "direct", "row", "8765", "column", "4321", NULL));
     assert_close(findings_value(out, "skip_trigrams_complete"), 0, 0);
 }
 
@@ -299,7 +300,7 @@ TEST(a_silent_head_has_undefined_scores) {
     assert_int_equal(finding_cell(table_of(out, "heads"), 0, "copying_score").kind, CELL_UNDEFINED);
     assert_int_equal(finding_cell(table_of(out, "heads"), 0, "ov_diagonal").kind, CELL_UNDEFINED);
     const Finding *links = table_of(out, "composition");
-    assert_int_equal(finding_cell(links, row_where(links, "from", "L0H0", NULL), "score").kind,
+    assert_int_equal(finding_cell(links, matching_row(links, "from", "L0H0", NULL), "score").kind,
                      CELL_UNDEFINED);
     assert_int_equal(finding_cell(links, 0, "score").kind, CELL_NUMBER);
 }

@@ -32,7 +32,7 @@ Matrix saved_matrix(const Findings *findings, const char *name) {
     return matrix_of(array->values, (int)rows, (int)cols);
 }
 
-size_t row_where(const Finding *table, ...) {
+size_t matching_row(const Finding *table, ...) {
     for (size_t row = 0;; row++) {
         require(row < finding_rows(table), "no row of %s matches", table->name);
         va_list pairs;

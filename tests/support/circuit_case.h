@@ -25,7 +25,7 @@ void set_weights(const double *tensor, const double *values, int count);
 Matrix saved_matrix(const Findings *findings, const char *name);
 
 /* The first row whose cells in some columns have given texts: "head", "L0H0", ..., NULL. */
-size_t row_where(const Finding *table, ...);
+size_t matching_row(const Finding *table, ...);
 
 Matrix plain_product(Matrix a, Matrix b);
 void assert_matrix(Matrix actual, Matrix expected, double tolerance);
