@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "analyze/figure/chart.h"
-#include "analyze/render/render.h"
+
 
 enum { ROW_HEIGHT = 24, BAR_HEIGHT = 13, VALUE_ROOM = 52, PANEL_GAP = 18, LONGEST_LABEL = 28 };
 
@@ -11,10 +11,6 @@ static double number_at(const Bars *bars, size_t row, const char *column) {
     return column ? finding_cell(bars->table, row, column).number : NAN;
 }
 
-static const char *shown(Arena *arena, double x) {
-    const char *digits = cell_shown(arena, (Cell){CELL_NUMBER, x, NULL}, SHOW_FIXED, true);
-    return *digits == '-' ? arena_format(arena, "−%s", digits + 1) : digits;
-}
 
 static bool has_values(const Bars *bars, const BarPanel *panel) {
     for (size_t r = 0; r < bars->n_rows; r++)
@@ -54,7 +50,7 @@ static void draw_mark(const Chart *chart, const Bars *bars, const BarPanel *pane
     if (error > 0)
         draw_line(figure, chart_x(chart, value - error), y, chart_x(chart, value + error), y,
                   (Pen){.width = 1.2});
-    draw_text(figure, box_right(chart->box) + VALUE_ROOM - 4, y, shown(figure->arena, value),
+    draw_text(figure, box_right(chart->box) + VALUE_ROOM - 4, y, cell_typeset(figure->arena, (Cell){CELL_NUMBER, value, NULL}, SHOW_FIXED),
               (Font){INK_MUTED, SMALL_FONT_SIZE, .anchor = ANCHOR_END});
 }
 

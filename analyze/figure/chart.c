@@ -155,28 +155,46 @@ static bool is_drawn(const Chart *chart, const Curve *curve, size_t i) {
     return isfinite(curve->y[i]) && curve->x[i] >= chart->x.low && curve->x[i] <= chart->x.high;
 }
 
-void chart_line(const Chart *chart, const Curve *curve) {
-    Text path = text_new(chart->figure->arena);
+static void add_point(Text *path, const Chart *chart, double x, double y, bool *drawing) {
+    markup(path, *drawing ? "L%g %g" : "M%g %g", chart_x(chart, x), chart_y(chart, y));
+    *drawing = true;
+}
+
+/* Where the line from point `inside` to its neighbour `outside` leaves by a side of the chart. */
+static void add_exit(Text *path, const Chart *chart, const Curve *curve, size_t inside,
+                     size_t outside, bool *drawing) {
+    if (outside >= curve->count || !isfinite(curve->y[outside])) return;
     const double *x = curve->x, *y = curve->y;
-    for (size_t i = 0, end; i < curve->count; i = end) {
-        end = i + 1;
-        if (!is_drawn(chart, curve, i)) continue;
+    double edge = outside < inside ? chart->x.low : chart->x.high;
+    double along = (edge - x[inside]) / (x[outside] - x[inside]);
+    add_point(path, chart, edge, y[inside] + along * (y[outside] - y[inside]), drawing);
+}
+
+/* An unbroken stretch of drawn points. */
+static void add_stretch(Text *path, const Chart *chart, const Curve *curve, size_t first,
+                        size_t end) {
+    const double *x = curve->x, *y = curve->y;
+    bool drawing = false;
+    add_exit(path, chart, curve, first, first - 1, &drawing);
+    for (size_t i = first, next; i < end; i = next) {
         size_t lowest = i, highest = i;
         double limit = chart_x(chart, x[i]) + 1.5;
-        for (; end < curve->count && is_drawn(chart, curve, end); end++) {
-            if (chart_x(chart, x[end]) >= limit) break;
-            if (y[end] < y[lowest]) lowest = end;
-            if (y[end] > y[highest]) highest = end;
+        for (next = i; next < end && chart_x(chart, x[next]) < limit; next++) {
+            if (y[next] < y[lowest]) lowest = next;
+            if (y[next] > y[highest]) highest = next;
         }
-        bool starts = i == 0 || !is_drawn(chart, curve, i - 1);
-        for (size_t k = i; k < end; k++) {
-            if (k != lowest && k != highest) continue;
-            markup(&path, starts ? "M%g %g" : "L%g %g", chart_x(chart, x[k]), chart_y(chart, y[k]));
-            starts = false;
-        }
-        bool alone = (i == 0 || !is_drawn(chart, curve, i - 1)) &&
-                     (end == curve->count || !is_drawn(chart, curve, end));
-        if (alone) markup(&path, "m-2 0h4");
+        for (size_t k = i; k < next; k++)
+            if (k == lowest || k == highest) add_point(path, chart, x[k], y[k], &drawing);
+    }
+    add_exit(path, chart, curve, end - 1, end, &drawing);
+    if (end == first + 1) markup(path, "m-2 0h4");
+}
+
+void chart_line(const Chart *chart, const Curve *curve) {
+    Text path = text_new(chart->figure->arena);
+    for (size_t first = 0, end; first < curve->count; first = end + 1) {
+        for (end = first; end < curve->count && is_drawn(chart, curve, end);) end++;
+        if (end > first) add_stretch(&path, chart, curve, first, end);
     }
     if (path.size) draw_path(chart->figure, &path, curve->pen);
 }
@@ -223,9 +241,9 @@ static void name_ends(const Chart *chart, const Curve *curve, size_t n_curves) {
 static void add_tips(const Chart *chart, const Curve *curve, size_t count, const char *x_name) {
     enum { NARROWEST = 3 };
     Box strip = chart->box;
-    for (size_t i = 0; i < curve->count; i++) {
+    for (size_t i = 0; i < curve->count && curve->x[i] <= chart->x.high; i++) {
         double x = chart_x(chart, curve->x[i]);
-        bool last = i + 1 == curve->count;
+        bool last = i + 1 == curve->count || curve->x[i + 1] > chart->x.high;
         double end = last ? box_right(chart->box) : (x + chart_x(chart, curve->x[i + 1])) / 2;
         if (!last && end - strip.x < NARROWEST) continue;
         Text tip = text_new(chart->figure->arena);

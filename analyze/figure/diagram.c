@@ -6,12 +6,12 @@
 #include "analyze/figure/chart.h"
 
 enum {
-    LEAST_WIDTH = 560,
+    LEAST_WIDTH = 540,
     NODE_WIDTH = 112,
     HEAD_HEIGHT = 54,
     PLAIN_HEIGHT = 30,
     LEAST_GAP = 30,
-    ROW_GAP = 78,
+    ROW_GAP = 92,
     PORT_SPACING = 34,
     PORT_RADIUS = 9,
     THICKEST = 9,
@@ -114,13 +114,15 @@ static Crossing through_gap(const Routing *routing, int row, double from, double
     const DiagramNode *node = routing->diagram->nodes;
     while (node->row != row) node++;
     int count = count_in_row(routing->diagram, row);
-    double gap = node->box.x, wanted = (from + 2 * to) / 3;
-    double index = fmin(count, fmax(0, round((wanted - gap / 2) / (gap + NODE_WIDTH))));
-    double place = gap / 2 + index * (gap + NODE_WIDTH);
-    double inwards = index == 0 ? 1 : index == count ? -1 : 0;
+    double gap = node->box.x, inset = fmax(0, gap / 2 - 32), best = 0, shortest = INFINITY;
+    for (int i = 0; i <= count; i++) {
+        double x = gap / 2 + i * (gap + NODE_WIDTH) + (i == 0 ? inset : i == count ? -inset : 0);
+        double detour = fabs(x - from) + 1.01 * fabs(x - to);
+        if (detour < shortest) shortest = detour, best = x;
+    }
     return (Crossing){.meets = true,
-                      .place = place + inwards * fmax(0, gap / 2 - 36),
-                      .room = fmin(gap - 10, 56),
+                      .place = best,
+                      .room = fmin(gap - 10, 64),
                       .order = to + from / 1000,
                       .top = node->box.y,
                       .bottom = box_bottom(node->box)};
@@ -181,26 +183,28 @@ static void draw_edge(Figure *figure, const Routing *routing, int e) {
                                    from->name, to->name, to_head ? " " : "",
                                    to_head ? PORT_LABELS[edge->into] : "", edge->effect));
     draw_path(figure, &path, (Pen){.ink = INK_PAPER, .width = width + 2.5});
-    draw_path(figure, &path, (Pen){.ink = port_ink(edge->into), .width = width});
+    /* What heads read of each other is the story, so the inputs' edges stand back. */
+    bool pale = from->row == 0 && routing->n_rows > 3;
+    draw_path(figure, &path, (Pen){port_ink(edge->into), width, .opacity = pale ? 0.42 : 0});
     tip_end(figure);
 }
 
 static void draw_legend(Figure *figure, const Routing *routing) {
     double y = figure->height + 28;
-    Legend legend = legend_at(figure->width / 2 - 200, figure->width, y);
+    Legend legend = legend_at(figure->width / 2 - 170, figure->width, y);
     Font font = {INK_MUTED, SMALL_FONT_SIZE, .anchor = ANCHOR_END};
     draw_text(figure, legend.left + 50, y, "into", font);
     legend.x += 62;
     for (Port port = PORT_Q; port <= PORT_LOGITS; port++)
         legend_add(figure, &legend, PORT_LABELS[port], (Pen){.ink = port_ink(port), .width = 4});
     legend = legend_at(legend.left + 62, figure->width, y + 20);
-    draw_text(figure, legend.left - 12, legend.y, "loss if cut", font);
+    draw_text(figure, legend.left - 12, legend.y, "nats lost if cut", font);
     double top = round_step(routing->largest / 2.5);
     for (int i = 0; i < 3; i++) {
         double effect = top / (i == 0 ? 20 : i == 1 ? 5 : 1);
         legend_add(
             figure, &legend,
-            arena_format(figure->arena, "%s%s", phrase_figure(effect).text, i == 2 ? " nats" : ""),
+            phrase_figure(effect).text,
             (Pen){.ink = INK_AXIS, .width = thickness(routing, effect)});
     }
     figure->height = legend.y + 12;
@@ -219,7 +223,9 @@ Figure diagram_figure(Arena *arena, const Diagram *diagram) {
     }
     for (int e = 0; e < diagram->n_edges; e++)
         for (int row = 0; row < routing.n_rows; row++) set_side_by_side(&routing, e, row);
-    for (int e = diagram->n_edges; e-- > 0;) draw_edge(&figure, &routing, e);
+    for (int row = 0; row < routing.n_rows; row++)
+        for (int e = diagram->n_edges; e-- > 0;)
+            if (diagram->nodes[diagram->edges[e].from].row == row) draw_edge(&figure, &routing, e);
     for (int n = 0; n < diagram->n_nodes; n++) draw_node(&figure, diagram, n);
     if (diagram->n_edges) draw_legend(&figure, &routing);
     figure.height += 2;

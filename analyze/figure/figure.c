@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "analyze/render/render.h"
 #include "common/base/version.h"
-#include "common/cli/terminal.h"
 
 Figure figure_new(Arena *arena, double width, double height) {
     return (Figure){arena, width, height, text_new(arena), text_new(arena)};
@@ -135,6 +135,11 @@ Phrase phrase_figure(double x) {
         snprintf(phrase.text, sizeof phrase.text, size >= 100 && size < 1e7 ? "%s%.0f" : "%s%.3g",
                  x < 0 ? "−" : "", size);
     return phrase;
+}
+
+const char *cell_typeset(Arena *arena, Cell cell, Show show) {
+    const char *shown = cell_shown(arena, cell, show, true);
+    return cell.kind != CELL_TEXT && *shown == '-' ? arena_format(arena, "−%s", shown + 1) : shown;
 }
 
 /* ---- Tips and legends ---- */

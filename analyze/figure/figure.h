@@ -5,6 +5,7 @@
 
 #include "analyze/figure/markup.h"
 #include "analyze/figure/palette.h"
+#include "analyze/findings.h"
 
 /* Starts a comment in every file that a report writes, and so marks it as ours to replace. */
 #define REPORT_MARK "<!-- Made by headlight-analyze report"
@@ -73,6 +74,9 @@ const char *label_shortened(Arena *arena, const char *label, int most);
 
 /* Three significant digits, or all of a whole number's; with a true minus sign. */
 Phrase phrase_figure(double x);
+
+/* As the text rendering shows it, but with a true minus sign. */
+const char *cell_typeset(Arena *arena, Cell cell, Show show);
 
 /* What is drawn between these shows `tip` when pointed at. Its first line is a heading, and each
  * later one is "label\tvalue". */

@@ -118,11 +118,30 @@ static void add_values(Figure *figure, const HeatMap *map, Box box, double cell,
            map->n_rows);
 }
 
-Figure heat_figure(Arena *arena, const HeatMap *map, const char *quantity, double side) {
-    double cell = floor(100 * fmin(LARGEST_CELL, side / fmax(map->n_rows, map->n_columns))) / 100;
+static void mark_peaks(Figure *figure, const HeatMap *map, Box box, double cell) {
+    for (int r = 0; r < map->n_rows; r++) {
+        const double *row = map->values + (size_t)r * (size_t)map->n_columns;
+        int peak = 0;
+        for (int c = 1; c < map->n_columns; c++)
+            if (row[c] > row[peak]) peak = c;
+        draw_dot(figure, box.x + (peak + 0.5) * cell, box.y + (r + 0.5) * cell,
+                 fmax(1.2, fmin(3, 0.28 * cell)), INK_TEXT);
+    }
+}
+
+/* Upright if a smaller size lets them be. */
+static bool must_turn(Side *columns, double cell) {
+    double shrink = fmin(1, (cell * columns->stride - 2.5) / fmax(columns->widest, 1));
+    if (shrink < 1 && columns->size * shrink < 8) return true;
+    columns->size *= shrink;
+    return false;
+}
+
+Figure heat_figure(Arena *arena, const HeatMap *map, HeatStyle style) {
+    double cell = floor(100 * fmin(LARGEST_CELL, style.side / fmax(map->n_rows, map->n_columns))) / 100;
     Side rows = side_new(arena, map->row_labels, map->n_rows, cell);
     Side columns = side_new(arena, map->column_labels, map->n_columns, cell);
-    bool turned = columns.widest + 2 > cell * columns.stride;
+    bool turned = must_turn(&columns, cell);
     Box box = {fmax(rows.widest, 14) + 26, 6, cell * map->n_columns, cell * map->n_rows};
     Box bar = {box_right(box) + 12, box.y, BAR_WIDTH, fmax(box.height, SHORTEST_BAR)};
     double foot = box_bottom(box) + (turned ? fmax(columns.widest, 12) : 12) + 18;
@@ -131,6 +150,7 @@ Figure heat_figure(Arena *arena, const HeatMap *map, const char *quantity, doubl
 
     double limit = colour_limit(map);
     draw_cells(&figure, map, box, cell, limit);
+    if (style.marks_peaks) mark_peaks(&figure, map, box, cell);
     for (int r = 0; r < rows.count; r += rows.stride)
         draw_text(&figure, box.x - 5, box.y + (r + 0.5) * cell, rows.labels[r],
                   (Font){INK_MUTED, rows.size, .anchor = ANCHOR_END});
@@ -143,8 +163,8 @@ Figure heat_figure(Arena *arena, const HeatMap *map, const char *quantity, doubl
               map->row_axis, (Font){.anchor = ANCHOR_MIDDLE, .turned = true});
     draw_text(&figure, box.x + box.width / 2, foot, map->column_axis,
               (Font){.anchor = ANCHOR_MIDDLE});
-    draw_colour_bar(&figure, bar, map->is_signed ? -limit : 0, limit, quantity);
-    add_values(&figure, map, box, cell, quantity);
+    draw_colour_bar(&figure, bar, map->is_signed ? -limit : 0, limit, style.quantity);
+    add_values(&figure, map, box, cell, style.quantity);
     return figure;
 }
 

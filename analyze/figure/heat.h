@@ -5,9 +5,14 @@
 #include "analyze/figure/figure.h"
 #include "analyze/findings.h"
 
-/* The longer side of the cells is `side` pixels. `quantity` labels the colour bar, which is centred
- * on zero for a signed map, and otherwise runs from 0 to at least 1. */
-Figure heat_figure(Arena *arena, const HeatMap *map, const char *quantity, double side);
+typedef struct {
+    const char *quantity; /* labels the colour bar */
+    double side;          /* the longer, in pixels */
+    bool marks_peaks;     /* with a dot on each row's largest value */
+} HeatStyle;
+
+/* Colours are centred on zero for a signed map, and otherwise run from 0 to at least 1. */
+Figure heat_figure(Arena *arena, const HeatMap *map, HeatStyle style);
 
 /* The first `most` rows and columns. Check the arena before the values are used. */
 HeatMap heat_map_corner(Arena *arena, const HeatMap *map, int most);

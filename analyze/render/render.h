@@ -24,6 +24,9 @@ typedef struct {
 Look column_look(const Finding *table, size_t column, size_t n_rows);
 const char *column_label(Arena *arena, const Column *column);
 
+/* The column whose bar is drawn after column c, or SIZE_MAX: a bar follows its standard error. */
+size_t bar_after(const Finding *table, const Look *looks, size_t c);
+
 /* The body of a heat map, below its title. */
 void render_heat_map(Text *text, const HeatMap *map, Terminal terminal);
 

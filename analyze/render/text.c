@@ -116,8 +116,7 @@ static void put_bar(Grid *grid, double x, double largest, bool unicode) {
     grid_add(grid, ALIGN_LEFT, x < 0 ? STYLE_RED : STYLE_GREEN, text_string(&bar));
 }
 
-/* The column whose bar is drawn after column c, or SIZE_MAX: a bar follows its standard error. */
-static size_t bar_after(const Finding *table, const Look *looks, size_t c) {
+size_t bar_after(const Finding *table, const Look *looks, size_t c) {
     const Column *columns = table->columns;
     bool error_follows =
         c + 1 < table->n_columns && columns[c + 1].show == SHOW_ERROR && !looks[c + 1].hidden;

@@ -7,7 +7,8 @@
 #include "analyze/head_scores.h"
 #include "analyze/report/sections.h"
 
-enum { MAP_SIDE = 240, TRIGRAMS_SHOWN = 8 };
+enum { MAP_SIDE = 240, TRIGRAMS_SHOWN = 8, SUMS_SHOWN = 2 };
+#define LEAST_CHANGE 0.01 /* in probability, of a skip-trigram that is listed */
 
 typedef struct {
     Page *page;
@@ -24,7 +25,8 @@ static void add_map(Card *card, const Analysis *analysis, const char *quantity, 
     HeatMap map = heat_map_corner(arena, &found->map, card->study->map_side);
     if (arena->failed) return;
     card->cropped |= map.n_rows < found->map.n_rows;
-    Figure figure = heat_figure(arena, &map, quantity, MAP_SIDE);
+    bool by_position = map.is_signed && !map.row_labels;
+    Figure figure = heat_figure(arena, &map, (HeatStyle){quantity, MAP_SIDE, by_position});
     caption.name = arena_format(arena, "%s-%s", card->owner, caption.name);
     caption.command = command_with(arena, analysis, "--json");
     page_figure(card->page, &figure, caption);
@@ -87,14 +89,19 @@ static void add_trigrams(const Card *card) {
     Finding *own = findings_table(&scratch, NULL, "Top skip-trigrams", COLUMNS);
     for (size_t r = 0; r < finding_rows(all) && finding_rows(own) < TRIGRAMS_SHOWN; r++) {
         const char *heads = arena_format(page->arena, "%s ", text_in(all, r, "heads"));
-        if (!strstr(heads, arena_format(page->arena, "%s ", card->owner))) continue;
+        if (number_in(all, r, "change") < LEAST_CHANGE ||
+            !strstr(heads, arena_format(page->arena, "%s ", card->owner))) continue;
         put_text(own, arena_format(page->arena, "%s … %s → %s", text_in(all, r, "source"),
                                    text_in(all, r, "destination"), text_in(all, r, "output")));
         put_number(own, number_in(all, r, "change"));
     }
-    if (finding_rows(own) == 0 || page->arena->failed) return;
+    if (page->arena->failed) return;
     page_open(page, "");
     page_table(page, own, NULL);
+    if (finding_rows(own) == 0) {
+        markup(&page->body, "<h4>%s</h4>", own->title);
+        page_paragraph(page, "notes", "It carries none of the layer's top %zu that adds %g to a probability.", finding_rows(all), LEAST_CHANGE);
+    } else
     page_paragraph(page, "notes",
                    "Δp is how much one such source adds to the output's probability.");
     page_command(page, command_with(page->arena, circuits, "--table skip_trigrams"), NULL);
@@ -150,7 +157,7 @@ static void add_head(Card *card, const Head *head, const Analysis *attention) {
                       .field = part(card, "qk")});
     if (head->layer > 0) add_composed_map(card);
     add_map(card, maps, "score",
-            (Caption){"qk-positions", "QK by position", "Where an average token looks.",
+            (Caption){"qk-positions", "QK by position", "Where an average token looks. Dots mark the peaks.",
                       .field = part(card, "positions")});
     add_map(card, maps, "logit",
             (Caption){"ov", "OV", "What attending to a source adds to each logit.",
@@ -160,35 +167,55 @@ static void add_head(Card *card, const Head *head, const Analysis *attention) {
     close_card(card->page);
 }
 
+/* The direct path, and the OV of the last layers' heads together. */
+static void add_sums(Card *card) {
+    Page *page = card->page;
+    const Analysis *maps = &card->study->maps;
+    const Finding *groups = table_of(maps, "groups");
+    size_t n_groups = finding_rows(groups);
+    card->owner = "direct";
+    open_card(card, n_groups ? "The direct path, and whole layers" : "The direct path", "");
+    begin_panels(page);
+    add_map(card, maps, "logit",
+            (Caption){"path", "Embedding to logits", "What a token predicts alone.", .field = "direct"});
+    for (size_t g = n_groups > SUMS_SHOWN ? n_groups - SUMS_SHOWN : 0; g < n_groups; g++) {
+        card->owner = text_in(groups, g, "name");
+        add_map(card, maps, "logit",
+                (Caption){"ov", arena_format(page->arena, "OV of %s, summed over its heads", card->owner),
+                          "Heads that attend alike may share one job.", .field = part(card, "ov")});
+    }
+    close_card(page);
+}
+
+static void add_introduction(Page *page, const Study *study) {
+    const ModelSpec *spec = &study->subject.model.spec;
+    page_open(page, "columns");
+    page_open(page, "");
+    page_sentences(page, &study->circuits.found, "summary");
+    page_paragraph(page, "notes", "The rows of each table are centred, since a softmax ignores their offsets.%s%s",
+        spec->normalization != NORM_NONE ? " Norms are folded into the weights, all but their scale." : "",
+        spec->positions == POSITIONS_ROTARY ? " Under rotary positions, QK by token holds at distance 0 only." : "");
+    page_close(page);
+    if (study->heads.command) {
+        page_open(page, "");
+        page_table(page, table_of(&study->heads, "heads"), "Each head's scores");
+        page_sentences(page, &study->heads.found, "summary");
+        page_sentences(page, &study->heads.found, "notes");
+        page_command(page, study->heads.command, NULL);
+        page_close(page);
+    }
+    page_close(page);
+}
+
 void section_heads(Page *page, const Study *study, const Analysis *attention) {
     const Model *model = &study->subject.model;
     if (!study->circuits.command) return;
     page_section(page, "heads", model->total_heads ? "Heads" : "Weights",
-                 model->total_heads ? "Where each head looks, and what it moves"
-                                    : "What each token predicts");
-    page_sentences(page, &study->circuits.found, "summary");
-    page_table(page, table_of(&study->heads, "heads"), NULL);
-    if (study->heads.command) page_command(page, study->heads.command, NULL);
-    page_paragraph(
-        page, "notes",
-        "Rows of the tables below are centred, since a softmax ignores their offsets.%s%s",
-        model->spec.normalization != NORM_NONE
-            ? " Norms are folded into the weights, all but their scale."
-            : "",
-        model->spec.positions == POSITIONS_ROTARY
-            ? " Under rotary positions, QK by token holds at distance 0 only."
-            : "");
-    Card card = {page, study, .owner = "direct"};
-    for (int i = 0; i < study->n_shown; i++)
-        add_head(&card, &model->heads[study->shown[i]], attention);
-    card.owner = "direct";
-    open_card(&card, "The direct path", "");
-    begin_panels(page);
-    add_map(&card, &study->maps, "logit",
-            (Caption){"path", "Embedding to logits", "What a token predicts alone.",
-                      .field = "direct"});
-    close_card(page);
+                 model->total_heads ? "Where each head looks, and what it moves" : "What each token predicts");
+    add_introduction(page, study);
+    Card card = {.page = page, .study = study};
+    for (int i = 0; i < study->n_shown; i++) add_head(&card, &model->heads[study->shown[i]], attention);
+    add_sums(&card);
     if (card.cropped || (study->n_shown && model->spec.n_ctx > study->map_side))
-        page_cut(page, "The cards' maps over positions show the first %d of %d.", study->map_side,
-                 model->spec.n_ctx);
+        page_cut(page, "The cards' maps over positions show the first %d of %d.", study->map_side, model->spec.n_ctx);
 }

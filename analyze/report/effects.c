@@ -148,7 +148,9 @@ void section_loss(Page *page, const Study *study) {
                           .command = command_with(arena, &study->eval, "--table by_position")});
     page_open(page, "");
     page_table(page, table_of(&study->eval, "by_class"), NULL);
+    page_table(page, table_of(&study->eval, "references"), NULL);
+    page_close(page);
+    page_close(page);
     page_table(page, table_of(&study->eval, "worst"), NULL);
-    page_close(page);
-    page_close(page);
+    page_command(page, study->eval.command, NULL);
 }

@@ -12,7 +12,7 @@
 #include "common/format/json.h"
 #include "common/run/folder.h"
 
-enum { MOST_EXAMPLES = 4, MOST_FRAMES = 64, MOST_POSITIONS = 128, PATHS_SHOWN = 8, MAP_SIDE = 448 };
+enum { MOST_EXAMPLES = 4, MOST_FRAMES = 64, MOST_POSITIONS = 128, PATHS_SHOWN = 10, MAP_SIDE = 448 };
 enum { MOST_BYTES = 2000000, BYTES_PER_POSITION = 160 };
 #define MOST_WORK 1e10 /* in the units of pass_cost */
 
@@ -192,7 +192,7 @@ static void describe_example(Explorer *explorer, size_t example, const Analysis 
     pack_column(&explorer->json, "targets", positions, "target", length);
     pack_column(&explorer->json, "terms", paths, "path", finding_rows(paths) / length);
     const HeatMap *map = pattern_of(explorer->study, attention, explorer->first_head);
-    Figure figure = heat_figure(arena, map, "attention", MAP_SIDE);
+    Figure figure = heat_figure(arena, map, (HeatStyle){"attention", .side = MAP_SIDE});
     markup(&explorer->plots, "<div class=\"plot\">");
     figure_inline(&explorer->plots, &figure, "Attention pattern");
     markup(&explorer->plots, "</div>");

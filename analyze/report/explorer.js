@@ -157,7 +157,16 @@ class Explorer {
 
   /* ---- Showing: each ends by calling the next ---- */
 
-  /* Starts at the position whose target the model is surest of. */
+  /* Where the trained head looks most sharply, and the model is right. */
+  clearestPosition() {
+    const { patterns, positions } = this.examples[this.example];
+    const { length } = this.tokens;
+    const pattern = unpackPattern(patterns[this.head], length);
+    const sharpest = (i) => Math.max(...pattern.slice(i * length, i * length + i + 1));
+    const clarity = positions.map(([right], i) => (i > 0 && right !== null ? right * sharpest(i) : -1));
+    return clarity.lastIndexOf(Math.max(...clarity));
+  }
+
   showExample(example) {
     this.example = example;
     this.held = false;
@@ -169,8 +178,7 @@ class Explorer {
     });
     part("tokens").replaceChildren(...chips);
     part("tokens").setAttribute("aria-valuemax", chips.length - 1);
-    const sureness = this.examples[example].positions.map(([p]) => (p === null ? -1 : p));
-    this.position = sureness.lastIndexOf(Math.max(...sureness));
+    this.position = this.clearestPosition();
     this.showFrame(this.frame);
   }
 

@@ -4,6 +4,7 @@
 
 #include "analyze/circuit/ranking.h"
 #include "analyze/figure/diagram.h"
+#include "analyze/render/render.h"
 #include "analyze/report/sections.h"
 #include "common/run/folder.h"
 
@@ -71,8 +72,8 @@ static bool is_touched(const Finding *edges, const Ranking *drawn, const char *n
 static void add_nodes(Arena *arena, const Study *study, const Ranking *drawn, Diagram *diagram) {
     const Model *model = &study->subject.model;
     DiagramNode *node = diagram->nodes;
-    *node++ = (DiagramNode){.name = "tokens"};
     if (model->spec.positions != POSITIONS_NONE) *node++ = (DiagramNode){.name = "positions"};
+    *node++ = (DiagramNode){.name = "tokens"};
     int row = 0, layer = -1;
     for (const Head *head = model->heads; head < model->heads + model->total_heads; head++) {
         if (model->spec.n_heads > MOST_IDLE_HEADS &&
@@ -124,9 +125,9 @@ void section_circuit(Page *page, const Study *study) {
     page_sentences(page, &explain->found, "summary");
     page_open(page, "tiles");
     page_tile(page, "faithfulness", value_of(explain, "faithfulness"), SHOW_SHORT);
-    page_tile(page, "whole model", value_of(explain, "full_loss"), SHOW_FIXED);
-    page_tile(page, "circuit alone", value_of(explain, "circuit_loss"), SHOW_FIXED);
-    page_tile(page, "all ablated", value_of(explain, "floor_loss"), SHOW_FIXED);
+    page_tile(page, "loss of the model", value_of(explain, "full_loss"), SHOW_FIXED);
+    page_tile(page, "of the circuit alone", value_of(explain, "circuit_loss"), SHOW_FIXED);
+    page_tile(page, "with all ablated", value_of(explain, "floor_loss"), SHOW_FIXED);
     page_close(page);
     page_sentences(page, &explain->found, "notes");
     page_folded_table(page, table_of(explain, "edges"), "Every edge of the circuit");
@@ -138,13 +139,12 @@ void section_circuit(Page *page, const Study *study) {
 /* ---- The config ---- */
 
 static void add_settings(Page *page, const Findings *info) {
-    static const Column COLUMNS[] = {{.name = "setting"}, {.name = "value"}, {0}};
-    Findings scratch = findings_new(page->arena);
-    Finding *table = findings_table(&scratch, NULL, "The model", COLUMNS);
+    markup(&page->body, "<h4>The model</h4><dl>\n");
     for (const Finding *f = info->first; f; f = f->next)
         if (f->kind == FINDING_SCALAR && f->title)
-            put_text(table, f->title), put_cell(table, f->value);
-    if (!page->arena->failed) page_table(page, table, NULL);
+            markup(&page->body, "<div><dt>%s</dt><dd>%s</dd></div>\n", f->title,
+                   cell_shown(page->arena, f->value, f->show, true));
+    markup(&page->body, "</dl>\n");
 }
 
 bool section_config(Page *page, const Study *study, Error *err) {

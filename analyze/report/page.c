@@ -85,7 +85,7 @@ void page_tile(Page *page, const char *label, double x, Show show) {
     if (!isfinite(x)) return;
     const char *shown = show == SHOW_GENERAL
                             ? arena_format(page->arena, "%s", phrase_figure(x).text)
-                            : cell_shown(page->arena, (Cell){CELL_NUMBER, x, NULL}, show, true);
+                            : cell_typeset(page->arena, (Cell){CELL_NUMBER, x, NULL}, show);
     markup(&page->body, "<div><b>%s</b><span>%s</span></div>\n", shown, label);
 }
 
@@ -120,42 +120,36 @@ void page_keep_figure(Page *page, const Figure *figure, const char *name, const 
 
 /* ---- Tables ---- */
 
-static void put_table_cell(Page *page, Cell cell, Show show, Look look) {
-    const char *class_name = show == SHOW_ERROR         ? "error"
-                             : look.align == ALIGN_LEFT ? "words"
-                                                        : "number";
-    markup(&page->body, "<td class=\"%s\">%s", class_name,
-           cell_shown(page->arena, cell, show, true));
-    if (show == SHOW_BAR) {
-        double share = fabs(cell.number) >= 0.0005 ? fabs(cell.number) / look.largest : 0;
-        markup(&page->body, "<i class=\"bar%s\" style=\"--share:%g\"></i>",
-               cell.number < 0 ? " negative" : "", share);
+static void put_bar(Page *page, double x, double largest) {
+    markup(&page->body, "<td><i class=\"bar%s\" style=\"--share:%g\"></i></td>", x < 0 ? " negative" : "",
+           fabs(x) >= 0.0005 ? fabs(x) / largest : 0);
+}
+
+/* With no cells, the headings. */
+static void put_row(Page *page, const Finding *table, const Look *looks, const Cell *cells) {
+    markup(&page->body, "<tr>");
+    for (size_t c = 0; c < table->n_columns; c++) {
+        const Column *column = &table->columns[c];
+        if (looks[c].hidden) continue;
+        const char *class_name = column->show == SHOW_ERROR ? "error" : looks[c].align == ALIGN_LEFT ? "words" : "number";
+        markup(&page->body, cells ? "<td class=\"%s\">%s</td>" : "<th class=\"%s\">%s</th>", class_name,
+               cells ? cell_typeset(page->arena, cells[c], column->show) : column_label(page->arena, column));
+        size_t bar = bar_after(table, looks, c);
+        if (bar != SIZE_MAX && cells) put_bar(page, cells[bar].number, looks[bar].largest);
+        if (bar != SIZE_MAX && !cells) markup(&page->body, "<th></th>");
     }
-    markup(&page->body, "</td>");
+    markup(&page->body, "</tr>\n");
 }
 
 static void put_table(Page *page, const Finding *table, const char *title) {
-    size_t n_rows = finding_rows(table),
-           n_shown = n_rows < MOST_TABLE_ROWS ? n_rows : MOST_TABLE_ROWS;
+    size_t n_rows = finding_rows(table), n_shown = n_rows < MOST_TABLE_ROWS ? n_rows : MOST_TABLE_ROWS;
     Look *looks = arena_new(page->arena, Look, table->n_columns);
     if (!looks) return;
-    markup(&page->body, "<div class=\"table\"><table aria-label=\"%s\"><thead><tr>", title);
-    for (size_t c = 0; c < table->n_columns; c++) {
-        looks[c] = column_look(table, c, n_shown);
-        if (!looks[c].hidden)
-            markup(&page->body, "<th class=\"%s\">%s</th>",
-                   looks[c].align == ALIGN_LEFT ? "words" : "number",
-                   column_label(page->arena, &table->columns[c]));
-    }
-    markup(&page->body, "</tr></thead><tbody>\n");
-    for (size_t r = 0; r < n_shown; r++) {
-        markup(&page->body, "<tr>");
-        for (size_t c = 0; c < table->n_columns; c++)
-            if (!looks[c].hidden)
-                put_table_cell(page, table->cells[r * table->n_columns + c], table->columns[c].show,
-                               looks[c]);
-        markup(&page->body, "</tr>\n");
-    }
+    for (size_t c = 0; c < table->n_columns; c++) looks[c] = column_look(table, c, n_shown);
+    markup(&page->body, "<div class=\"table\"><table aria-label=\"%s\"><thead>", title);
+    put_row(page, table, looks, NULL);
+    markup(&page->body, "</thead><tbody>\n");
+    for (size_t r = 0; r < n_shown; r++) put_row(page, table, looks, table->cells + r * table->n_columns);
     markup(&page->body, "</tbody></table></div>\n");
     if (n_shown < n_rows) page_cut(page, "“%s” shows %zu of its %zu rows.", title, n_shown, n_rows);
 }

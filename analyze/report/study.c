@@ -130,7 +130,7 @@ static void choose_heads(Page *page, Study *study) {
             text_printf(&names, "%s%s", names.size ? "," : "", model->heads[h].name);
         }
     study->map_side =
-        (int)fmin(MAX_MAP_SIDE, sqrt((double)MOST_CELLS / (MAPS_PER_CARD * study->n_shown + 1)));
+        (int)fmin(MAX_MAP_SIDE, sqrt((double)MOST_CELLS / (MAPS_PER_CARD * (study->n_shown + 1))));
     if (study->n_shown == model->total_heads) return;
     study->shown_list = text_string(&names);
     page_cut(page, "Attention and cards are for %d of the %d heads: %s.", study->n_shown,

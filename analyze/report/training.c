@@ -1,4 +1,5 @@
 /* The loss over training, with the heads' scores beneath it on the same axis. */
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
@@ -86,7 +87,7 @@ static void add_measure(History *history, const char *measure, const char *head,
     if (panel == PANEL_ATTENTION)
         curve.name = arena_format(arena, "%s %.*s", head, (int)strcspn(measure, "_"), measure);
     if (panel == PANEL_COMPOSITION)
-        curve.name = arena_format(arena, "%s → %s %s", from, head, strrchr(measure, '_') + 1);
+        curve.name = arena_format(arena, "%s → %s %c", from, head, toupper(strrchr(measure, '_')[1]));
     if (count) add_curve(history, panel, curve);
 }
 
@@ -120,10 +121,11 @@ static void mark_transition(const Chart *chart, const History *history, bool nam
     if (!isfinite(history->midpoint)) return;
     chart_band(chart, history->onset, history->end);
     chart_rule(chart, history->midpoint, (Pen){.ink = INK_MUTED, .width = 0.75});
+    const char *name = arena_format(history->arena, "transition, step %.0f", history->midpoint);
+    double x = chart_x(chart, history->midpoint) - text_width(name, SMALL_FONT_SIZE) / 2;
     if (named)
-        draw_text(chart->figure, chart_x(chart, history->midpoint), chart->box.y - 10,
-                  arena_format(history->arena, "transition, step %.0f", history->midpoint),
-                  (Font){INK_MUTED, SMALL_FONT_SIZE, .anchor = ANCHOR_MIDDLE});
+        draw_text(chart->figure, fmax(x, chart->box.x + 4), chart->box.y - 10, name,
+                  (Font){.ink = INK_MUTED, .size = SMALL_FONT_SIZE});
 }
 
 static Figure history_figure(const History *history, double last_step) {
@@ -156,7 +158,7 @@ static void add_figures(Page *page, const History *history) {
     page_figure(page, &whole,
                 (Caption){"training", "The whole run",
                           history->panels[PANEL_ATTENTION].count
-                              ? "Attention is a head's share on the places that its label names."
+                              ? "Beneath the loss, the scores of the heads and of their composition."
                               : NULL,
                           .command = text_string(&command)});
     if (!(history->end < EARLY * history->last_step)) return;
