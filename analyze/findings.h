@@ -86,6 +86,7 @@ struct Finding {
     size_t text_rows; /* if not 0, text shows this many rows and counts the rest */
 
     HeatMap map;
+    bool terminal_only; /* an extra, which text leaves out of a pipe */
     Array array;
     Arena *arena;
 };

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/base/machine.h"
+#include "common/cli/loss_curve.h"
 #include "common/cli/progress.h"
 #include "common/format/json.h"
 #include "common/run/metrics.h"
@@ -112,6 +113,12 @@ static void write_figures(Text *text, const Summary *summary) {
 
 static void write_text(Text *text, const Display *display, const Summary *summary) {
     const RunResult *result = &summary->result;
+    const Metrics *metrics = &summary->metrics;
+    const double *losses = metrics_column(metrics, "eval_loss");
+    Terminal terminal = terminal_of(STREAM_OUT);
+    if (terminal.interactive && losses)
+        loss_curve_draw(text, metrics_column(metrics, "step"), losses, metrics->n_rows,
+                        metrics_last(metrics, "optimal_loss"), terminal);
     text_escaped(text, display->options->out);
     if (result->trained)
         text_printf(text, ": finished at step %" PRId64 " in %s\n", result->state.step,

@@ -8,6 +8,7 @@
 
 enum {
     DEFAULT_TOP = 10,
+    MOST_HEADS_DRAWN = 5,
     SEARCHED_ENTRIES = 1 << 23, /* per table, unless --shortlist says otherwise */
     LEAST_SHORTLIST = 64,
     SEARCHED_IN_PAIRS = 1 << 26, /* entries of all composed tables together */
@@ -94,6 +95,33 @@ static bool draw(Findings *out, const char *name, Error *err) {
                      name, nearest_hint(&nearest).text);
 }
 
+static void draw_on_terminal(Findings *out, const char *name) {
+    const Finding *found = findings_get(out, FINDING_HEAT_MAP, name);
+    if (!found) return;
+    findings_heat_map(out, NULL, name, &found->map);
+    out->last->terminal_only = true;
+}
+
+/* Each head's largest QK table, and what the last layer moves; or else the direct path. */
+static void draw_overview(const Catalogue *c, Findings *out) {
+    for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
+        bool by_position = h->positions.spread > h->qk.survey.spread;
+        double size = fmax(h->positions.spread, h->qk.survey.spread);
+        const char *name =
+            arena_format(out->arena, by_position ? "%s.positions" : "%s.qk", h->head->name);
+        for (const PairCircuits *p = c->pairs; p < c->pairs + c->n_pairs; p++) {
+            if (p->reader != h || !(p->qk.survey.spread > size)) continue;
+            size = p->qk.survey.spread;
+            name = arena_format(out->arena, "%s>%s.qk", p->writer->name, h->head->name);
+        }
+        draw_on_terminal(out, name);
+    }
+    const char *last = c->n_groups  ? c->groups[c->n_groups - 1].name
+                       : c->n_heads ? c->heads[c->n_heads - 1].head->name
+                                    : NULL;
+    draw_on_terminal(out, last ? arena_format(out->arena, "%s.ov", last) : "direct");
+}
+
 static bool add_extras(const Tables *tables, const CircuitsOptions *options, double n_pairs,
                        Error *err) {
     Findings *out = tables->out;
@@ -149,6 +177,8 @@ bool analyse_circuits(const Subject *subject, const CircuitsOptions *options, Fi
         fold_model(&scratch, model, options->raw, &tables.folded, err) &&
         tables_prepare(&tables, err) && catalogue_examine(&tables, chosen, sums, &catalogue, err);
     if (ok) catalogue_describe(&catalogue, &tables);
+    if (ok && !options->draw.count && catalogue.n_heads <= MOST_HEADS_DRAWN)
+        draw_overview(&catalogue, out);
     ok = ok && add_extras(&tables, options, count_pairs(model, chosen), err) &&
          add_trigrams(&tables, subject, options, err);
     if (ok) catalogue_conclude(&catalogue, &tables);

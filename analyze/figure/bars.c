@@ -4,13 +4,11 @@
 
 #include "analyze/figure/chart.h"
 
-
 enum { ROW_HEIGHT = 24, BAR_HEIGHT = 13, VALUE_ROOM = 52, PANEL_GAP = 18, LONGEST_LABEL = 28 };
 
 static double number_at(const Bars *bars, size_t row, const char *column) {
     return column ? finding_cell(bars->table, row, column).number : NAN;
 }
-
 
 static bool has_values(const Bars *bars, const BarPanel *panel) {
     for (size_t r = 0; r < bars->n_rows; r++)
@@ -50,7 +48,8 @@ static void draw_mark(const Chart *chart, const Bars *bars, const BarPanel *pane
     if (error > 0)
         draw_line(figure, chart_x(chart, value - error), y, chart_x(chart, value + error), y,
                   (Pen){.width = 1.2});
-    draw_text(figure, box_right(chart->box) + VALUE_ROOM - 4, y, cell_typeset(figure->arena, (Cell){CELL_NUMBER, value, NULL}, SHOW_FIXED),
+    draw_text(figure, box_right(chart->box) + VALUE_ROOM - 4, y,
+              cell_typeset(figure->arena, (Cell){CELL_NUMBER, value, NULL}, SHOW_FIXED),
               (Font){INK_MUTED, SMALL_FONT_SIZE, .anchor = ANCHOR_END});
 }
 

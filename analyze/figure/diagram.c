@@ -202,10 +202,8 @@ static void draw_legend(Figure *figure, const Routing *routing) {
     double top = round_step(routing->largest / 2.5);
     for (int i = 0; i < 3; i++) {
         double effect = top / (i == 0 ? 20 : i == 1 ? 5 : 1);
-        legend_add(
-            figure, &legend,
-            phrase_figure(effect).text,
-            (Pen){.ink = INK_AXIS, .width = thickness(routing, effect)});
+        legend_add(figure, &legend, phrase_figure(effect).text,
+                   (Pen){.ink = INK_AXIS, .width = thickness(routing, effect)});
     }
     figure->height = legend.y + 12;
 }

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "analyze/figure/chart.h"
-#include "common/format/json.h"
+#include "analyze/render/render.h"
 
-enum { LONGEST_LABEL = 10, LARGEST_CELL = 40, SHORTEST_BAR = 96, BAR_WIDTH = 9, BAR_ROOM = 66 };
+enum { LONGEST_LABEL = 10, LARGEST_CELL = 40, SHORTEST_BAR = 96, BAR_WIDTH = 9, BAR_ROOM = 45 };
 
 /* How the rows, or the columns, are labelled. */
 typedef struct {
@@ -30,16 +30,6 @@ static Side side_new(Arena *arena, const char *const *labels, int count, double 
     for (int i = 0; i < side.count; i += side.stride)
         side.widest = fmax(side.widest, text_width(side.labels[i], side.size));
     return side;
-}
-
-/* The largest magnitude, rounded up to two digits. */
-static double colour_limit(const HeatMap *map) {
-    double largest = 0;
-    for (int i = 0; i < map->n_rows * map->n_columns; i++)
-        if (isfinite(map->values[i])) largest = fmax(largest, fabs(map->values[i]));
-    if (largest < 1e-300 || (!map->is_signed && largest < 1 + 1e-9)) return 1;
-    double unit = pow(10, floor(log10(largest)) - 1);
-    return ceil(largest / unit) * unit;
 }
 
 static void open_cells(Text *svg, Box box, double cell) {
@@ -118,39 +108,44 @@ static void add_values(Figure *figure, const HeatMap *map, Box box, double cell,
            map->n_rows);
 }
 
-static void mark_peaks(Figure *figure, const HeatMap *map, Box box, double cell) {
+/* A row that is too faint to see has no peak worth a mark. */
+static void mark_peaks(Figure *figure, const HeatMap *map, Box box, double cell, double limit) {
     for (int r = 0; r < map->n_rows; r++) {
         const double *row = map->values + (size_t)r * (size_t)map->n_columns;
         int peak = 0;
         for (int c = 1; c < map->n_columns; c++)
             if (row[c] > row[peak]) peak = c;
-        draw_dot(figure, box.x + (peak + 0.5) * cell, box.y + (r + 0.5) * cell,
-                 fmax(1.2, fmin(3, 0.28 * cell)), INK_TEXT);
+        if (row[peak] >= limit / 200)
+            draw_dot(figure, box.x + (peak + 0.5) * cell, box.y + (r + 0.5) * cell,
+                     fmax(1.2, fmin(3, 0.28 * cell)), INK_TEXT);
     }
 }
 
 /* Upright if a smaller size lets them be. */
 static bool must_turn(Side *columns, double cell) {
-    double shrink = fmin(1, (cell * columns->stride - 2.5) / fmax(columns->widest, 1));
+    double shrink = fmin(1, (cell * columns->stride - 3.8) / fmax(columns->widest, 1));
     if (shrink < 1 && columns->size * shrink < 8) return true;
     columns->size *= shrink;
     return false;
 }
 
 Figure heat_figure(Arena *arena, const HeatMap *map, HeatStyle style) {
-    double cell = floor(100 * fmin(LARGEST_CELL, style.side / fmax(map->n_rows, map->n_columns))) / 100;
+    double cell =
+        floor(100 * fmin(LARGEST_CELL, style.side / fmax(map->n_rows, map->n_columns))) / 100;
     Side rows = side_new(arena, map->row_labels, map->n_rows, cell);
     Side columns = side_new(arena, map->column_labels, map->n_columns, cell);
     bool turned = must_turn(&columns, cell);
     Box box = {fmax(rows.widest, 14) + 26, 6, cell * map->n_columns, cell * map->n_rows};
     Box bar = {box_right(box) + 12, box.y, BAR_WIDTH, fmax(box.height, SHORTEST_BAR)};
     double foot = box_bottom(box) + (turned ? fmax(columns.widest, 12) : 12) + 18;
-    Figure figure = figure_new(arena, box_right(box) + BAR_ROOM, fmax(foot, box_bottom(bar)) + 10);
+    double limit = heat_map_limit(map), low = map->is_signed ? -limit : 0;
+    double bar_room =
+        fmax(BAR_ROOM, 6 + text_width(phrase_figure(low ? low : limit).text, SMALL_FONT_SIZE));
+    Figure figure = figure_new(arena, box_right(bar) + bar_room, fmax(foot, box_bottom(bar)) + 10);
     if (arena->failed) return figure;
 
-    double limit = colour_limit(map);
     draw_cells(&figure, map, box, cell, limit);
-    if (style.marks_peaks) mark_peaks(&figure, map, box, cell);
+    if (style.marks_peaks) mark_peaks(&figure, map, box, cell, limit);
     for (int r = 0; r < rows.count; r += rows.stride)
         draw_text(&figure, box.x - 5, box.y + (r + 0.5) * cell, rows.labels[r],
                   (Font){INK_MUTED, rows.size, .anchor = ANCHOR_END});
@@ -163,7 +158,7 @@ Figure heat_figure(Arena *arena, const HeatMap *map, HeatStyle style) {
               map->row_axis, (Font){.anchor = ANCHOR_MIDDLE, .turned = true});
     draw_text(&figure, box.x + box.width / 2, foot, map->column_axis,
               (Font){.anchor = ANCHOR_MIDDLE});
-    draw_colour_bar(&figure, bar, map->is_signed ? -limit : 0, limit, style.quantity);
+    draw_colour_bar(&figure, bar, low, limit, style.quantity);
     add_values(&figure, map, box, cell, style.quantity);
     return figure;
 }

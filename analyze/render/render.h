@@ -27,8 +27,12 @@ const char *column_label(Arena *arena, const Column *column);
 /* The column whose bar is drawn after column c, or SIZE_MAX: a bar follows its standard error. */
 size_t bar_after(const Finding *table, const Look *looks, size_t c);
 
-/* The body of a heat map, below its title. */
-void render_heat_map(Text *text, const HeatMap *map, Terminal terminal);
+/* A heat map and those with titles that directly follow it. Returns the last. */
+const Finding *render_heat_maps(Text *text, const Finding *first, Terminal terminal);
+
+/* Where its colours end: its largest magnitude, rounded up to two digits; at least 1 if unsigned.
+ */
+double heat_map_limit(const HeatMap *map);
 
 /* One object, with all but the tensors. It always has "summary", "notes" and "assumptions". */
 void render_json(JsonWriter *json, const char *key, const Findings *findings);

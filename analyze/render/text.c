@@ -190,16 +190,17 @@ static void put_sentence(Text *text, const Finding *sentence, Terminal terminal)
 void render_text(Text *text, const Findings *findings, Terminal terminal) {
     const Finding *before = NULL;
     for (const Finding *f = findings->first; f; f = f->next) {
-        if (!is_shown(f)) continue;
+        if (!is_shown(f) || (f->terminal_only && !terminal.interactive)) continue;
         if (needs_gap(before, f)) text_putc(text, '\n');
         before = f;
         if (f->kind == FINDING_SCALAR)
             f = put_scalars(text, f, terminal);
         else if (f->kind == FINDING_SENTENCE)
             put_sentence(text, f, terminal);
+        else if (f->kind == FINDING_HEAT_MAP)
+            f = render_heat_maps(text, f, terminal);
         else if (*f->title)
             put_prose(text, f->title, STYLE_BOLD, terminal);
         if (f == before && f->kind == FINDING_TABLE) put_table(text, f, terminal);
-        if (f == before && f->kind == FINDING_HEAT_MAP) render_heat_map(text, &f->map, terminal);
     }
 }

@@ -90,7 +90,8 @@ static void add_trigrams(const Card *card) {
     for (size_t r = 0; r < finding_rows(all) && finding_rows(own) < TRIGRAMS_SHOWN; r++) {
         const char *heads = arena_format(page->arena, "%s ", text_in(all, r, "heads"));
         if (number_in(all, r, "change") < LEAST_CHANGE ||
-            !strstr(heads, arena_format(page->arena, "%s ", card->owner))) continue;
+            !strstr(heads, arena_format(page->arena, "%s ", card->owner)))
+            continue;
         put_text(own, arena_format(page->arena, "%s … %s → %s", text_in(all, r, "source"),
                                    text_in(all, r, "destination"), text_in(all, r, "output")));
         put_number(own, number_in(all, r, "change"));
@@ -100,10 +101,13 @@ static void add_trigrams(const Card *card) {
     page_table(page, own, NULL);
     if (finding_rows(own) == 0) {
         markup(&page->body, "<h4>%s</h4>", own->title);
-        page_paragraph(page, "notes", "It carries none of the layer's top %zu that adds %g to a probability.", finding_rows(all), LEAST_CHANGE);
+        page_paragraph(
+            page, "notes",
+            "Of the layer's %zu strongest, none that it carries adds %g to a probability.",
+            finding_rows(all), LEAST_CHANGE);
     } else
-    page_paragraph(page, "notes",
-                   "Δp is how much one such source adds to the output's probability.");
+        page_paragraph(page, "notes",
+                       "Δp is how much one such source adds to the output's probability.");
     page_command(page, command_with(page->arena, circuits, "--table skip_trigrams"), NULL);
     page_close(page);
 }
@@ -157,7 +161,8 @@ static void add_head(Card *card, const Head *head, const Analysis *attention) {
                       .field = part(card, "qk")});
     if (head->layer > 0) add_composed_map(card);
     add_map(card, maps, "score",
-            (Caption){"qk-positions", "QK by position", "Where an average token looks. Dots mark the peaks.",
+            (Caption){"qk-positions", "QK by position",
+                      "Where an average token looks. Dots mark the peaks.",
                       .field = part(card, "positions")});
     add_map(card, maps, "logit",
             (Caption){"ov", "OV", "What attending to a source adds to each logit.",
@@ -177,11 +182,13 @@ static void add_sums(Card *card) {
     open_card(card, n_groups ? "The direct path, and whole layers" : "The direct path", "");
     begin_panels(page);
     add_map(card, maps, "logit",
-            (Caption){"path", "Embedding to logits", "What a token predicts alone.", .field = "direct"});
+            (Caption){"path", "Embedding to logits", "What a token predicts alone.",
+                      .field = "direct"});
     for (size_t g = n_groups > SUMS_SHOWN ? n_groups - SUMS_SHOWN : 0; g < n_groups; g++) {
         card->owner = text_in(groups, g, "name");
         add_map(card, maps, "logit",
-                (Caption){"ov", arena_format(page->arena, "OV of %s, summed over its heads", card->owner),
+                (Caption){"ov",
+                          arena_format(page->arena, "OV of %s, summed over its heads", card->owner),
                           "Heads that attend alike may share one job.", .field = part(card, "ov")});
     }
     close_card(page);
@@ -189,33 +196,34 @@ static void add_sums(Card *card) {
 
 static void add_introduction(Page *page, const Study *study) {
     const ModelSpec *spec = &study->subject.model.spec;
-    page_open(page, "columns");
-    page_open(page, "");
     page_sentences(page, &study->circuits.found, "summary");
-    page_paragraph(page, "notes", "The rows of each table are centred, since a softmax ignores their offsets.%s%s",
-        spec->normalization != NORM_NONE ? " Norms are folded into the weights, all but their scale." : "",
-        spec->positions == POSITIONS_ROTARY ? " Under rotary positions, QK by token holds at distance 0 only." : "");
-    page_close(page);
-    if (study->heads.command) {
-        page_open(page, "");
-        page_table(page, table_of(&study->heads, "heads"), "Each head's scores");
-        page_sentences(page, &study->heads.found, "summary");
-        page_sentences(page, &study->heads.found, "notes");
-        page_command(page, study->heads.command, NULL);
-        page_close(page);
-    }
-    page_close(page);
+    page_sentences(page, &study->heads.found, "summary");
+    page_table(page, table_of(&study->heads, "heads"), "Each head's scores");
+    page_sentences(page, &study->heads.found, "notes");
+    if (study->heads.command) page_command(page, study->heads.command, NULL);
+    page_paragraph(
+        page, "notes",
+        "Below, each row of a QK or OV table is centred, since a softmax ignores its offset.%s%s",
+        spec->normalization != NORM_NONE
+            ? " Norms are folded into the weights, all but their scale."
+            : "",
+        spec->positions == POSITIONS_ROTARY
+            ? " Under rotary positions, QK by token holds at distance 0 only."
+            : "");
 }
 
 void section_heads(Page *page, const Study *study, const Analysis *attention) {
     const Model *model = &study->subject.model;
     if (!study->circuits.command) return;
     page_section(page, "heads", model->total_heads ? "Heads" : "Weights",
-                 model->total_heads ? "Where each head looks, and what it moves" : "What each token predicts");
+                 model->total_heads ? "Where each head looks, and what it moves"
+                                    : "What each token predicts");
     add_introduction(page, study);
     Card card = {.page = page, .study = study};
-    for (int i = 0; i < study->n_shown; i++) add_head(&card, &model->heads[study->shown[i]], attention);
+    for (int i = 0; i < study->n_shown; i++)
+        add_head(&card, &model->heads[study->shown[i]], attention);
     add_sums(&card);
     if (card.cropped || (study->n_shown && model->spec.n_ctx > study->map_side))
-        page_cut(page, "The cards' maps over positions show the first %d of %d.", study->map_side, model->spec.n_ctx);
+        page_cut(page, "The cards' maps over positions show the first %d of %d.", study->map_side,
+                 model->spec.n_ctx);
 }

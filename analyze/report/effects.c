@@ -141,7 +141,7 @@ void section_loss(Page *page, const Study *study) {
     for (size_t i = 0; i < COUNT_OF(curves); i++) chart_include(&chart, &curves[i]);
     chart_frame(&chart);
     chart_lines(&chart, curves, COUNT_OF(curves), "position");
-    page_section(page, "loss", "Loss", "Where it fails");
+    page_section(page, "loss", "Loss", "Where the loss is");
     page_open(page, "columns");
     page_figure(page, &figure,
                 (Caption){"loss-by-position", "Loss along the context",

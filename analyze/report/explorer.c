@@ -12,7 +12,13 @@
 #include "common/format/json.h"
 #include "common/run/folder.h"
 
-enum { MOST_EXAMPLES = 4, MOST_FRAMES = 64, MOST_POSITIONS = 128, PATHS_SHOWN = 10, MAP_SIDE = 448 };
+enum {
+    MOST_EXAMPLES = 4,
+    MOST_FRAMES = 64,
+    MOST_POSITIONS = 128,
+    PATHS_SHOWN = 10,
+    MAP_SIDE = 448
+};
 enum { MOST_BYTES = 2000000, BYTES_PER_POSITION = 160 };
 #define MOST_WORK 1e10 /* in the units of pass_cost */
 

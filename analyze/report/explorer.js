@@ -100,7 +100,7 @@ class Explorer {
     this.plots.forEach((plot, example) => {
       part("map").append(plot);
       makeInteractive(plot);
-      plot.querySelector("[data-map]").addEventListener("cell", (event) => this.held || this.showPosition(event.detail));
+      plot.addEventListener("cell", (event) => this.held || this.showPosition(event.detail));
       part("example").append(element("option", `row ${example}`));
     });
     part("example").parentElement.hidden = this.plots.length < 2;
@@ -163,7 +163,7 @@ class Explorer {
     const { length } = this.tokens;
     const pattern = unpackPattern(patterns[this.head], length);
     const sharpest = (i) => Math.max(...pattern.slice(i * length, i * length + i + 1));
-    const clarity = positions.map(([right], i) => (i > 0 && right !== null ? right * sharpest(i) : -1));
+    const clarity = positions.map(([right], i) => (i >= length / 4 && right !== null ? right * sharpest(i) : -1));
     return clarity.lastIndexOf(Math.max(...clarity));
   }
 
@@ -202,7 +202,8 @@ class Explorer {
     setMapValues(plot.querySelector("[data-map]"), this.patterns[this.head]);
     plot.querySelector("[data-map]").append(this.rowCursor);
     const subject = this.frames[this.frame].model + this.examples[this.example].flags;
-    part("attention-command").textContent = `headlight-analyze attention ${subject} --heads ${this.heads[this.head].name} --csv`;
+    const { name } = this.heads[this.head];
+    part("attention-command").textContent = `headlight-analyze attention ${subject} --heads ${name} --csv`;
     part("paths-command").textContent = `headlight-analyze paths ${subject} --each-position`;
     this.showPosition(this.position);
   }
@@ -227,8 +228,9 @@ class Explorer {
   }
 
   showSources(meters, weights) {
-    const rows = weights.map((value, source) => ({ label: `${this.tokens[source]} at ${source}`, value, shown: value.toFixed(3) }));
-    const title = `From ${this.tokens[this.position]} at position ${this.position}, ${this.heads[this.head].name} attends to`;
+    const { tokens, position } = this;
+    const rows = weights.map((value, i) => ({ label: `${tokens[i]} at ${i}`, value, shown: value.toFixed(3) }));
+    const title = `From ${tokens[position]} at position ${position}, ${this.heads[this.head].name} attends to`;
     fillMeters(meters, title, rows.sort((a, b) => b.value - a.value).slice(0, SOURCES_SHOWN));
   }
 

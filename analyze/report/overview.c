@@ -105,15 +105,29 @@ static void add_diagram(Page *page, const Study *study) {
                           port_named(text_in(edges, row, "into")), number_in(edges, row, "change")};
     }
     Figure figure = diagram_figure(arena, &diagram);
-    page_open(page, "diagram");
-    page_figure(page, &figure,
-                (Caption){"circuit", "The circuit, read upwards",
-                          "An edge's width shows how far the loss rises when it alone is cut.",
-                          .command = study->explain.command});
+    page_open(page, figure.width > 1.2 * HALF_WIDTH ? "wide" : "");
+    page_figure(
+        page, &figure,
+        (Caption){"circuit", "The circuit, read upwards",
+                  study->subject.model.spec.n_layers > 1
+                      ? "An edge's width shows how far the loss rises when it alone is cut. Edges "
+                        "from the inputs are paler."
+                      : "An edge's width shows how far the loss rises when it alone is cut.",
+                  .command = study->explain.command});
     if ((size_t)drawn.count < finding_rows(edges))
         page_cut(page, "The diagram shows the %d strongest of the circuit's %zu edges.",
                  drawn.count, finding_rows(edges));
     page_close(page);
+}
+
+/* They are all that a model of one layer can do. */
+static void add_trigrams(Page *page, const Study *study) {
+    const Finding *all = table_of(&study->circuits, "skip_trigrams");
+    if (study->subject.model.spec.n_layers != 1 || !all || !all->title) return;
+    Finding notable = *all;
+    notable.n_cells = all->text_rows * all->n_columns;
+    page_table(page, &notable, NULL);
+    page_command(page, command_with(page->arena, &study->circuits, "--table skip_trigrams"), NULL);
 }
 
 void section_circuit(Page *page, const Study *study) {
@@ -131,6 +145,7 @@ void section_circuit(Page *page, const Study *study) {
     page_close(page);
     page_sentences(page, &explain->found, "notes");
     page_folded_table(page, table_of(explain, "edges"), "Every edge of the circuit");
+    add_trigrams(page, study);
     page_close(page);
     add_diagram(page, study);
     page_close(page);

@@ -121,8 +121,8 @@ void page_keep_figure(Page *page, const Figure *figure, const char *name, const 
 /* ---- Tables ---- */
 
 static void put_bar(Page *page, double x, double largest) {
-    markup(&page->body, "<td><i class=\"bar%s\" style=\"--share:%g\"></i></td>", x < 0 ? " negative" : "",
-           fabs(x) >= 0.0005 ? fabs(x) / largest : 0);
+    markup(&page->body, "<td><i class=\"bar%s\" style=\"--share:%g\"></i></td>",
+           x < 0 ? " negative" : "", fabs(x) >= 0.0005 ? fabs(x) / largest : 0);
 }
 
 /* With no cells, the headings. */
@@ -131,9 +131,13 @@ static void put_row(Page *page, const Finding *table, const Look *looks, const C
     for (size_t c = 0; c < table->n_columns; c++) {
         const Column *column = &table->columns[c];
         if (looks[c].hidden) continue;
-        const char *class_name = column->show == SHOW_ERROR ? "error" : looks[c].align == ALIGN_LEFT ? "words" : "number";
-        markup(&page->body, cells ? "<td class=\"%s\">%s</td>" : "<th class=\"%s\">%s</th>", class_name,
-               cells ? cell_typeset(page->arena, cells[c], column->show) : column_label(page->arena, column));
+        const char *class_name = column->show == SHOW_ERROR     ? "error"
+                                 : looks[c].align == ALIGN_LEFT ? "words"
+                                                                : "number";
+        markup(&page->body, cells ? "<td class=\"%s\">%s</td>" : "<th class=\"%s\">%s</th>",
+               class_name,
+               cells ? cell_typeset(page->arena, cells[c], column->show)
+                     : column_label(page->arena, column));
         size_t bar = bar_after(table, looks, c);
         if (bar != SIZE_MAX && cells) put_bar(page, cells[bar].number, looks[bar].largest);
         if (bar != SIZE_MAX && !cells) markup(&page->body, "<th></th>");
@@ -142,14 +146,16 @@ static void put_row(Page *page, const Finding *table, const Look *looks, const C
 }
 
 static void put_table(Page *page, const Finding *table, const char *title) {
-    size_t n_rows = finding_rows(table), n_shown = n_rows < MOST_TABLE_ROWS ? n_rows : MOST_TABLE_ROWS;
+    size_t n_rows = finding_rows(table),
+           n_shown = n_rows < MOST_TABLE_ROWS ? n_rows : MOST_TABLE_ROWS;
     Look *looks = arena_new(page->arena, Look, table->n_columns);
     if (!looks) return;
     for (size_t c = 0; c < table->n_columns; c++) looks[c] = column_look(table, c, n_shown);
     markup(&page->body, "<div class=\"table\"><table aria-label=\"%s\"><thead>", title);
     put_row(page, table, looks, NULL);
     markup(&page->body, "</thead><tbody>\n");
-    for (size_t r = 0; r < n_shown; r++) put_row(page, table, looks, table->cells + r * table->n_columns);
+    for (size_t r = 0; r < n_shown; r++)
+        put_row(page, table, looks, table->cells + r * table->n_columns);
     markup(&page->body, "</tbody></table></div>\n");
     if (n_shown < n_rows) page_cut(page, "“%s” shows %zu of its %zu rows.", title, n_shown, n_rows);
 }

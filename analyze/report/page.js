@@ -90,7 +90,7 @@ function pointAtCell(group, row, column, place) {
   const map = mapOf(group);
   map.row = clamp(row, 0, map.height - 1);
   map.column = clamp(column, 0, map.width - 1);
-  group.dispatchEvent(new CustomEvent("cell", { detail: map.row }));
+  group.dispatchEvent(new CustomEvent("cell", { detail: map.row, bubbles: true }));
   hideTip();
   cellCursor.setAttribute("x", map.column);
   cellCursor.setAttribute("y", map.row);

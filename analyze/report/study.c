@@ -18,7 +18,7 @@
 #include "analyze/graph.h"
 #include "common/run/folder.h"
 
-/* The work that a report may take unasked, in the units of pass_cost: some 20 seconds of one core.
+/* The work that a report may take unasked, in the units of pass_cost: tens of seconds of a core.
  * Limits depend on sizes alone, so that a report has the same bytes on every machine. */
 #define WORK_LIMIT 2e10
 enum { LEAST_ROWS = 16, LEAST_CHECKPOINTS = 6, MOST_CHECKPOINTS = 200, OTHER_PASSES = 20 };
@@ -203,7 +203,7 @@ bool study_model(Page *page, const Request *request, Study *study, Error *err) {
     bool searches = request->rows ||
                     search_cost(page, subject) * (double)subject->data.n_rows <= 2 * WORK_LIMIT;
     if (!searches)
-        page_cut(page, "Cutting each edge of this model would take minutes, so its circuit was not "
+        page_cut(page, "Cutting each edge of this model would be slow, so its circuit was not "
                        "searched for. With --rows, it is.");
     if (!consult(page, study, &INFO_COMMAND, NULL, "", &study->info, err) ||
         !consult_on_data(page, study, searches, err) || !consult_timeline(page, study, err))

@@ -215,35 +215,40 @@ static void name_places(const Chart *chart, const Places *places) {
 }
 
 static void draw_median(const SweepPage *s, const Chart *chart, const char *measure, size_t setting,
-                        double x) {
+                        double x, double width) {
     Arena *arena = s->page->arena;
     double median = number_in(s->settings, setting, arena_format(arena, "%s_median", measure));
     if (isfinite(median))
-        draw_line(chart->figure, x - 12, chart_y(chart, median), x + 12, chart_y(chart, median),
-                  (Pen){.width = 2});
+        draw_line(chart->figure, x - width / 2, chart_y(chart, median), x + width / 2,
+                  chart_y(chart, median), (Pen){.width = 2});
 }
 
 /* Finished runs without the measure stand in a row of their own, above the scale. */
 static void draw_runs(const SweepPage *s, const Chart *chart, const char *axis, const char *measure,
                       const Places *places) {
     bool pooled = finding_cell(s->settings, 0, axis).kind != CELL_UNDEFINED, any_without = false;
-    double none_y = chart->box.y - 20;
+    double none_y = chart->box.y - 24;
+    double spread = fmin(56, 0.4 * chart->box.width / (double)finding_rows(s->settings));
     for (size_t i = 0; i < s->n_drawn; i++) {
         const Drawn *run = &s->drawn[i];
         double value = number_in(s->runs, run->row, measure), x = chart_x(chart, places->x[i]);
-        if (pooled && places->leads[i]) draw_median(s, chart, measure, run->setting, x);
+        if (pooled && places->leads[i])
+            draw_median(s, chart, measure, run->setting, x, spread + 16);
         if (!isfinite(value) && strcmp(text_in(s->runs, run->row, "status"), "finished") != 0)
             continue;
-        any_without |= !isfinite(value);
-        double scatter = pooled ? 16 * (fmod((double)i * 0.618034, 1) - 0.5) : 0;
+        if (!isfinite(value) && !any_without) {
+            draw_box(chart->figure, (Box){chart->box.x, none_y - 9, chart->box.width, 18},
+                     INK_PANEL, 1);
+            draw_text(chart->figure, chart->box.x - 7, none_y, "none",
+                      (Font){INK_MUTED, SMALL_FONT_SIZE, .anchor = ANCHOR_END});
+            any_without = true;
+        }
+        double scatter = pooled ? spread * (fmod((double)i * 0.618034, 1) - 0.5) : 0;
         tip_begin(chart->figure, run_tip(s, run));
         draw_dot(chart->figure, x + scatter, isfinite(value) ? chart_y(chart, value) : none_y, 3.5,
                  series_ink(run->setting));
         tip_end(chart->figure);
     }
-    if (any_without)
-        draw_text(chart->figure, chart->box.x - 7, none_y, "none",
-                  (Font){INK_MUTED, SMALL_FONT_SIZE, .anchor = ANCHOR_END});
 }
 
 static void add_against(const SweepPage *s, const char *axis, const char *measure) {
@@ -254,7 +259,7 @@ static void add_against(const SweepPage *s, const char *axis, const char *measur
     Figure figure = figure_new(arena, HALF_WIDTH, 0);
     const char *label = in_words(arena, measure);
     Chart chart = {&figure,
-                   {LEFT, 30, HALF_WIDTH - LEFT - 20, 180},
+                   {LEFT, 36, HALF_WIDTH - LEFT - 20, 180},
                    {axis, 0, (double)places->count, .exact = true, .silent = true},
                    scale_new(label)};
     for (size_t i = 0; i < s->n_drawn; i++)
@@ -284,7 +289,8 @@ static void add_header(const SweepPage *s, StringList axes) {
     page_open(page, "tiles");
     for (const Finding *f = s->sweep.found.first; f; f = f->next)
         if (f->kind == FINDING_SCALAR && f->value.number > 0)
-            page_tile(page, in_words(page->arena, f->name), f->value.number, SHOW_GENERAL);
+            page_tile(page, arena_format(page->arena, "runs %s", in_words(page->arena, f->name)),
+                      f->value.number, SHOW_GENERAL);
     page_close(page);
     markup(&page->body, "</header>\n");
     page_sentences(page, &s->sweep.found, "warnings");
@@ -297,12 +303,6 @@ static void add_sections(const SweepPage *s, const char *folder, StringList axes
     text_puts(&curves, "cat ");
     text_shell_word(&curves, folder);
     text_puts(&curves, "/*/metrics.csv");
-    page_section(page, "settings", "Settings", "What varies across runs");
-    page_sentences(page, &s->sweep.found, "summary");
-    page_table(page, table_titled(&s->sweep, "Each setting"), NULL);
-    page_sentences(page, &s->sweep.found, "notes");
-    page_table(page, table_titled(&s->sweep, "Runs that have"), NULL);
-    page_command(page, s->sweep.command, NULL);
     page_section(page, "curves", "Curves", "How the runs learnt");
     page_open(page, "columns");
     add_curves(s, false, (Caption){"curves", "Every run", .command = text_string(&curves)});
@@ -312,6 +312,12 @@ static void add_sections(const SweepPage *s, const char *folder, StringList axes
                          "Runs without a transition are left out.",
                          .command = text_string(&curves)});
     page_close(page);
+    page_section(page, "settings", "Settings", "What varies across runs");
+    page_sentences(page, &s->sweep.found, "summary");
+    page_table(page, table_titled(&s->sweep, "Each setting"), NULL);
+    page_sentences(page, &s->sweep.found, "notes");
+    page_table(page, table_titled(&s->sweep, "Runs that have"), NULL);
+    page_command(page, s->sweep.command, NULL);
     page_section(page, "axes", "Axes", "Against each axis");
     page_paragraph(page, "notes", "A dot is a run, and a dash the median of a setting's seeds.");
     page_open(page, "columns");

@@ -87,7 +87,8 @@ static void add_measure(History *history, const char *measure, const char *head,
     if (panel == PANEL_ATTENTION)
         curve.name = arena_format(arena, "%s %.*s", head, (int)strcspn(measure, "_"), measure);
     if (panel == PANEL_COMPOSITION)
-        curve.name = arena_format(arena, "%s → %s %c", from, head, toupper(strrchr(measure, '_')[1]));
+        curve.name =
+            arena_format(arena, "%s → %s %c", from, head, toupper(strrchr(measure, '_')[1]));
     if (count) add_curve(history, panel, curve);
 }
 
@@ -148,6 +149,10 @@ static Figure history_figure(const History *history, double last_step) {
     return figure;
 }
 
+static bool is_early(const History *history) {
+    return history->end < EARLY * history->last_step;
+}
+
 static void add_figures(Page *page, const History *history) {
     const Study *study = history->study;
     Text command = text_new(page->arena);
@@ -158,10 +163,10 @@ static void add_figures(Page *page, const History *history) {
     page_figure(page, &whole,
                 (Caption){"training", "The whole run",
                           history->panels[PANEL_ATTENTION].count
-                              ? "Beneath the loss, the scores of the heads and of their composition."
+                              ? "Beneath the loss, the heads' scores at each checkpoint."
                               : NULL,
                           .command = text_string(&command)});
-    if (!(history->end < EARLY * history->last_step)) return;
+    if (!is_early(history)) return;
     Figure close = history_figure(history, 2 * history->end);
     page_figure(page, &close,
                 (Caption){"transition", "Around the transition",
@@ -182,13 +187,15 @@ bool section_training(Page *page, const Study *study, Error *err) {
     add_losses(&history, &metrics);
     if (timeline->command) add_scores(&history);
     page_section(page, "training", "Training", "How it was learnt");
-    page_sentences(page, &timeline->found, "summary");
     page_open(page, "columns");
+    page_open(page, is_early(&history) ? "wide" : "");
+    page_sentences(page, &timeline->found, "summary");
+    page_folded_table(page, table_of(timeline, "parts"), "The order in which the circuit formed");
+    page_close(page);
     add_figures(page, &history);
     page_close(page);
     if (history.left_out)
         page_cut(page, "A training panel shows its first %d curves; %zu more are left out.",
                  MOST_CURVES, history.left_out);
-    page_folded_table(page, table_of(timeline, "parts"), "The order in which the circuit formed");
     return true;
 }

@@ -14,7 +14,8 @@ class Chromium {
     const flags = ["--headless", "--remote-debugging-pipe", `--user-data-dir=${this.profile}`];
     flags.push("--disable-gpu", "--disable-background-networking", "--no-first-run", "--hide-scrollbars");
     if (process.getuid() === 0) flags.push("--no-sandbox"); // Chromium will not start as root with it
-    this.child = spawn(process.env.CHROMIUM || "chromium", flags, { stdio: ["ignore", "ignore", "ignore", "pipe", "pipe"] });
+    const stdio = ["ignore", "ignore", "ignore", "pipe", "pipe"];
+    this.child = spawn(process.env.CHROMIUM || "chromium", flags, { stdio });
     this.exited = once(this.child, "exit");
     this.waiting = new Map();
     this.nextId = 1;

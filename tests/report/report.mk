@@ -1,0 +1,22 @@
+# make test-browser    work the controls of the demo's report in Chromium (needs chromium and nodejs)
+# make lint-js         check the JavaScript (needs eslint)
+# make bench-report    time the report, and weigh it, on the demo and on large models
+# make figures         remake docs/figures from the demo's run
+
+.PHONY: test-browser lint-js bench-report figures
+
+test-browser: $(PROGRAMS)
+	@tests/report/in_browser.sh $(BUILD)
+
+# Debian's eslint keeps its modules where a Node from elsewhere does not look.
+lint-js:
+	NODE_PATH="$${NODE_PATH:-/usr/share/nodejs}" eslint analyze/report/*.js tests/report/*.js
+
+bench-report: $(PROGRAMS)
+	@tests/report/measure.sh $(BUILD)
+
+figures: $(PROGRAMS)
+	$(TRAIN) configs/induction.toml --out "$(DEMO)" --quiet
+	$(ANALYZE) report "$(DEMO)" --figures $(BUILD)/figures
+	@mkdir -p docs/figures
+	cp $(BUILD)/figures/circuit.svg $(BUILD)/figures/transition.svg docs/figures
