@@ -83,7 +83,8 @@ static bool no_task(const Source *source, Error *err) {
                      source->name);
 }
 
-static bool choose_task(Arena *arena, const Source *source, const TaskKind **kind, Error *err) {
+/* Starts the config at the defaults of the task that it names. */
+static bool choose_task(Arena *arena, const Source *source, Config *config, Error *err) {
     const Setting *setting = settings_find(&source->settings, "task.name");
     if (!setting) return no_task(source, err);
     const Value *name = setting_value(arena, setting, KEY_STRING);
@@ -91,8 +92,8 @@ static bool choose_task(Arena *arena, const Source *source, const TaskKind **kin
     if (name->type != VALUE_STRING)
         return bad_input(err, "%s: task.name must be a string, not %s", setting->place,
                          value_type_name(name->type));
-    *kind = task_kind_named(name->string, err);
-    return *kind || error_in(err, "%s: ", setting->place);
+    const TaskKind *kind = task_kind_named(name->string, err);
+    return kind ? config_defaults(arena, kind, config, err) : error_in(err, "%s: ", setting->place);
 }
 
 static bool check_required(Arena *arena, const Source *source, const Config *config, Error *err) {
@@ -158,12 +159,12 @@ static bool check_together(const Source *source, const Config *config, Error *er
 }
 
 bool config_resolve(Arena *arena, const Source *source, Config *config, Error *err) {
-    const TaskKind *kind = NULL;
-    if (!choose_task(arena, source, &kind, err) || !config_defaults(arena, kind, config, err))
-        return false;
+    *config = (Config){0};
+    if (!choose_task(arena, source, config, err)) return false;
+    const char *spelling = config->task.name;
     for (size_t i = 0; i < source->settings.count; i++)
         if (!apply(arena, &source->settings.items[i], config, err)) return false;
-    config->task.name = kind->name;
+    config->task.name = spelling;
     fill_automatic(config);
     return check_required(arena, source, config, err) && check_together(source, config, err);
 }

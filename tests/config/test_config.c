@@ -50,8 +50,8 @@ TEST(files_as_people_save_them_mean_the_same) {
     const char *plain =
         resolved(TASK "[train]\nsteps = 10000\noptimizer = \"adam\"\nlr = 1.0\n", NULL);
     static const char *const forms[] = {
-        "\xef\xbb\xbf[task]\r\nname = \"Induction\"\r\n\r\n[train]\r\nsteps = 1e4\r\n"
-        "optimizer = \"Adam\" # mine\r\nlr = 1",
+        ("\xef\xbb\xbf[task]\r\nname = \"Induction\"\r\n\r\n[train]\r\nsteps = 1e4\r\n"
+         "optimizer = \"Adam\" # mine\r\nlr = 1"),
         "\ttask.name\t=\t'induction'\ntrain = { steps = 10_000, optimizer = 'ADAM', lr = 1e0, }\n",
         "\"task.name\" = 'induction'\n[train]\nsteps = 10000.0\noptimizer = 'adam'\nlr = +1\n",
     };

@@ -166,7 +166,9 @@ TEST(files_are_synced_before_and_after_their_rename_and_the_commit_comes_last) {
         text_printf(&order, "%.*s ", (int)strcspn(name, "."), name);
     }
     assert_contains(order.data, "config metrics model resume step-00000000 ");
-    assert_string_equal(strstr(order.data, "step-00000004"), "step-00000004 metrics model resume ");
+    const char *ending = strstr(text_string(&order), "step-00000004");
+    require(ending, "the last checkpoint is missing");
+    assert_string_equal(ending, "step-00000004 metrics model resume ");
 }
 
 int main(int argc, char **argv) {

@@ -63,8 +63,11 @@ static bool time_steps(Arena *arena, const Setup *setup, double *speed, Error *e
     setup_weights(setup, weights);
     double started = machine_seconds(), elapsed = 0;
     int64_t step = 0;
-    for (BatchPlace place; elapsed < TRIAL_SECONDS; elapsed = machine_seconds() - started)
+    while (elapsed < TRIAL_SECONDS) {
+        BatchPlace place;
         stepper_gradient(stepper, weights, setup_batch(&trial, step++, &place), gradient);
+        elapsed = machine_seconds() - started;
+    }
     *speed = (double)step * step_work(setup, *rows) / elapsed;
     return true;
 }

@@ -59,16 +59,15 @@ bool plan_setup(Arena *arena, const Plan *plan, const PlannedRun *run, TaskCache
            bad_input(err, "%s: its input files changed after the sweep started", run->name);
 }
 
-static bool name_the_run(Arena *arena, const Plan *plan, size_t combination, Error *err) {
-    if (err->status != STATUS_BAD_INPUT || plan->axes.count == 0) return false;
+static void name_the_run(Arena *arena, const Plan *plan, size_t combination, Error *err) {
+    if (err->status != STATUS_BAD_INPUT || plan->axes.count == 0) return;
     Text values = text_new(arena);
     for (const Axis *axis = plan->axes.items; axis < plan->axes.items + plan->axes.count; axis++) {
         text_printf(&values, "%s%s = ", values.size ? ", " : "", axis->setting.name);
         toml_write_value(&values, axis_value(axis, combination));
     }
     Error cause = *err;
-    return arena_ok(arena, err) &&
-           bad_input(err, "%s (in the run with %s)", cause.message, values.data);
+    if (arena_ok(arena, err)) bad_input(err, "%s (in the run with %s)", cause.message, values.data);
 }
 
 static bool check_run(const Plan *plan, size_t combination, TaskCache *cache, PlannedRun *run,
@@ -76,14 +75,15 @@ static bool check_run(const Plan *plan, size_t combination, TaskCache *cache, Pl
     Arena scratch = {0};
     Setup setup;
     *run = (PlannedRun){.combination = combination};
-    bool ok = open_combination(&scratch, plan, combination, cache, &setup, &run->identity, err) ||
-              name_the_run(&scratch, plan, combination, err);
+    bool ok = open_combination(&scratch, plan, combination, cache, &setup, &run->identity, err);
     if (ok) {
         run->steps = setup.config.optimizer.steps;
         run->n_params = setup.layout.n_params;
         run->memory = setup_memory(&setup, 1);
         run->work = cost_work(&setup);
         run->disk = cost_disk(&setup);
+    } else {
+        name_the_run(&scratch, plan, combination, err);
     }
     arena_free(&scratch);
     return ok;
