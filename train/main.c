@@ -113,7 +113,7 @@ static bool dispatch(Arena *arena, int argc, char **argv, Error *err) {
             "headlight-train configs/induction.toml\n"
             "headlight-train configs/induction.toml --set model.n_layers=1 --out runs/one\n"
             "headlight-train configs/induction.toml --set 'sweep.seed=[0, 1, 2]' --out runs/seeds\n"
-            "headlight-train configs/phase-change.toml --slurm | sbatch",
+            "headlight-train configs/phase_change.toml --slurm | sbatch",
         .epilogue = epilogue(arena, options.program),
         .groups = {{FLAGS, &options}}};
     Arguments arguments;

@@ -134,7 +134,7 @@ const Command REPORT_COMMAND = {
         "For a sweep folder it compares the runs. Under each figure stands the command that "
         "gives its numbers.",
     .examples = "headlight-analyze report runs/induction -o report.html\n"
-                "headlight-analyze report runs/phase-change -o sweep.html\n"
+                "headlight-analyze report runs/phase_change -o sweep.html\n"
                 "headlight-analyze report model.pt --data rows.txt --figures figures",
     .flags = FLAGS,
     .options_size = sizeof(ReportOptions),

@@ -379,9 +379,9 @@ const Command SWEEP_COMMAND = {
         "Lists every run of a sweep with its status, loss, phase transition and best head scores "
         "(on 128 rows of its task), then summarises each setting over its seeds. It can be run "
         "while the sweep trains.",
-    .examples = "headlight-analyze sweep runs/phase-change\n"
-                "headlight-analyze sweep runs/phase-change --csv > runs.csv\n"
-                "headlight-analyze sweep runs/phase-change --table settings",
+    .examples = "headlight-analyze sweep runs/phase_change\n"
+                "headlight-analyze sweep runs/phase_change --csv > runs.csv\n"
+                "headlight-analyze sweep runs/phase_change --table settings",
     .operand = "SWEEP",
     .flags = FLAGS,
     .options_size = sizeof(SweepOptions),

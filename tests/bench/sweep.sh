@@ -17,13 +17,13 @@ seconds() {
 on_cores() {
     pin=''
     if command -v taskset >/dev/null; then pin="taskset -c 0-$(($1 - 1))"; fi
-    $pin "$train" configs/phase-change.toml --threads "$1" --out "$work/cores-$1" --quiet --json |
+    $pin "$train" configs/phase_change.toml --threads "$1" --out "$work/cores-$1" --quiet --json |
         field seconds
 }
 
 one=$(on_cores 1) two=$(on_cores 2)
 awk -v one="$one" -v two="$two" 'BEGIN {
-    printf "configs/phase-change.toml, 20 runs\n"
+    printf "configs/phase_change.toml, 20 runs\n"
     printf "  one core   %6.1f s  %6.1f runs a minute\n", one, 1200 / one
     printf "  two cores  %6.1f s  %6.1f runs a minute  (%.2f times)\n", two, 1200 / two, one / two
 }'
