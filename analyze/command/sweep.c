@@ -319,13 +319,17 @@ static void add_problems(const Sweep *sweep, Findings *out) {
                                        count - SHOWN_PROBLEMS));
 }
 
-/* A problem that every started run shares, such as a misspelt --metric, is the user's to mend. */
-static bool check_some_readable(const Sweep *sweep, Error *err) {
+/* A problem that every started run shares and that names none, such as a misspelt --metric, is in
+ * the request. */
+static bool check_request(const Sweep *sweep, Error *err) {
     const char *shared = NULL;
-    for (const RunSummary *run = sweep->runs; run < sweep->runs + sweep->listing.n_runs; run++) {
-        if (run->state.status == RUN_PENDING) continue;
-        if (!run->problem || (shared && strcmp(shared, run->problem) != 0)) return true;
-        shared = run->problem;
+    for (size_t r = 0; r < sweep->listing.n_runs; r++) {
+        const char *problem = sweep->runs[r].problem;
+        if (sweep->runs[r].state.status == RUN_PENDING) continue;
+        if (!problem || strstr(problem, sweep->listing.runs[r].name) ||
+            (shared && strcmp(shared, problem) != 0))
+            return true;
+        shared = problem;
     }
     return !shared || bad_input(err, "%s", shared);
 }
@@ -346,7 +350,7 @@ static bool analyse(Sweep *sweep, const Request *request, const SweepOptions *op
                         !options->metrics_only, sweep->runs, err) ||
         !group_runs(sweep, err))
         return false;
-    if (!check_some_readable(sweep, err)) return false;
+    if (!check_request(sweep, err)) return false;
     add_overview(sweep, request->path, out);
     add_runs(sweep, out);
     if (!add_settings(sweep, out, err)) return false;

@@ -6,7 +6,7 @@
 enum { TILE_ROWS = 4, BLOCK = 256 };
 
 /* Unrolled, so that an array indexed by `i` can live in registers. */
-#define EACH_TILE_ROW(i) _Pragma("GCC unroll 4") for (int i = 0; (i) < TILE_ROWS; (i)++)
+#define EACH_TILE_ROW _Pragma("GCC unroll 4") for (int i = 0; i < TILE_ROWS; i++)
 
 static int at_most(int limit, int n) {
     return n < limit ? n : limit;

@@ -14,13 +14,13 @@ typedef double Vector __attribute__((vector_size(8 * LANES), aligned(8), may_ali
 TARGET static inline void NAMED(tile)(Matrix c, Matrix a, Matrix b, bool add) {
     Vector sum[TILE_ROWS][2];
     const double *row[TILE_ROWS];
-    EACH_TILE_ROW(i) {
+    EACH_TILE_ROW {
         row[i] = &AT(a, i < c.rows ? i : c.rows - 1, 0);
         sum[i][0] = sum[i][1] = (Vector){0};
     }
     for (int k = 0; k < a.cols; k++) {
         const Vector *from = (const Vector *)&b.data[k * b.row_step];
-        EACH_TILE_ROW(i) {
+        EACH_TILE_ROW {
             Vector spread = row[i][k * a.col_step] - (Vector){0};
             sum[i][0] = MULTIPLY_ADD(spread, from[0], sum[i][0]);
             sum[i][1] = MULTIPLY_ADD(spread, from[1], sum[i][1]);
@@ -28,7 +28,7 @@ TARGET static inline void NAMED(tile)(Matrix c, Matrix a, Matrix b, bool add) {
     }
     double spare[TILE_ROWS * TILE_COLS];
     bool whole = c.rows == TILE_ROWS && c.cols == TILE_COLS && c.col_step == 1;
-    EACH_TILE_ROW(i) {
+    EACH_TILE_ROW {
         Vector *to = (Vector *)(whole ? &c.data[i * c.row_step] : &spare[i * TILE_COLS]);
         if (whole && add) sum[i][0] += to[0], sum[i][1] += to[1];
         to[0] = sum[i][0], to[1] = sum[i][1];
