@@ -103,7 +103,8 @@ static void write_figures(Text *text, const Summary *summary) {
     double optimal = metrics_last(&summary->metrics, "optimal_loss");
     Overlap overlap = summary->overlap;
     if (isnan(loss)) return;
-    text_printf(text, "%s loss %.4f", overlap.share > 0 ? "evaluation" : "held-out", loss);
+    bool held_out = overlap.complete && overlap.share == 0;
+    text_printf(text, "%s loss %.4f", held_out ? "held-out" : "evaluation", loss);
     if (!isnan(optimal)) text_printf(text, ", optimal %.4f (%+.4f)", optimal, loss - optimal);
     text_printf(text, ", accuracy %.2f%%\n", 100 * metrics_last(&summary->metrics, "accuracy"));
     if (overlap.share > 0)
@@ -128,17 +129,30 @@ static void write_text(Text *text, const Display *display, const Summary *summar
     write_figures(text, summary);
 }
 
+/* Replaying every fresh row would add percents to a short run, so that is done only where a glance
+ * at the first batches shows the task to be small. Otherwise the share stays unknown. */
+static bool find_overlap(const Setup *setup, int64_t step, Overlap *overlap, Error *err) {
+    enum { GLANCE_ROWS = 8192 };
+    const Task *task = setup->task;
+    int rows = evaluator_rows(task, setup->config.eval_rows);
+    Batch all = {(uint64_t)setup->config.seed, step, setup->config.batch_size}, first = all;
+    first.step = 1 + GLANCE_ROWS / all.size;
+    if (!task->n_train && first.step < all.step) {
+        Overlap glance;
+        if (!task_overlap(task, first, rows, &glance, err)) return false;
+        if (glance.share == 0) return true;
+    }
+    return task_overlap(task, all, rows, overlap, err);
+}
+
 static bool report(Arena *arena, const Display *display, Summary *summary, Error *err) {
     const Setup *setup = display->setup;
     const TrainOptions *options = display->options;
     bool finished = summary->result.state.status == RUN_FINISHED;
     if (!options->json && (options->quiet || !finished)) return true;
-    BatchPlace next;
-    setup_batch(setup, summary->result.state.step, &next);
-    int rows = evaluator_rows(setup->task, setup->config.eval_rows);
     summary->overlap.share = NAN;
     if (!metrics_parse(arena, RUN_METRICS, summary->result.metrics, &summary->metrics, err) ||
-        (finished && !task_overlap(setup->task, next.batch, rows, &summary->overlap, err)))
+        (finished && !find_overlap(setup, summary->result.state.step, &summary->overlap, err)))
         return false;
     Text text = text_new(arena);
     (options->json ? write_json : write_text)(&text, display, summary);

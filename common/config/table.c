@@ -78,7 +78,7 @@ static const Key TRAIN_KEYS[] = {
      .help = "steps between checkpoints; auto keeps within max_checkpoints"},
     {"checkpoint_spacing", KEY_CHOICE, AT(checkpoint_spacing), "\"even\"",
      .help = "log crowds the checkpoints towards the start", .choices = SPACING_NAMES},
-    {"max_checkpoints", KEY_INT, AT(max_checkpoints), "64", 2, 100000,
+    {"max_checkpoints", KEY_INT, AT(max_checkpoints), "40", 2, 100000,
      .help = "the most checkpoints that auto or log spacing writes"},
     {0},
 };
