@@ -1,5 +1,6 @@
 #include "common/run/sweep_folder.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "common/base/version.h"
@@ -12,10 +13,9 @@
 enum { LARGEST_INDEX = 64 << 20 };
 
 bool sweep_is_folder(const char *path) {
-    Arena scratch = {0};
-    bool found = path_exists(path_join(&scratch, path, SWEEP_INDEX));
-    arena_free(&scratch);
-    return found;
+    char index[4096]; /* on the stack, since running out of memory must not read as "no" */
+    int length = snprintf(index, sizeof index, "%s/" SWEEP_INDEX, path);
+    return length > 0 && (size_t)length < sizeof index && path_exists(index);
 }
 
 const char *sweep_run_id(const char *name) {

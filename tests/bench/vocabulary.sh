@@ -22,9 +22,10 @@ timed() {
 (
     # shellcheck disable=SC3045 # dash, bash and busybox all have -v
     ulimit -v 976562
-    timed "circuits, 50,000 tokens, in 1 GB" "$analyze" circuits "$scratch/large" --table entries
+    timed "circuits, 50,000 tokens, in 1 GB" "$analyze" circuits "$scratch/large" --threads 2 \
+        --table entries
     echo "  $(($(wc -l <"$scratch/out") - 1)) top entries listed"
-    if "$analyze" circuits "$scratch/large" --save "$scratch/all.safetensors"; then exit 1; fi
+    if "$analyze" circuits "$scratch/large" --threads 2 --save "$scratch/all"; then exit 1; fi
 )
 
 "$train" configs/induction.toml --out "$scratch/demo" --quiet >/dev/null

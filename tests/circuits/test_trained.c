@@ -4,15 +4,22 @@
 
 #include "tests/support/circuit_case.h"
 
-static const char *train(const char *config, const char *settings) {
+/* Training is many times slower under the sanitizers, and the circuits form early. */
+#ifdef KERNELS_UNTUNED
+#define SETTINGS "--set train.steps=250 --set train.schedule=constant --set train.eval_rows=64"
+#else
+#define SETTINGS ""
+#endif
+
+static const char *train(const char *config) {
     const char *folder = scratch_path(config);
     if (!path_exists(folder))
-        run_ok(TRAIN " configs/%s.toml --quiet --out %s %s", config, folder, settings);
+        run_ok(TRAIN " configs/%s.toml --quiet --out %s " SETTINGS, config, folder);
     return folder;
 }
 
 static const Value *of_demo(const char *command) {
-    return json_of("%s %s", command, train("induction", ""));
+    return json_of("%s %s", command, train("induction"));
 }
 
 static const char *previous_token_head(void) {
@@ -28,7 +35,7 @@ TEST(the_demos_composed_tables_peak_on_the_diagonal) {
     assert_true(json_field(reader, "qk_diagonal") < 0.5 &&
                 json_field(reader, "copying_score") > 0.9);
     assert_close(json_field(json_row(found, "heads", "name", writer), "position_lag"), 1, 0);
-    assert_contains(run_ok(ANALYZE " circuits %s", train("induction", "")),
+    assert_contains(run_ok(ANALYZE " circuits %s", train("induction")),
                     test_format("looks for its own token in what %s moved", writer));
 }
 
@@ -62,7 +69,7 @@ TEST(info_knows_the_run) {
 }
 
 TEST(the_planted_skip_trigrams_come_first) {
-    const char *folder = train("skip_trigram", "");
+    const char *folder = train("skip_trigram");
     const Value *found = json_of("circuits %s", folder),
                 *listed = value_get(found, "skip_trigrams");
     for (int i = 0; i < 4; i++) {
