@@ -96,7 +96,10 @@ static bool run_safetensors(Arena *arena, Bytes input, Error *err) {
 /* Likewise a pickle is wrapped in a sound archive, with storages to refer to. */
 static bool run_pickle(Arena *arena, Bytes input, Error *err) {
     static const float storage[16] = {1, 2, 3, 4};
-    TorchFile file = {.pickle = text_new(arena), .n_storages = 12, .big_endian = input.size % 2};
+    TorchFile file = {.pickle = text_new(arena),
+                      .n_storages = 12,
+                      .big_endian = input.size % 2,
+                      .without_crcs = true};
     for (size_t i = 0; i < file.n_storages; i++)
         file.storages[i] = (Bytes){(const char *)storage, sizeof storage};
     text_append(&file.pickle, input.data, input.size);

@@ -88,7 +88,7 @@ static void add_entry(const TorchFile *file, Text *body, Text *directory, const 
     text_puts(directory, "PK\1\2");
     put_zeros(directory, 6);
     put_bytes_of(directory, file->compressed ? 8 : 0, 6);
-    put_bytes_of(directory, zip_crc(contents), 4);
+    put_bytes_of(directory, file->without_crcs ? 0 : zip_crc(contents), 4);
     put_bytes_of(directory, contents.size, 4);
     put_bytes_of(directory, contents.size, 4);
     put_bytes_of(directory, strlen(name), 2);

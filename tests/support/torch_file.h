@@ -10,6 +10,7 @@ typedef struct {
     Bytes storages[64];
     size_t n_storages;
     bool big_endian, compressed; /* what the archive claims */
+    bool without_crcs;           /* as after torch.serialization.set_crc32_options(False) */
 } TorchFile;
 
 TorchFile torch_file_new(void);
