@@ -59,6 +59,7 @@ bool command_execute(const Command *command, const Request *request, const void 
     Subject subject;
     bool ok = subject_open(&scratch, request, command->data, &subject, err) &&
               subject_check_held_out(&scratch, &subject, err);
+    subject.shows_progress = true;
     if (ok) subject_describe(&subject, out);
     ok = ok && command->analyse(&subject, options, out, err) && findings_ok(out, err);
     arena_free(&scratch);

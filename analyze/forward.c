@@ -268,8 +268,8 @@ void unembed(const Model *model, const double *normed, int length, double *logit
 
 void forward(const Model *model, const int32_t *tokens, int length,
              const Intervention *intervention, Cache *cache) {
-    static const Intervention NONE = {0};
-    Pass pass = {model, intervention ? intervention : &NONE, cache};
+    const Intervention none = {0};
+    Pass pass = {model, intervention ? intervention : &none, cache};
     int n_layers = model->spec.n_layers;
     cache->length = length;
     embed(&pass, tokens);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/base/machine.h"
-#include "common/base/text.h"
+#include "common/cli/progress.h"
 
 /* A block of rows is summed in order, and then the blocks are. Threads share out a wave of blocks
  * at a time; its size bounds the memory and does not affect the order. */
@@ -44,18 +44,21 @@ static void run_block(void *context, int block, int thread) {
     }
 }
 
-static void run_waves(Pool *pool, Wave *wave, int wave_blocks) {
+static void run_waves(const Subject *subject, Wave *wave, int wave_blocks) {
+    Progress progress = progress_begin("row", 0, wave->data->n_rows, !subject->shows_progress);
     double *totals = wave->loop->sums;
     for (size_t i = 0; i < wave->n_sums; i++) totals[i] = 0;
     int64_t n_blocks = (wave->data->n_rows + BLOCK_ROWS - 1) / BLOCK_ROWS;
     for (; wave->first_block < n_blocks; wave->first_block += wave_blocks) {
         int64_t left = n_blocks - wave->first_block;
         int count = left < wave_blocks ? (int)left : wave_blocks;
-        pool_run(pool, count, run_block, wave);
+        progress_show(&progress, (double)wave->first_block * BLOCK_ROWS, "");
+        pool_run(subject->pool, count, run_block, wave);
         for (size_t block = 0; block < (size_t)count; block++)
             for (size_t i = 0; i < wave->n_sums; i++)
                 totals[i] += wave->block_sums[block * wave->n_sums + i];
     }
+    if (subject->shows_progress) progress_end(&progress);
 }
 
 bool threads_fit(const Subject *subject, size_t bytes_each, Error *err) {
@@ -86,7 +89,7 @@ bool for_each_row(const Subject *subject, const Data *data, const RowLoop *loop,
             cache_create(&scratch, &subject->model, data->max_length, &wave.workers[t].cache);
     }
     bool ok = arena_ok(&scratch, err);
-    if (ok) run_waves(subject->pool, &wave, (int)wave_blocks);
+    if (ok) run_waves(subject, &wave, (int)wave_blocks);
     arena_free(&scratch);
     return ok;
 }

@@ -42,7 +42,8 @@ typedef struct {
     /* The rest is zero in a subject that was put together by hand. */
     const char *path; /* as the user gave it */
     const char *weights_path;
-    Cells cells; /* whether the user types ids or names */
+    bool shows_progress; /* of long work, on standard error */
+    Cells cells;         /* whether the user types ids or names */
     Checkpoint checkpoint;
     const Task *own_task; /* NULL if unknown, and perhaps if the data comes from elsewhere */
 } Subject;

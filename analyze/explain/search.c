@@ -5,9 +5,11 @@
 #include "analyze/explain/search.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "analyze/ranked.h"
+#include "common/cli/terminal.h"
 
 /* An edge that cost this many times the bar is not measured again until the last stage. */
 static const double OUT_OF_REACH = 3;
@@ -25,7 +27,8 @@ static const Stage STAGES[] = {{1.0 / 9, .only_logits = true},
                                {1, .thorough = true}};
 
 typedef struct {
-    const Subject *subject;
+    Subject subject; /* its passes are many and short, so they show no progress of their own */
+    bool shows_progress;
     const Model *model;
     Edge *edges;      /* [n_edges], in the graph's order */
     double *costs;    /* of each when it was last measured; -INFINITY before that */
@@ -80,7 +83,7 @@ static bool run_pass(Search *search, size_t count, bool cumulative, Error *err) 
                          .n_trials = (int)count,
                          .cuts = search->trials,
                          .baseline_cut = search->cut};
-    return count == 0 || ablation_measure(search->subject, &ablation, search->effects, err);
+    return count == 0 || ablation_measure(&search->subject, &ablation, search->effects, err);
 }
 
 static bool in_stage(const Search *search, Stage stage, int e) {
@@ -113,9 +116,18 @@ static size_t line_up(Search *search, Stage stage, double bar) {
     return count;
 }
 
+/* Nothing tells how many rounds are to come, so there is no bar. */
+static void show_progress(const Search *search) {
+    Phrase line;
+    snprintf(line.text, sizeof line.text, "pruning: %d of %d edges left",
+             search->n_edges - search->n_cut, search->n_edges);
+    if (search->shows_progress) print_status(line.text);
+}
+
 static bool run_stage(Search *search, Stage stage, double threshold, Error *err) {
     double bar = stage.bar * threshold;
     for (bool again = true; again;) {
+        show_progress(search);
         if (!update_costs(search, stage, bar, err)) return false;
         size_t count = line_up(search, stage, bar), taken = 0;
         if (!run_pass(search, count, true, err)) return false;
@@ -146,7 +158,12 @@ static bool run_search(Search *search, double threshold, Error *err) {
 bool prune_edges(Arena *arena, const Subject *subject, double threshold, Pruning *pruning,
                  Error *err) {
     Arena scratch = {0};
-    Search search = {.subject = subject, .model = &subject->model, .result = pruning};
+    Search search = {.subject = *subject,
+                     .shows_progress =
+                         subject->shows_progress && terminal_of(STREAM_ERR).interactive,
+                     .model = &subject->model,
+                     .result = pruning};
+    search.subject.shows_progress = false;
     search.edges = graph_edges(&scratch, search.model, &search.n_edges);
     size_t n_edges = (size_t)search.n_edges;
     search.costs = arena_new(&scratch, double, n_edges);
@@ -160,6 +177,7 @@ bool prune_edges(Arena *arena, const Subject *subject, double threshold, Pruning
                          .n_edges = search.n_edges};
     bool ok = search.trials && arena_ok(&scratch, err) && arena_ok(arena, err) &&
               run_search(&search, threshold, err);
+    if (search.shows_progress) print_status("");
     arena_free(&scratch);
     return ok;
 }

@@ -1,0 +1,48 @@
+#!/bin/sh
+# Times every analysis of the demo model, and shows that memory does not grow with the rows.
+# Times are medians of REPEATS runs.
+# usage: analyze.sh HEADLIGHT_TRAIN HEADLIGHT_ANALYZE MEASURE
+set -eu
+train=$1 analyze=$2 measure=$3 repeats=${REPEATS:-5} few=1024 many=${MANY_ROWS:-16384}
+. tests/bench/figures.sh
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+run=$scratch/induction
+"$train" configs/induction.toml --out "$run" --quiet >/dev/null
+
+# measured COMMAND [FLAG]...: sets `clock`, `cpu` and `megabytes` from one run on the demo.
+measured() {
+    command=$1
+    shift
+    "$measure" "$analyze" "$command" "$run" "$@" >"$scratch/figures" 2>"$scratch/log" ||
+        { cat "$scratch/log" >&2 && exit 1; }
+    read -r clock cpu megabytes <"$scratch/figures"
+}
+
+timed() {
+    clocks='' cpus=''
+    for _ in $(seq "$repeats"); do
+        measured "$@"
+        clocks="$clocks $clock" cpus="$cpus $cpu"
+    done
+    printf '%-14s %8.2f %8.2f %8.1f\n' "$1" "$(median "$clocks")" "$(median "$cpus")" "$megabytes"
+}
+
+grown() {
+    measured "$@" --rows "$few"
+    before=$megabytes
+    measured "$@" --rows "$many"
+    echo "$1 $before $megabytes" | awk '{ printf "%-14s %8.1f %8.1f %8.2f\n", $1, $2, $3, $3 / $2 }'
+}
+
+printf '%-14s %8s %8s %8s\n' command seconds CPU MB
+for name in info eval paths circuits attention scores composition heads ablate explain timeline; do
+    timed "$name"
+done
+timed patch --row 0 --corrupt "$(seq 0 31 | tr '\n' ' ')"
+
+printf '\n%-14s %8s %8s %8s\n' 'MB at rows' "$few" "$many" ratio
+for name in eval paths scores composition heads ablate explain; do
+    grown "$name"
+done
+grown attention --average
