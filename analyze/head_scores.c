@@ -28,7 +28,6 @@ typedef struct {
     HeadSums *heads; /* [total_heads + 1]: the last attends uniformly */
     double *by_lag;  /* [total_heads + 1, max_length]: the last counts queries that reach a lag */
     double *matches; /* [max_length, max_length]: the rows in which j < i holds i's token */
-    size_t size;     /* in bytes */
 } Sums;
 
 typedef struct {
@@ -36,14 +35,14 @@ typedef struct {
     double *uniform; /* [threads, max_length]: scratch */
 } Job;
 
-static Sums view_sums(const Job *job, void *block) {
+static size_t sums_size(const Job *job) {
     size_t n = job->total_heads + 1, length = job->max_length;
-    Sums sums = {.heads = block,
-                 .size = n * sizeof(HeadSums) + (n + length) * length * sizeof(double)};
-    if (!block) return sums;
-    sums.by_lag = (double *)(sums.heads + n);
-    sums.matches = sums.by_lag + n * length;
-    return sums;
+    return n * sizeof(HeadSums) + (n + length) * length * sizeof(double);
+}
+
+static Sums view_sums(const Job *job, HeadSums *block) {
+    double *by_lag = (double *)(block + job->total_heads + 1);
+    return (Sums){block, by_lag, by_lag + (job->total_heads + 1) * job->max_length};
 }
 
 typedef struct {
@@ -137,7 +136,7 @@ static HeadScores read_scores(const Job *job, Sums sums, size_t h) {
 static bool score_on(Arena *arena, const Subject *subject, const Data *data, HeadScores *scores,
                      Error *err) {
     Job job = {(size_t)subject->model.total_heads, (size_t)data->max_length, NULL};
-    RowLoop loop = {.visit = add_row, .context = &job, .sums_size = view_sums(&job, NULL).size};
+    RowLoop loop = {.visit = add_row, .context = &job, .sums_size = sums_size(&job)};
     job.uniform = arena_new(arena, double, (size_t)pool_threads(subject->pool) * job.max_length);
     loop.sums = arena_alloc(arena, 1, loop.sums_size);
     if (!arena_ok(arena, err) || !for_each_row(subject, data, &loop, err)) return false;

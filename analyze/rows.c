@@ -38,7 +38,7 @@ static void run_block(void *context, int block, int thread) {
     memset(visit.sums, 0, wave->loop->sums_size);
     for (int i = 0; i < BLOCK_ROWS && visit.index < wave->data->n_rows; i++, visit.index++) {
         data_row(wave->data, visit.index, &worker->row);
-        if (visit.cache)
+        if (!wave->loop->rows_only)
             forward(wave->model, sequence->tokens, sequence->length, NULL, &worker->cache);
         wave->loop->visit(wave->loop->context, &visit);
     }
