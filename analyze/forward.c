@@ -268,7 +268,7 @@ void unembed(const Model *model, const double *normed, int length, double *logit
 
 void forward(const Model *model, const int32_t *tokens, int length,
              const Intervention *intervention, Cache *cache) {
-    const Intervention none = {0};
+    const Intervention none = {.stand_ins = cache->writes};
     Pass pass = {model, intervention ? intervention : &none, cache};
     int n_layers = model->spec.n_layers;
     cache->length = length;
