@@ -266,7 +266,10 @@ bool subject_with_weights(Arena *arena, const Subject *subject, const char *weig
 /* The config of the run whose folder, or whose checkpoints folder, holds the weights. */
 static bool find_run_config(Arena *arena, const char *weights, Config *config, Error *err) {
     const char *folder = path_folder(arena, weights);
-    if (strcmp(path_name(folder), RUN_CHECKPOINTS) == 0) folder = path_folder(arena, folder);
+    if (strcmp(path_name(folder), RUN_CHECKPOINTS) == 0)
+        folder = path_folder(arena, folder);
+    else if (strcmp(path_name(weights), RUN_MODEL) != 0)
+        return bad_input(err, "%s is not a run's own file", weights);
     return config_load(arena, path_join(arena, folder, RUN_CONFIG), (StringList){0}, config, err);
 }
 

@@ -4,8 +4,9 @@
 #include <math.h>
 
 #include "analyze/explain/explanation.h"
+#include "analyze/ranked.h"
 
-enum { EDGES_SHOWN = 40, POINTS_SHOWN = 11 };
+enum { EDGES_SHOWN = 24, POINTS_SHOWN = 11 };
 
 static void report_figures(const Explanation *found, Findings *out) {
     static const char *const VERDICTS[] = {[VERDICT_CIRCUIT] = "circuit",
@@ -55,6 +56,7 @@ static void report_heads(const Explanation *found, Findings *out) {
     }
 }
 
+/* A few edges are listed in the graph's order; many, by how much they matter. */
 static void report_edges(const Explanation *found, Findings *out) {
     static const Column COLUMNS[] = {
         {.name = "from"},
@@ -68,20 +70,38 @@ static void report_edges(const Explanation *found, Findings *out) {
     const Model *model = found->model;
     Finding *table = findings_table(out, "edges", found->n_edges ? "Edges" : NULL, COLUMNS);
     table->text_rows = EDGES_SHOWN;
-    Text names = text_new(out->arena);
-    for (int e = 0; e < found->n_edges; e++) {
-        Edge edge = found->edges[e].edge;
-        put_text(table, writer_name(model, edge.writer));
-        put_text(table, reader_name(model, edge.reader));
-        put_text(table, reader_input(model, edge.reader));
-        put_text(table,
-                 edge.reader == logits_reader(model) ? NULL : reader_input(model, edge.reader));
-        put_number(table, found->edges[e].effect.change);
-        put_number(table, found->edges[e].effect.change_error);
-        text_printf(&names, "%s%s", e ? "," : "", edge_name(model, edge).text);
+    size_t n_edges = (size_t)found->n_edges;
+    Ranked *ranked = arena_new(out->arena, Ranked, n_edges);
+    if (!ranked) return;
+    for (size_t e = 0; e < n_edges; e++)
+        ranked[e] = (Ranked){n_edges > EDGES_SHOWN ? -found->edges[e].effect.change : 0, e};
+    sort_ranked(ranked, n_edges);
+    for (size_t i = 0; i < n_edges; i++) {
+        const CircuitEdge *kept = &found->edges[ranked[i].index];
+        int reader = kept->edge.reader;
+        put_text(table, writer_name(model, kept->edge.writer));
+        put_text(table, reader_name(model, reader));
+        put_text(table, reader_input(model, reader));
+        put_text(table, reader == logits_reader(model) ? NULL : reader_input(model, reader));
+        put_number(table, kept->effect.change);
+        put_number(table, kept->effect.change_error);
     }
-    findings_text(out, "circuit", NULL, names.data);
     out->main_table = "edges";
+}
+
+/* The circuit as a list that flags take, and as a tensor. */
+static void report_circuit(const Explanation *found, Findings *out) {
+    const Model *model = found->model;
+    Text names = text_new(out->arena);
+    for (int e = 0; e < found->n_edges; e++)
+        text_printf(&names, "%s%s", e ? "," : "", edge_name(model, found->edges[e].edge).text);
+    findings_text(out, "circuit", NULL, names.data);
+    if (!out->wants_tensors) return;
+    size_t shape[] = {(size_t)logits_reader(model) + 1, (size_t)count_writers(model)};
+    Array *kept = findings_tensor(out, "circuit", 2, shape);
+    kept->is_integer = true;
+    for (int e = 0; kept->values && e < found->n_edges; e++)
+        kept->values[edge_place(model, found->edges[e].edge)] = 1;
 }
 
 /* The text lays the points nearest to the circuit's size along one line. */
@@ -138,6 +158,7 @@ static void report(const Explanation *found, Findings *out) {
     report_figures(found, out);
     report_heads(found, out);
     report_edges(found, out);
+    report_circuit(found, out);
     report_curve(found, out);
     report_groups(found, out);
     if (found->search_rows)

@@ -6,7 +6,7 @@
 #include "tests/support/planted.h"
 #include "tests/support/tasks.h"
 
-enum { N_ROWS = 192 };
+enum { N_ROWS = 128 };
 
 static const char PLANTED[] = "positions>L0H1.q,positions>L0H1.k,tokens>L0H1.v,"
                               "tokens>L1H2.q,L0H1>L1H2.k,tokens>L1H2.v,L1H2>logits";
@@ -17,7 +17,7 @@ static Subject on_induction(const TestModel *model) {
 }
 
 static Findings *explain(Subject subject, ExplainOptions options) {
-    Findings *out = new_findings(false);
+    Findings *out = new_findings(true);
     assert_ok(analyse_explain(&subject, &options, out, &test_error));
     return out;
 }
@@ -30,6 +30,7 @@ TEST(a_planted_circuit_is_found_among_decoys_in_a_random_basis) {
     assert_string_equal(cell_of(out, "heads", "L0H1", "role").text, "previous_token");
     assert_string_equal(cell_of(out, "heads", "L1H2", "role").text, "induction");
     assert_string_equal(cell_of(out, "edges", "L0H1", "into").text, "k");
+    assert_close(tensor_of(out, "circuit")->values[(3 * 5 + INTO_K) * 8 + WRITER_HEADS + 1], 1, 0);
     assert_int_equal(finding_rows(table_of(out, "groups")), 0);
     assert_close(findings_value(out, "faithfulness"), 1, 1e-6);
     assert_close(cell_of(out, "curve", "7", "faithfulness").number, 1, 1e-6);
@@ -126,18 +127,18 @@ TEST(the_search_does_not_see_the_test_rows) {
 }
 
 static double ablated_loss(const char *run, const char *flags) {
-    return json_field(analyze_json(test_format("ablate %s --rows 256 %s", run, flags)), "loss");
+    return json_field(analyze_json(test_format("ablate %s --rows 96 %s", run, flags)), "loss");
 }
 
 TEST(the_demo_is_explained_and_ablate_confirms_each_figure) {
     const char *run = scratch_path("demo");
     run_ok(TRAIN " configs/induction.toml --out %s --quiet", run);
-    const Value *found = analyze_json(test_format("explain %s", run));
+    const Value *found = analyze_json(test_format("explain %s --rows 192", run));
     assert_true(json_field(found, "faithfulness") > 0.9);
     assert_contains(value_get(found, "summary")->items[1]->string, "This is induction");
 
     const char *circuit = value_get(found, "circuit")->string;
-    double full = json_field(analyze_json(test_format("eval %s --rows 256", run)), "loss");
+    double full = json_field(analyze_json(test_format("eval %s --rows 96", run)), "loss");
     double floor = ablated_loss(run, "--edges all");
     double alone = ablated_loss(run, test_format("--with resample --keep-edges '%s'", circuit));
     assert_close(json_field(found, "faithfulness"), (floor - alone) / (floor - full), 1e-12);
