@@ -8,7 +8,7 @@
 #include "analyze/explain/search.h"
 #include "analyze/ranked.h"
 
-enum { LEAST_ROWS = 8, MOST_SEARCH_ROWS = 256, CURVE_POINTS = 16, ALWAYS_COMPACT = 20 };
+enum { LEAST_ROWS = 8, MOST_SEARCH_ROWS = 256, CURVE_POINTS = 16, ALWAYS_COMPACT = 24 };
 
 /* The default threshold, in nats; or as a share of the gap to the floor, where that is under 1. */
 static const double THRESHOLD = 0.03;

@@ -70,33 +70,50 @@ static void tell_verdict(const Explanation *found, Findings *out) {
             size, 100 * share, found->full_loss, found->without_circuit.loss);
 }
 
-/* Tells of the induction heads whose keys read `previous`, and marks them all as told. */
-static void tell_induction(const Explanation *found, int previous, bool *told, Findings *out) {
+/* Marks each previous-token head and induction head that a K edge of the circuit joins. */
+static void mark_induction(const Explanation *found, bool *marked) {
+    for (int from = 0; from < found->model->total_heads; from++)
+        for (int to = from + 1;
+             found->scores[from].role == ROLE_PREVIOUS_TOKEN && to < found->model->total_heads;
+             to++)
+            if (found->scores[to].role == ROLE_INDUCTION &&
+                has_edge(found, edge_between(from, to, INTO_K)))
+                marked[from] = marked[to] = true;
+}
+
+typedef struct {
+    List names, scores;
+    bool one, all_copy;
+} Cast;
+
+static Cast cast_of(Arena *arena, const Explanation *found, const bool *marked, Role role) {
     const Model *model = found->model;
-    List names = list_new(out->arena), scores = list_new(out->arena);
-    bool all_copy = true;
-    for (int h = previous + 1; h < model->total_heads; h++) {
-        if (found->scores[h].role != ROLE_INDUCTION ||
-            !has_edge(found, edge_between(previous, h, INTO_K)))
-            continue;
-        list_add(&names, model->heads[h].name);
-        list_add(&scores, arena_format(out->arena, "%.2f", found->scores[h].score[ROLE_INDUCTION]));
-        all_copy &= found->copying[h] >= COPIES &&
-                    has_edge(found, (Edge){WRITER_HEADS + h, logits_reader(model)});
-        told[h] = told[previous] = true;
+    Cast cast = {list_new(arena), list_new(arena), .all_copy = true};
+    for (int h = 0; h < model->total_heads; h++) {
+        if (!marked[h] || found->scores[h].role != role) continue;
+        list_add(&cast.names, model->heads[h].name);
+        list_add(&cast.scores, arena_format(arena, "%.2f", found->scores[h].score[role]));
+        cast.all_copy &= found->copying[h] >= COPIES &&
+                         has_edge(found, (Edge){WRITER_HEADS + h, logits_reader(model)});
     }
-    if (names.count == 0) return;
-    bool one = names.count == 1;
+    cast.one = cast.names.count == 1;
+    return cast;
+}
+
+static void tell_induction(const Explanation *found, const bool *marked, Findings *out) {
+    Cast early = cast_of(out->arena, found, marked, ROLE_PREVIOUS_TOKEN);
+    Cast late = cast_of(out->arena, found, marked, ROLE_INDUCTION);
+    if (late.names.count == 0) return;
+    const char *copying =
+        late.one ? ", which it copies to the output" : ", which they copy to the output";
     findings_say(out,
-                 "This is induction. %s attends to the previous token (%.2f). %s read%s it through "
+                 "This is induction. %s attend%s to the previous token (%s). %s read%s %s through "
                  "%s keys, and so "
                  "attend%s to whatever followed an earlier copy of the current token (%s)%s.",
-                 model->heads[previous].name, found->scores[previous].score[ROLE_PREVIOUS_TOKEN],
-                 list_text(&names), one ? "s" : "", one ? "its" : "their", one ? "s" : "",
-                 list_text(&scores),
-                 !all_copy ? ""
-                 : one     ? ", which it copies to the output"
-                           : ", which they copy to the output");
+                 list_text(&early.names), early.one ? "s" : "", list_text(&early.scores),
+                 list_text(&late.names), late.one ? "s" : "", early.one ? "it" : "them",
+                 late.one ? "its" : "their", late.one ? "s" : "", list_text(&late.scores),
+                 late.all_copy ? copying : "");
 }
 
 static const char *where_it_looks(Arena *arena, const HeadScores *scores) {
@@ -154,8 +171,8 @@ static void tell_heads(const Explanation *found, Findings *out) {
     const Model *model = found->model;
     bool *told = arena_new(out->arena, bool, (size_t)model->total_heads);
     if (!told) return;
-    for (int h = 0; h < model->total_heads; h++)
-        if (found->scores[h].role == ROLE_PREVIOUS_TOKEN) tell_induction(found, h, told, out);
+    mark_induction(found, told);
+    tell_induction(found, told, out);
     int n_others = 0;
     for (int h = 0; h < model->total_heads; h++) n_others += found->in_circuit[h] && !told[h];
     for (int h = 0; n_others <= MOST_HEADS_TOLD && h < model->total_heads; h++)
@@ -181,7 +198,7 @@ void explanation_tell(const Explanation *found, Findings *out) {
                      "%.2f), which flatters "
                      "the circuit: measured against guessing, its faithfulness is %.2f.",
                      found->floor_loss, found->guess_loss, strict_faithfulness(found));
-    if (found->verdict == VERDICT_CIRCUIT) tell_heads(found, out);
+    if (found->verdict != VERDICT_UNFAITHFUL) tell_heads(found, out);
     for (int g = 0; g < found->n_groups; g++) {
         const HeadGroup *group = &found->groups[g];
         List members = list_heads(out->arena, found->model, group->members);

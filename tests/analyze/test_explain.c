@@ -69,6 +69,7 @@ TEST(heads_that_cover_for_each_other_are_a_group_without_their_lookalike) {
     assert_int_equal(finding_rows(table_of(out, "groups")), 1);
     assert_true(cell_of(out, "groups", "L0H0,L0H1", "change").number > 0.2);
     assert_true(cell_of(out, "groups", "L0H0,L0H1", "largest_single_change").number < 0.05);
+    assert_contains(sentences_of(out, "summary"), "L0H0 and L0H1 attend to the previous token");
     assert_contains(sentences_of(out, "summary"), "L0H0 and L0H1 cover for each other");
 }
 

@@ -39,6 +39,7 @@ printf '%-14s %8s %8s %8s\n' command seconds CPU MB
 for name in info eval paths circuits attention scores composition heads ablate explain timeline; do
     timed "$name"
 done
+timed report -o "$scratch/report.html"
 timed patch --row 0 --corrupt "$(seq 0 31 | tr '\n' ' ')"
 
 printf '\n%-14s %8s %8s %8s\n' 'MB at rows' "$few" "$many" ratio
