@@ -17,7 +17,7 @@ static const double BEYOND_POSITIONS = 0.1;
 /* If fixed places can score this much, the data cannot tell them from matching tokens. */
 static const double FIXED_LAGS = 0.7;
 
-enum { PROBE_ROWS = 128, ROWS_TO_SHOW_FIXED_LAGS = 16 };
+enum { PROBE_ROWS = 128, PROBE_TOKENS = 8192, ROWS_TO_SHOW_FIXED_LAGS = 16 };
 
 typedef struct {
     Tally score[N_HEAD_SCORES], entropy;
@@ -147,15 +147,17 @@ static bool score_on(Arena *arena, const Subject *subject, const Data *data, Hea
 
 /* The data's rows with all but their first tokens shuffled: the same repeats, at varying lags. */
 static bool make_probe(Arena *arena, const Data *data, Dataset *probe, Error *err) {
-    size_t room = PROBE_ROWS * (size_t)data->max_length;
-    *probe = (Dataset){.n_rows = PROBE_ROWS,
-                       .starts = arena_new(arena, size_t, PROBE_ROWS + 1),
+    size_t n_rows = PROBE_ROWS, length = (size_t)data->max_length;
+    while (n_rows > ROWS_TO_SHOW_FIXED_LAGS && n_rows * length > PROBE_TOKENS) n_rows /= 2;
+    size_t room = n_rows * length;
+    *probe = (Dataset){.n_rows = n_rows,
+                       .starts = arena_new(arena, size_t, n_rows + 1),
                        .tokens = arena_new(arena, int32_t, room),
                        .targets = arena_new(arena, int32_t, room),
                        .longest = data->max_length};
     Row row = data_new_row(arena, data, false);
     if (!arena_ok(arena, err)) return false;
-    for (size_t r = 0; r < PROBE_ROWS; r++) {
+    for (size_t r = 0; r < n_rows; r++) {
         Random random = random_stream(0, RANDOM_ANALYSIS, 1, r);
         int32_t *tokens = probe->tokens + probe->n_tokens;
         data_row(data, (int64_t)r % data->n_rows, &row);

@@ -8,8 +8,14 @@
 #include "common/cli/progress.h"
 
 /* A block of rows is summed in order, and then the blocks are. Threads share out a wave of blocks
- * at a time; its size bounds the memory and does not affect the order. */
-enum { BLOCK_ROWS = 4, WAVE_BLOCKS_PER_THREAD = 32, WAVE_BYTES = 4 << 20 };
+ * at a time; its size bounds the memory and the wait for a sign of progress, and does not affect
+ * the order. The activations that a wave computes stand for its time. */
+enum {
+    BLOCK_ROWS = 4,
+    WAVE_BLOCKS_PER_THREAD = 32,
+    WAVE_BYTES = 4 << 20,
+    WAVE_ACTIVATIONS = 256 << 20
+};
 
 typedef struct {
     Row row;
@@ -74,7 +80,8 @@ bool for_each_row(const Subject *subject, const Data *data, const RowLoop *loop,
 
     size_t threads = (size_t)pool_threads(subject->pool);
     size_t wave_blocks = threads * WAVE_BLOCKS_PER_THREAD;
-    while (wave_blocks > threads && size_mul(wave_blocks, loop->sums_size) > WAVE_BYTES)
+    while (wave_blocks > threads && (size_mul(wave_blocks, loop->sums_size) > WAVE_BYTES ||
+                                     size_mul(wave_blocks, each) > WAVE_ACTIVATIONS))
         wave_blocks /= 2;
     Arena scratch = {0};
     Wave wave = {.model = &subject->model,
