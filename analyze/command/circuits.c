@@ -224,7 +224,7 @@ const Command CIRCUITS_COMMAND = {
              "skip-trigrams. Data is used only for the token counts behind the skip-trigrams.",
     .examples = "headlight-analyze circuits runs/induction\n"
                 "headlight-analyze circuits runs/induction --draw 'L0H0>L1H0.qk'\n"
-                "headlight-analyze circuits runs/skip-trigram --trigram 3,7,12\n"
+                "headlight-analyze circuits runs/skip_trigram --trigram src0,dst0,out0\n"
                 "headlight-analyze circuits runs/induction --save circuits.safetensors",
     .flags = FLAGS,
     .options_size = sizeof(CircuitsOptions),

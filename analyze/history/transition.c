@@ -7,9 +7,14 @@
 #define FIT_SHARE 0.01 /* of the whole fall: how closely straight pieces follow the curve */
 #define FIT_NOISES 3.0 /* or this many times the noise, if that is more */
 #define DROP_FITS 3.0  /* the least drop, in those tolerances */
-#define FLATTER 4.0    /* a drop ends at a piece this much flatter than its steepest */
 #define LOOK_BACK 2.0  /* in widths of the drop: the stretch before it that it is compared with */
 #define FASTER 3.0     /* and how much faster it must fall */
+#define FLATTER 4.0    /* a drop ends at a piece this much flatter than its steepest */
+
+/* A drop within two evaluations is steeper than it looks, so a sloping plateau may be taken for
+ * part of it. Unless it ends a spike, it gets a second try with this bar. */
+#define FLATTER_IF_BRIEF 2.0
+enum { BRIEF = 2 };
 
 typedef struct {
     double *step, *loss; /* [n] */
@@ -18,6 +23,7 @@ typedef struct {
     size_t *corners; /* [n_pieces + 1]: the points at which straight pieces meet */
     size_t n_pieces;
     double tolerance; /* within which they follow the curve */
+    double least_drop;
 } Curve;
 
 /* The standard deviation of the points about their neighbours, by the median so that drops do not
@@ -38,7 +44,7 @@ static void keep_best_so_far(Curve *c) {
         double here = c->loss[i], after = i + 1 < c->n ? c->loss[i + 1] : here;
         double middle = fmax(fmin(before, here), fmin(fmax(before, here), after));
         c->loss[i] = fmin(c->loss[i - 1], middle);
-        c->excess[i] = middle - c->loss[i];
+        c->excess[i] = here - c->loss[i];
         before = here;
     }
 }
@@ -94,16 +100,19 @@ static double look_back(const Curve *c, double from, double steps) {
     return fmin(steps, from - c->step[0]);
 }
 
-static bool is_abrupt(const Curve *c, const Transition *t) {
-    double width = t->end - t->onset, back = look_back(c, t->onset, LOOK_BACK * width);
-    double at_onset = loss_at(c, t->onset);
-    return back >= width && (at_onset - loss_at(c, t->end)) / width >=
-                                FASTER * (loss_at(c, t->onset - back) - at_onset) / back;
+/* The drop leaves its plateau at step `start`. */
+static bool is_abrupt(const Curve *c, const Transition *t, double start) {
+    double width = t->end - t->onset, back = look_back(c, start, LOOK_BACK * width);
+    double rate = (loss_at(c, t->onset) - loss_at(c, t->end)) / width;
+    return t->onset - c->step[0] >= width &&
+           rate >= FASTER * (loss_at(c, start - back) - t->loss_before) / back;
 }
 
-/* Whether `peak` is the steepest piece of an abrupt drop that follows a plateau. */
-static bool drop_around(const Curve *c, size_t peak, double least_drop, Transition *t) {
-    double steepest = piece_rate(c, peak, -1), flat = steepest / FLATTER;
+/* Whether `peak` is the steepest piece of an abrupt drop that follows a plateau and spans at most
+ * `longest` evaluations. */
+static bool drop_around(const Curve *c, size_t peak, double flatter, size_t longest,
+                        Transition *t) {
+    double steepest = piece_rate(c, peak, -1), flat = steepest / flatter;
     size_t first = peak, last = peak;
     for (; first > 0 && piece_rate(c, first - 1, 1) >= flat; first--)
         if (piece_rate(c, first - 1, -1) >= steepest) return false;
@@ -111,14 +120,15 @@ static bool drop_around(const Curve *c, size_t peak, double least_drop, Transiti
         if (piece_rate(c, last + 1, -1) > steepest) return false;
     size_t rest = first, from = c->corners[first], to = c->corners[last + 1];
     while (rest > 0 && piece_rate(c, rest - 1, -1) < flat) rest--;
-    if (rest == first || c->loss[from] - c->loss[to] < least_drop) return false;
+    if (rest == first || to - from > longest || c->loss[from] - c->loss[to] < c->least_drop)
+        return false;
     *t = (Transition){.onset = step_at_share(c, from, to, 0.1),
                       .midpoint = step_at_share(c, from, to, 0.5),
                       .end = step_at_share(c, from, to, 0.9),
                       .loss_before = c->loss[from],
                       .loss_after = c->loss[to],
                       .plateau = c->step[from] - c->step[c->corners[rest]]};
-    return is_abrupt(c, t);
+    return is_abrupt(c, t, c->step[from]);
 }
 
 bool find_transitions(Arena *arena, const double *steps, const double *losses, size_t n_points,
@@ -138,6 +148,7 @@ bool find_transitions(Arena *arena, const double *steps, const double *losses, s
     double noise = noise_of(&c, room);
     keep_best_so_far(&c);
     c.tolerance = fmax(FIT_SHARE * (c.loss[0] - c.loss[c.n - 1]), FIT_NOISES * noise);
+    c.least_drop = fmax(min_drop, DROP_FITS * c.tolerance);
     fit_pieces(&c);
     *found = (Transitions){.items = arena_new(arena, Transition, c.n_pieces), .judged = true};
     if (!arena_ok(arena, err)) return false;
@@ -146,7 +157,11 @@ bool find_transitions(Arena *arena, const double *steps, const double *losses, s
     for (size_t piece = 0; piece < c.n_pieces; piece++) {
         Transition *t = &found->items[found->count];
         const Transition *best = found->largest;
-        if (!drop_around(&c, piece, fmax(min_drop, DROP_FITS * c.tolerance), t)) continue;
+        size_t start = c.corners[piece];
+        bool recovering = start > 0 && c.excess[start - 1] > c.tolerance;
+        bool is_drop = drop_around(&c, piece, FLATTER, SIZE_MAX, t) ||
+                       (!recovering && drop_around(&c, piece, FLATTER_IF_BRIEF, BRIEF, t));
+        if (!is_drop || (found->count > 0 && t->onset < t[-1].end)) continue;
         found->count++;
         if (!best || t->loss_before - t->loss_after > best->loss_before - best->loss_after)
             found->largest = t;

@@ -112,6 +112,19 @@ TEST(a_drop_between_the_first_evaluations_is_flagged_as_unresolved) {
     assert_true(often.count == 1 && !often.coarse);
 }
 
+/* A one-head induction model, evaluated every 50 steps. */
+TEST(a_drop_between_two_evaluations_is_told_from_a_sloping_plateau) {
+    static const double LOSSES[] = {3.48, 3.32, 3.16, 2.58, 2.49, 2.46,
+                                    2.44, 2.42, 2.41, 2.41, 2.41};
+    double steps[COUNT_OF(LOSSES)];
+    for (size_t i = 0; i < COUNT_OF(LOSSES); i++) steps[i] = 50.0 * (double)i;
+    Transitions found;
+    assert_ok(find_transitions(&test_arena, steps, LOSSES, COUNT_OF(LOSSES), DEFAULT_MIN_DROP,
+                               &found, &test_error));
+    require(found.count == 1, "there are %d transitions", found.count);
+    assert_close(found.largest->midpoint, 125, 1e-9);
+}
+
 TEST(too_few_points_are_not_judged) {
     Transitions found;
     assert_false(find(cliff, TRANSITION_MIN_POINTS - 1, 1000, 0, 0).judged);
@@ -141,6 +154,7 @@ int main(void) {
         cmocka_unit_test(onset_and_width_follow_the_curve_at_any_scale),
         cmocka_unit_test(two_drops_are_two_and_the_larger_is_named),
         cmocka_unit_test(a_drop_between_the_first_evaluations_is_flagged_as_unresolved),
+        cmocka_unit_test(a_drop_between_two_evaluations_is_told_from_a_sloping_plateau),
         cmocka_unit_test(too_few_points_are_not_judged),
         cmocka_unit_test(a_medians_interval_is_the_sign_tests),
     };
