@@ -62,7 +62,7 @@ static void show_progress(void *context, RunProgress at) {
         display->begun = true;
     }
     char detail[48] = "";
-    if (isfinite(at.eval_loss)) snprintf(detail, sizeof detail, "loss %.4f", at.eval_loss);
+    if (isfinite(at.loss)) snprintf(detail, sizeof detail, "loss %.4f", at.loss);
     progress_show(&display->progress, (double)at.step, detail);
 }
 

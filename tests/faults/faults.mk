@@ -1,4 +1,4 @@
-# make test-faults     fail every allocation, where `make test` fails a spread of them
+# make test-faults     fail every allocation and disk call, where `make test` fails a spread
 # make test-threads    the threaded code under ThreadSanitizer
 
 FAULTY := $(BUILD)/tests/faults

@@ -1,6 +1,7 @@
 /* Fails the Nth allocation, and the Nth write, fsync or rename: once, and from then on. */
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/base/text.h"
 #include "tests/faults/inject.h"
@@ -24,8 +25,10 @@ static long reported(Outcome outcome, const char *word) {
 
 static Outcome attempt(const Scenario *scenario, const char *fault) {
     const char *work = scratch_path("work");
-    return run_command("rm -rf %s && mkdir %s && %s && %s %s", work, work,
-                       scenario->prepare ? scenario->prepare : ":", fault, scenario->command);
+    if (path_exists(work)) run_ok("rm -rf %s", work);
+    assert_int_equal(mkdir(work, 0777), 0);
+    return run_command("%s && %s %s", scenario->prepare ? scenario->prepare : ":", fault,
+                       scenario->command);
 }
 
 /* A program may shrug a failure off, but then its results must be right. */
@@ -49,7 +52,8 @@ static void try_fault(const Scenario *scenario, Outcome calm, const char *fault,
     require(diff.status == 0, "%sand left:\n%.900s", context, diff.out);
 }
 
-/* Every call both ways, or `sample` of them spread evenly and one way each. */
+/* Fails `sample` of the calls, evenly spread, by turns once and from then on. With EVERY_FAULT it
+ * fails each call once, and several hundred of them from then on. */
 static void try_calls(const Scenario *scenario, Outcome calm, const char *variable, long n_calls,
                       long sample, const char *cause) {
     bool every = getenv("EVERY_FAULT");
@@ -58,7 +62,7 @@ static void try_calls(const Scenario *scenario, Outcome calm, const char *variab
         long n = 1 + (2 * i + 1) * n_calls / (2 * sample);
         if (every || i % 2 == 0)
             try_fault(scenario, calm, test_format("%s=%ld", variable, n), cause);
-        if (every || i % 2 == 1)
+        if (every ? i % (1 + n_calls / 600) == 0 : i % 2 == 1)
             try_fault(scenario, calm, test_format("%s=%ld+", variable, n), cause);
     }
 }

@@ -53,3 +53,4 @@ expect 0 "$analyze" ablate "$work/run" --heads L0H0 --threads 3
 expect 0 "$analyze" patch "$work/run" --tokens '1 2 1' --corrupt '1 3 1' --threads 3
 expect 0 "$analyze" heads "$work/run" --over checkpoints --threads 3
 expect 0 "$analyze" sweep "$work/sweep" --threads 3
+expect 0 "$analyze" report "$work/run" -o "$work/report.html" --threads 3

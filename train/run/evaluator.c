@@ -141,8 +141,8 @@ static void put_tally(Text *csv, const Tally *tally) {
     put_mean(csv, tally->correct, tally);
 }
 
-double evaluator_row(Evaluator *evaluator, Stepper *stepper, const float *weights,
-                     TrainingFacts facts, Text *csv) {
+void evaluator_row(Evaluator *evaluator, Stepper *stepper, const float *weights,
+                   TrainingFacts facts, Text *csv) {
     const Task *task = evaluator->task;
     const Tally *all = &evaluator->all;
     Rows sample = {fill_sample_row, evaluator, evaluator->n_rows};
@@ -156,5 +156,4 @@ double evaluator_row(Evaluator *evaluator, Stepper *stepper, const float *weight
     for (size_t r = 0; r < task->references.count; r++)
         put_mean(csv, evaluator->reference_losses[r], all);
     text_putc(csv, '\n');
-    return all->scored > 0 ? all->loss / all->scored : NAN;
 }

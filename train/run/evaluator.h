@@ -26,8 +26,8 @@ typedef struct {
     double train_loss, lr; /* NaN for an empty cell */
 } TrainingFacts;
 
-/* Evaluates the weights, appends their row and returns the mean loss. */
-double evaluator_row(Evaluator *evaluator, Stepper *stepper, const float *weights,
-                     TrainingFacts facts, Text *csv);
+/* Evaluates the weights and appends their row. */
+void evaluator_row(Evaluator *evaluator, Stepper *stepper, const float *weights,
+                   TrainingFacts facts, Text *csv);
 
 #endif

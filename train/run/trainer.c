@@ -107,14 +107,13 @@ static bool keep_time(Trainer *t, Error *err) {
     return save_commit(t->saver, &commit, false, err);
 }
 
-static bool record(Trainer *t, BatchLoss batch, Error *err) {
+static bool record(Trainer *t, Error *err) {
     const Config *config = &t->setup->config;
     int64_t step = t->at.step;
     bool last = step == config->optimizer.steps;
     if (step > t->last_row && (step % config->eval_every == 0 || last)) {
-        TrainingFacts facts = {step, batch.scored ? batch.loss / (double)batch.scored : NAN,
-                               optimizer_rate(&config->optimizer, step)};
-        t->at.eval_loss = evaluator_row(t->evaluator, t->stepper, t->weights, facts, &t->metrics);
+        TrainingFacts facts = {step, t->at.loss, optimizer_rate(&config->optimizer, step)};
+        evaluator_row(t->evaluator, t->stepper, t->weights, facts, &t->metrics);
         t->last_row = step;
         if (!arena_ok(t->arena, err)) return false;
     }
@@ -123,28 +122,25 @@ static bool record(Trainer *t, BatchLoss batch, Error *err) {
     return save_checkpoint(t->saver, step, t->weights, err);
 }
 
-static bool take_steps(Trainer *t, RunStatus *end, Error *err) {
-    for (*end = RUN_UNFINISHED; !signals_stop();) {
-        if (!keep_time(t, err)) return false;
-        BatchPlace place;
-        Rows rows = setup_batch(t->setup, t->at.step, &place);
-        BatchLoss batch = stepper_gradient(t->stepper, t->weights, rows, t->gradient);
-        bool finite = isfinite(batch.loss);
-        if (finite && !record(t, batch, err)) return false;
-        if (finite && t->at.step == t->setup->config.optimizer.steps) {
-            *end = RUN_FINISHED;
-            break;
-        }
-        if (finite) {
-            int64_t step = t->at.step++;
-            finite =
-                !batch.scored || optimizer_update(&t->optimizer, step, t->gradient, t->weights);
-        }
-        if (!finite) {
-            *end = RUN_DIVERGED;
-            break;
-        }
+/* Goes from one step to the next, unless this one ends the run. */
+static bool take_step(Trainer *t, RunStatus *status, Error *err) {
+    BatchPlace place;
+    int64_t step = t->at.step;
+    Rows rows = setup_batch(t->setup, step, &place);
+    BatchLoss batch = stepper_gradient(t->stepper, t->weights, rows, t->gradient);
+    t->at.loss = batch.scored ? batch.loss / (double)batch.scored : NAN;
+    if (!isfinite(batch.loss)) {
+        *status = RUN_DIVERGED;
+        return true;
     }
+    if (!record(t, err)) return false;
+    if (step == t->setup->config.optimizer.steps) {
+        *status = RUN_FINISHED;
+        return true;
+    }
+    t->at.step++;
+    if (batch.scored && !optimizer_update(&t->optimizer, step, t->gradient, t->weights))
+        *status = RUN_DIVERGED;
     return true;
 }
 
@@ -175,10 +171,12 @@ static bool fall_back(Trainer *t, Error *err) {
 /* The first commit comes before any trained checkpoint, and puts the metrics and the model back to
  * where the last one left them. */
 static bool train_and_commit(Trainer *t, Commit *last, Error *err) {
-    RunStatus end;
+    RunStatus end = RUN_UNFINISHED;
     *last = snapshot(t, RUN_UNFINISHED);
     t->metrics_saved = t->metrics.size;
-    if (!save_commit(t->saver, last, true, err) || !take_steps(t, &end, err)) return false;
+    if (!save_commit(t->saver, last, true, err)) return false;
+    while (end == RUN_UNFINISHED && !signals_stop())
+        if (!keep_time(t, err) || !take_step(t, &end, err)) return false;
     int64_t reached = t->at.step;
     if (end == RUN_DIVERGED && !fall_back(t, err)) return false;
     *last = snapshot(t, end);
@@ -190,7 +188,7 @@ bool trainer_run(Trainer *t, const char *folder, const History *history, Watcher
                  Commit *last, Error *err) {
     t->folder = folder;
     t->watcher = watcher;
-    t->at.eval_loss = NAN;
+    t->at.loss = NAN;
     if (history->started)
         restore(t, &history->commit);
     else

@@ -6,7 +6,7 @@
 
 typedef struct {
     int64_t first_step, step; /* where this process took the run up, and where it is */
-    double eval_loss;         /* the newest; NaN before the first */
+    double loss;              /* of the last training batch; NaN if there is none */
 } RunProgress;
 
 /* Called at the start and then some twenty times a second, on the thread that trains. */
