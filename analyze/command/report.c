@@ -16,7 +16,9 @@ typedef struct {
 
 static bool check_replaceable(const char *path, Error *err) {
     if (!path_exists(path)) return true;
-    if (path_is_folder(path)) return bad_input(err, "%s is a folder; give a file's name", path);
+    if (!path_is_file(path))
+        return bad_input(err, "%s is a %s; give a file's name", path,
+                         path_is_folder(path) ? "folder" : "pipe or a device");
     Arena scratch = {0};
     Bytes old;
     bool readable = file_read(&scratch, path, LARGEST_REPORT, &old, err);

@@ -17,6 +17,10 @@ void scale_include(Scale *scale, double x) {
     scale->high = fmax(scale->high, x);
 }
 
+void scale_choose_log(Scale *scale) {
+    scale->log = scale->low > 0 && scale->high > 50 * scale->low;
+}
+
 double round_step(double least) {
     double power = pow(10, floor(log10(least))), lead = least / power * (1 - 1e-9);
     return power * (lead <= 1 ? 1 : lead <= 2 ? 2 : lead <= 5 ? 5 : 10);

@@ -17,6 +17,9 @@ typedef struct {
 Scale scale_new(const char *label);
 void scale_include(Scale *scale, double x);
 
+/* Makes it logarithmic if its values are positive and differ by a large factor. */
+void scale_choose_log(Scale *scale);
+
 /* 1, 2 or 5 times a power of ten, and at least `least`. */
 double round_step(double least);
 
@@ -45,6 +48,9 @@ typedef struct {
     const double *x, *y; /* in rising x; the line breaks where y is not finite */
     Pen pen;
 } Curve;
+
+#define OPTIMAL_PEN ((Pen){.ink = INK_MUTED, .width = 1.2, .dash = "5 3"})
+#define REFERENCE_PEN ((Pen){.ink = INK_MUTED, .width = 1.2, .dash = "1.5 3"})
 
 /* A pen that differs from those of the 23 indices after it. */
 Pen series_pen(size_t index);

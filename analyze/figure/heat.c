@@ -6,7 +6,8 @@
 #include "analyze/figure/chart.h"
 #include "analyze/render/render.h"
 
-enum { LONGEST_LABEL = 10, LARGEST_CELL = 40, SHORTEST_BAR = 96, BAR_WIDTH = 9, BAR_ROOM = 45 };
+enum { LONGEST_LABEL = 10, SMALLEST_FONT = 7 };
+enum { LARGEST_CELL = 40, SHORTEST_BAR = 96, BAR_WIDTH = 9, BAR_ROOM = 45 };
 
 /* How the rows, or the columns, are labelled. */
 typedef struct {
@@ -25,7 +26,8 @@ static Side side_new(Arena *arena, const char *const *labels, int count, double 
         side.labels[side.count] = label_shortened(arena, label, LONGEST_LABEL);
     }
     /* Numbers in order can be skipped without loss. Names shrink first. */
-    side.size = counts_up ? SMALL_FONT_SIZE : fmax(7, fmin(SMALL_FONT_SIZE, 0.9 * cell));
+    side.size =
+        counts_up ? SMALL_FONT_SIZE : fmax(SMALLEST_FONT, fmin(SMALL_FONT_SIZE, 0.9 * cell));
     side.stride = (int)(counts_up ? round_step(fmax(1, 22 / cell)) : ceil(side.size / cell));
     for (int i = 0; i < side.count; i += side.stride)
         side.widest = fmax(side.widest, text_width(side.labels[i], side.size));
@@ -124,7 +126,7 @@ static void mark_peaks(Figure *figure, const HeatMap *map, Box box, double cell,
 /* Upright if a smaller size lets them be. */
 static bool must_turn(Side *columns, double cell) {
     double shrink = fmin(1, (cell * columns->stride - 3.8) / fmax(columns->widest, 1));
-    if (shrink < 1 && columns->size * shrink < 8) return true;
+    if (shrink < 1 && columns->size * shrink <= SMALLEST_FONT + 1) return true;
     columns->size *= shrink;
     return false;
 }
@@ -132,8 +134,9 @@ static bool must_turn(Side *columns, double cell) {
 Figure heat_figure(Arena *arena, const HeatMap *map, HeatStyle style) {
     double cell =
         floor(100 * fmin(LARGEST_CELL, style.side / fmax(map->n_rows, map->n_columns))) / 100;
-    Side rows = side_new(arena, map->row_labels, map->n_rows, cell);
-    Side columns = side_new(arena, map->column_labels, map->n_columns, cell);
+    bool counts = style.is_sequence && cell < SMALLEST_FONT;
+    Side rows = side_new(arena, counts ? NULL : map->row_labels, map->n_rows, cell);
+    Side columns = side_new(arena, counts ? NULL : map->column_labels, map->n_columns, cell);
     bool turned = must_turn(&columns, cell);
     Box box = {fmax(rows.widest, 14) + 26, 6, cell * map->n_columns, cell * map->n_rows};
     Box bar = {box_right(box) + 12, box.y, BAR_WIDTH, fmax(box.height, SHORTEST_BAR)};

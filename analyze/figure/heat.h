@@ -9,6 +9,7 @@ typedef struct {
     const char *quantity; /* labels the colour bar */
     double side;          /* the longer, in pixels */
     bool marks_peaks;     /* with a dot on each row's largest value */
+    bool is_sequence;     /* where not every label fits, the axes count positions instead */
 } HeatStyle;
 
 /* Colours are centred on zero for a signed map, and otherwise run from 0 to at least 1. */

@@ -26,7 +26,8 @@ static void add_map(Card *card, const Analysis *analysis, const char *quantity, 
     if (arena->failed) return;
     card->cropped |= map.n_rows < found->map.n_rows;
     bool by_position = map.is_signed && !map.row_labels;
-    Figure figure = heat_figure(arena, &map, (HeatStyle){quantity, MAP_SIDE, by_position});
+    Figure figure = heat_figure(
+        arena, &map, (HeatStyle){quantity, MAP_SIDE, by_position, .is_sequence = !map.is_signed});
     caption.name = arena_format(arena, "%s-%s", card->owner, caption.name);
     caption.command = command_with(arena, analysis, "--json");
     page_figure(card->page, &figure, caption);
@@ -201,15 +202,14 @@ static void add_introduction(Page *page, const Study *study) {
     page_table(page, table_of(&study->heads, "heads"), "Each head's scores");
     page_sentences(page, &study->heads.found, "notes");
     if (study->heads.command) page_command(page, study->heads.command, NULL);
-    page_paragraph(
-        page, "notes",
-        "Below, each row of a QK or OV table is centred, since a softmax ignores its offset.%s%s",
-        spec->normalization != NORM_NONE
-            ? " Norms are folded into the weights, all but their scale."
-            : "",
-        spec->positions == POSITIONS_ROTARY
-            ? " Under rotary positions, QK by token holds at distance 0 only."
-            : "");
+    page_paragraph(page, "notes",
+                   "Below, each row of a table is centred, since a softmax ignores its offset.%s%s",
+                   spec->normalization != NORM_NONE
+                       ? " Norms are folded into the weights, all but their scale."
+                       : "",
+                   spec->positions == POSITIONS_ROTARY
+                       ? " Under rotary positions, QK by token holds at distance 0 only."
+                       : "");
 }
 
 void section_heads(Page *page, const Study *study, const Analysis *attention) {

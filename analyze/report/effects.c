@@ -36,8 +36,10 @@ void section_paths(Page *page, const Study *study) {
     page_paragraph(page, "summary",
                    "With attention held fixed, the logits are exactly a sum of paths. Each was "
                    "computed by its own route, and their sum differs from the model's logits by at "
-                   "most %.1e: the reconstruction error.",
-                   value_of(paths, "reconstruction_error"));
+                   "most %s: the reconstruction error.",
+                   cell_typeset(page->arena,
+                                (Cell){CELL_NUMBER, value_of(paths, "reconstruction_error"), NULL},
+                                SHOW_SCIENTIFIC));
     const char **labels;
     Bars bars = bars_of(page, table_of(paths, "paths"), "paths", &labels);
     bars.panels = PANELS, bars.n_panels = COUNT_OF(PANELS);
@@ -130,9 +132,9 @@ void section_loss(Page *page, const Study *study) {
     const Finding *table = table_of(&study->eval, "by_position");
     size_t count = finding_rows(table);
     const double *x = column_values(arena, table, "position");
-    Curve curves[] = {{"model", count, x, column_values(arena, table, "loss"), {.width = 2}},
-                      {"optimal", count, x, column_values(arena, table, "optimal_loss"),
-                       .pen = {.ink = INK_MUTED, .width = 1.2, .dash = "5 3"}}};
+    Curve curves[] = {
+        {"model", count, x, column_values(arena, table, "loss"), {.width = 2}},
+        {"optimal", count, x, column_values(arena, table, "optimal_loss"), .pen = OPTIMAL_PEN}};
     if (count < 2 || arena->failed) return;
     Figure figure = figure_new(arena, HALF_WIDTH, 240);
     Chart chart = {

@@ -198,7 +198,8 @@ static void describe_example(Explorer *explorer, size_t example, const Analysis 
     pack_column(&explorer->json, "targets", positions, "target", length);
     pack_column(&explorer->json, "terms", paths, "path", finding_rows(paths) / length);
     const HeatMap *map = pattern_of(explorer->study, attention, explorer->first_head);
-    Figure figure = heat_figure(arena, map, (HeatStyle){"attention", .side = MAP_SIDE});
+    Figure figure =
+        heat_figure(arena, map, (HeatStyle){"attention", MAP_SIDE, .is_sequence = true});
     markup(&explorer->plots, "<div class=\"plot\">");
     figure_inline(&explorer->plots, &figure, "Attention pattern");
     markup(&explorer->plots, "</div>");

@@ -1,6 +1,6 @@
 /* The attention explorer. explorer.c draws a heat map for each example and packs the numbers of
  * every head and checkpoint; this repaints the map's cells and fills in the rest of explorer.html. */
-/* global element, svgElement, clamp, ARROWS, setMapValues, makeInteractive */
+/* global element, svgElement, clamp, ARROWS, setCommand, setMapValues, makeInteractive */
 "use strict";
 
 const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
@@ -203,8 +203,8 @@ class Explorer {
     plot.querySelector("[data-map]").append(this.rowCursor);
     const subject = this.frames[this.frame].model + this.examples[this.example].flags;
     const { name } = this.heads[this.head];
-    part("attention-command").textContent = `headlight-analyze attention ${subject} --heads ${name} --csv`;
-    part("paths-command").textContent = `headlight-analyze paths ${subject} --each-position`;
+    setCommand(part("attention-command"), `headlight-analyze attention ${subject} --heads ${name} --csv`);
+    setCommand(part("paths-command"), `headlight-analyze paths ${subject} --each-position`);
     this.showPosition(this.position);
   }
 
@@ -251,7 +251,7 @@ class Explorer {
     const paths = unpackPairs(packedPaths).map(([term, value]) => ({
       label: terms[term].replace(/>/g, " → "),
       value,
-      shown: `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`,
+      shown: `${value <= -0.005 ? "−" : "+"}${Math.abs(value).toFixed(2)}`,
       marked: terms[term].endsWith(this.heads[this.head].name),
     }));
     const values = paths.map(({ value }) => value);

@@ -1,6 +1,6 @@
 /* The theme, and the values shown under the pointer or the arrow keys. The figures are already
  * drawn: a mark carries its tip in data-tip, and a heat map its numbers in data-values. */
-/* exported element, svgElement, clamp, ARROWS, setMapValues, makeInteractive */
+/* exported element, svgElement, clamp, ARROWS, setCommand, setMapValues, makeInteractive */
 "use strict";
 
 function element(tag, text = "", className = "") {
@@ -18,6 +18,11 @@ function svgElement(tag, attributes) {
 
 function clamp(x, low, high) {
   return Math.min(high, Math.max(low, x));
+}
+
+/* Left alone, a browser would break the line between a flag's two dashes. */
+function setCommand(code, command) {
+  code.replaceChildren(...command.split(/(--[a-z-]+)/).map((piece, i) => (i % 2 ? element("kbd", piece) : piece)));
 }
 
 /* ---- The theme: the system's, until the button says otherwise ---- */
@@ -152,4 +157,5 @@ Object.assign(tip, { id: "tip", hidden: true });
 tip.setAttribute("role", "status");
 document.body.append(tip);
 document.querySelectorAll(".plot").forEach(makeInteractive);
+document.querySelectorAll(".command code").forEach((code) => setCommand(code, code.textContent));
 addEventListener("scroll", hideTip, { passive: true });

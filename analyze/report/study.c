@@ -138,36 +138,43 @@ static void choose_heads(Page *page, Study *study) {
              study->ablate.command ? "those that cost most to ablate" : "the first");
 }
 
-/* The ids in the top entries of the circuits' tables, taking each table's best first; as ranges,
- * which cannot be mistaken for names. Outputs count only if they are the same tokens. */
+/* Marks the tokens in the top entries of the circuits' tables, taking each table's best first.
+ * Outputs and inputs stand for each other only if they are the same tokens. */
+static void mark_notable(const Finding *entries, bool shared, bool of_outputs, TokenAxis *axis) {
+    Error ignored;
+    for (size_t wanted = 0; wanted < NARROWED_SIDE; wanted++)
+        for (size_t r = 0, rank = 0; r < finding_rows(entries); r++) {
+            const char *table = text_in(entries, r, "table");
+            rank = r && strcmp(table, text_in(entries, r - 1, "table")) == 0 ? rank + 1 : 0;
+            for (int side = 0, token; rank == wanted && side < 2; side++) {
+                bool is_output = side == 1 && !strstr(table, ".qk");
+                const char *label = text_in(entries, r, side ? "column" : "row");
+                if (axis->count == NARROWED_SIDE) return;
+                if ((shared || is_output == of_outputs) && *label &&
+                    axis_find(axis, label, &token, &ignored))
+                    axis->count += !axis->chosen[token], axis->chosen[token] = true;
+            }
+        }
+}
+
+/* A list for --sources or --outputs; NULL if all the tokens can be drawn. */
 static const char *notable_tokens(Arena *arena, const Study *study, bool of_outputs) {
     const Model *model = &study->subject.model;
-    const Finding *entries = table_of(&study->circuits, "entries");
-    bool shared = model->spec.d_vocab == model->spec.d_vocab_out;
     TokenAxis axis = {.name = "",
                       .size = of_outputs ? model->spec.d_vocab_out : model->spec.d_vocab,
                       .names = of_outputs ? model->output_names : model->token_names};
-    if (axis.size <= study->map_side) return NULL;
-    bool *chosen = arena_new(arena, bool, (size_t)axis.size);
-    int count = 0, token;
-    Error ignored;
-    for (int wanted = 0; chosen && wanted < NARROWED_SIDE; wanted++)
-        for (size_t r = 0, rank = 0; r < finding_rows(entries) && count < NARROWED_SIDE; r++) {
-            const char *table = text_in(entries, r, "table");
-            rank = r && strcmp(table, text_in(entries, r - 1, "table")) == 0 ? rank + 1 : 0;
-            for (int side = 0; rank == (size_t)wanted && side < 2; side++) {
-                bool is_output = side == 1 && !strstr(table, ".qk");
-                const char *label = text_in(entries, r, side ? "column" : "row");
-                if ((!shared && is_output != of_outputs) || !*label ||
-                    !axis_find(&axis, label, &token, &ignored) || count == NARROWED_SIDE)
-                    continue;
-                count += !chosen[token], chosen[token] = true;
-            }
-        }
+    axis.chosen = arena_new(arena, bool, (size_t)axis.size);
+    if (!axis.chosen || axis.size <= study->map_side) return NULL;
+    mark_notable(table_of(&study->circuits, "entries"),
+                 model->spec.d_vocab == model->spec.d_vocab_out, of_outputs, &axis);
     Text list = text_new(arena);
-    for (token = 0; chosen && token < axis.size; token++)
-        if (chosen[token])
-            text_printf(&list, axis.names ? "%s%d-%d" : "%s%d", list.size ? "," : "", token, token);
+    for (int token = 0; token < axis.size; token++) {
+        if (!axis.chosen[token]) continue;
+        const char *id = arena_format(arena, "%d", token);
+        text_printf(&list, "%s%s", list.size ? "," : "", id);
+        /* As a range, an id cannot be mistaken for another token's name. */
+        if (strcmp(axis_label(arena, &axis, token), id) != 0) text_printf(&list, "-%s", id);
+    }
     return list.size ? list.data : "0-1";
 }
 

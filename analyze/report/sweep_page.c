@@ -120,8 +120,7 @@ static void draw_optimum(const SweepPage *s, const Chart *chart) {
     double y = chart_y(chart, range.low);
     if (!(range.low >= chart->y.low) || !isfinite(range.low) || y - chart_y(chart, range.high) > 3)
         return;
-    draw_line(chart->figure, chart->box.x, y, box_right(chart->box), y,
-              (Pen){.ink = INK_MUTED, .width = 1.2, .dash = "5 3"});
+    draw_line(chart->figure, chart->box.x, y, box_right(chart->box), y, OPTIMAL_PEN);
     draw_text(chart->figure, chart->box.x + 6, y - 8, "optimal",
               (Font){.ink = INK_MUTED, .size = SMALL_FONT_SIZE});
 }
@@ -159,7 +158,7 @@ static void add_curves(const SweepPage *s, bool aligned, Caption caption) {
     /* A run that blows up leaves by the top, instead of flattening the rest. */
     if (highest_start > 0) chart.y.high = fmin(chart.y.high, 1.5 * highest_start);
     chart.x.whole = chart.x.exact = true;
-    chart.y.log = chart.y.low > 0 && chart.y.high > 50 * chart.y.low;
+    scale_choose_log(&chart.y);
     chart_frame(&chart);
     draw_optimum(s, &chart);
     if (aligned) chart_rule(&chart, 0, (Pen){.ink = INK_MUTED, .width = 0.75});
@@ -265,7 +264,7 @@ static void add_against(const SweepPage *s, const char *axis, const char *measur
     for (size_t i = 0; i < s->n_drawn; i++)
         scale_include(&chart.y, number_in(s->runs, s->drawn[i].row, measure));
     if (chart.y.low > chart.y.high) return;
-    chart.y.log = chart.y.low > 0 && chart.y.high > 50 * chart.y.low;
+    scale_choose_log(&chart.y);
     chart_frame(&chart);
     name_places(&chart, places);
     draw_runs(s, &chart, axis, measure, places);

@@ -42,7 +42,7 @@ static void add_losses(History *history, const Metrics *metrics) {
         Pen pen;
     } losses[] = {{"eval_loss", "evaluation", {.ink = INK_TEXT, .width = 2}},
                   {"train_loss", "training", {.ink = INK_AXIS, .width = 1.2}},
-                  {"optimal_loss", "optimal", {.ink = INK_MUTED, .width = 1.2, .dash = "5 3"}}};
+                  {"optimal_loss", "optimal", OPTIMAL_PEN}};
     for (size_t i = 0; i < COUNT_OF(losses); i++) {
         const double *values = metrics_column(metrics, losses[i].column);
         if (values)
@@ -54,7 +54,7 @@ static void add_losses(History *history, const Metrics *metrics) {
         const char *name = in_words(history->arena, metrics->names[c] + strlen(REFERENCE));
         add_curve(history, PANEL_LOSS,
                   (Curve){name, metrics->n_rows, steps, metrics_column(metrics, metrics->names[c]),
-                          .pen = {.ink = INK_MUTED, .width = 1.2, .dash = "1.5 3"}});
+                          .pen = REFERENCE_PEN});
     }
     history->last_step = steps[metrics->n_rows - 1];
 }
@@ -92,8 +92,19 @@ static void add_measure(History *history, const char *measure, const char *head,
     if (count) add_curve(history, panel, curve);
 }
 
+/* What uniform attention would score. */
+static void add_chance(History *history) {
+    Curve line = history->panels[PANEL_ATTENTION].curves[0];
+    double *values = arena_new(history->arena, double, line.count);
+    if (!values || line.count == 0) return;
+    for (size_t i = 0; i < line.count; i++)
+        values[i] = number_in(table_of(&history->study->heads, "chance"), 0, "induction");
+    add_curve(history, PANEL_ATTENTION,
+              (Curve){"chance", line.count, line.x, values, REFERENCE_PEN});
+}
+
 /* The parts of the final circuit; and where no head has a role, every head's induction score, whose
- * staying flat is then the finding. */
+ * staying at chance is then the finding. */
 static void add_scores(History *history) {
     const Study *study = history->study;
     const Finding *parts = table_of(&study->timeline, "parts");
@@ -101,8 +112,10 @@ static void add_scores(History *history) {
         add_measure(history, text_in(parts, r, "measure"), text_in(parts, r, "head"),
                     text_in(parts, r, "from"));
     if (history->panels[PANEL_ATTENTION].count || !study->heads.command) return;
-    for (int i = 0; i < study->n_shown && i < MOST_CURVES; i++)
-        add_measure(history, "induction", study->subject.model.heads[study->shown[i]].name, "");
+    for (int i = 0; i < study->n_shown && i + 1 < MOST_CURVES; i++)
+        add_measure(history, "induction",
+                    study->subject.model.heads[study->shown[study->n_shown - 1 - i]].name, "");
+    add_chance(history);
 }
 
 static Scale y_scale(const Panel *panel, int kind, double last_step) {
@@ -112,7 +125,7 @@ static Scale y_scale(const Panel *panel, int kind, double last_step) {
     for (const Curve *c = panel->curves; c < panel->curves + panel->count; c++)
         for (size_t i = 0; i < c->count && (i == 0 || c->x[i - 1] < last_step); i++)
             scale_include(&y, c->y[i]);
-    if (kind == PANEL_LOSS) y.log = y.low > 0 && y.high > 50 * y.low;
+    if (kind == PANEL_LOSS) scale_choose_log(&y);
     if (kind != PANEL_LOSS) scale_include(&y, 0);
     if (kind == PANEL_ATTENTION || kind == PANEL_COPYING) scale_include(&y, 1);
     return y;
@@ -163,8 +176,9 @@ static void add_figures(Page *page, const History *history) {
     page_figure(page, &whole,
                 (Caption){"training", "The whole run",
                           history->panels[PANEL_ATTENTION].count
-                              ? "Beneath the loss, the heads' scores at each checkpoint."
-                              : NULL,
+                              ? "The loss on the run's own evaluation rows, and beneath it the "
+                                "heads' scores at each checkpoint."
+                              : "The loss on the run's own evaluation rows.",
                           .command = text_string(&command)});
     if (!is_early(history)) return;
     Figure close = history_figure(history, 2 * history->end);
@@ -190,7 +204,8 @@ bool section_training(Page *page, const Study *study, Error *err) {
     page_open(page, "columns");
     page_open(page, is_early(&history) ? "wide" : "");
     page_sentences(page, &timeline->found, "summary");
-    page_folded_table(page, table_of(timeline, "parts"), "The order in which the circuit formed");
+    (is_early(&history) ? page_folded_table : page_table)(page, table_of(timeline, "parts"),
+                                                          "The order in which the circuit formed");
     page_close(page);
     add_figures(page, &history);
     page_close(page);

@@ -49,6 +49,7 @@ bool folder_list(Arena *arena, const char *path, const char ***names, size_t *co
 
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+bool path_is_file(const char *path); /* and not a pipe or a device */
 
 /* `name` inside `folder`; an absolute name stands as it is. Like arena_format, "" on failure. */
 const char *path_join(Arena *arena, const char *folder, const char *name);

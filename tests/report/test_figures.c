@@ -117,7 +117,7 @@ TEST(any_range_of_values_can_be_drawn) {
         for (int log = 0; log < 2; log++)
             line_chart(&(Curve){"y", 2, (double[]){0, 1}, PAIRS[i], {0}}, log, &chart);
         HeatMap map = {1, 2, PAIRS[i], .row_axis = "r", .column_axis = "c", .is_signed = true};
-        Figure figure = heat_figure(&test_arena, &map, (HeatStyle){"x", 100, true});
+        Figure figure = heat_figure(&test_arena, &map, (HeatStyle){"x", 100, .marks_peaks = true});
         as_file(&figure);
     }
 }

@@ -162,6 +162,9 @@ TEST(a_user_s_files_are_never_replaced) {
                           "is not from an earlier report");
     assert_report_refused(test_format("--figures %s", mine), "is not a folder");
     assert_report_refused(test_format("-o %s", scratch_path("")), "is a folder");
+    const char *pipe = scratch_path("pipe");
+    run_ok("mkfifo %s", pipe);
+    assert_report_refused(test_format("-o %s", pipe), "is a pipe");
     assert_report_refused(test_format("--save %s", scratch_path("x")), "a report has no tensors");
     assert_string_equal(read_whole(mine).data, "mine");
     assert_false(path_exists(scratch_path("training.svg")));
