@@ -1,7 +1,6 @@
 /* The attention explorer: a heat map for each example, and the findings of `attention` and
  * `paths --each-position` at each checkpoint, packed for explorer.js. */
 #include <math.h>
-#include <string.h>
 
 #include "analyze/circuit/each_position.h"
 #include "analyze/circuit/ranking.h"
@@ -9,98 +8,19 @@
 #include "analyze/figure/heat.h"
 #include "analyze/report/assets.h"
 #include "analyze/report/sections.h"
+#include "analyze/report/tour.h"
 #include "common/format/json.h"
-#include "common/run/folder.h"
 
-enum {
-    MOST_EXAMPLES = 4,
-    MOST_FRAMES = 64,
-    MOST_POSITIONS = 128,
-    PATHS_SHOWN = 10,
-    MAP_SIDE = 448
-};
-enum { MOST_BYTES = 2000000, BYTES_PER_POSITION = 160 };
-#define MOST_WORK 1e10 /* in the units of pass_cost */
+enum { PATHS_SHOWN = 10, MAP_SIDE = 448 };
 
 typedef struct {
     Page *page;
     const Study *study;
-    Dataset examples; /* the data's first rows, cut to MOST_POSITIONS */
-    RunCheckpoint *frames;
-    size_t n_frames;
+    Tour tour;
     int first_head; /* shown at first; an index into study->shown */
     JsonWriter json;
     Text plots;
 } Explorer;
-
-/* ---- What to show ---- */
-
-static bool take_examples(Explorer *explorer, Error *err) {
-    Arena *arena = explorer->page->arena;
-    const Data *data = &explorer->study->subject.data;
-    Dataset *rows = &explorer->examples;
-    size_t room = (size_t)MOST_EXAMPLES * MOST_POSITIONS;
-    *rows = (Dataset){.starts = arena_new(arena, size_t, MOST_EXAMPLES + 1),
-                      .tokens = arena_new(arena, int32_t, room),
-                      .targets = arena_new(arena, int32_t, room)};
-    Row row = data_new_row(arena, data, false);
-    if (!arena_ok(arena, err)) return false;
-    int longest = 0;
-    for (; rows->n_rows < MOST_EXAMPLES && (int64_t)rows->n_rows < data->n_rows; rows->n_rows++) {
-        data_row(data, (int64_t)rows->n_rows, &row);
-        if (row.sequence.length > longest) longest = row.sequence.length;
-        for (int i = 0; i < row.sequence.length && i < MOST_POSITIONS; i++, rows->n_tokens++) {
-            rows->tokens[rows->n_tokens] = row.sequence.tokens[i];
-            rows->targets[rows->n_tokens] = row.sequence.targets[i];
-        }
-        rows->starts[rows->n_rows + 1] = rows->n_tokens;
-    }
-    rows->longest = longest < MOST_POSITIONS ? longest : MOST_POSITIONS;
-    if (longest > MOST_POSITIONS)
-        page_cut(explorer->page, "Attention is shown for the first %d of up to %d positions.",
-                 MOST_POSITIONS, longest);
-    return true;
-}
-
-static size_t affordable_frames(const Explorer *explorer) {
-    const Study *study = explorer->study;
-    const Model *model = &study->subject.model;
-    double length = explorer->examples.longest, n_examples = (double)explorer->examples.n_rows;
-    double bytes = length * (0.6 * length * study->n_shown + BYTES_PER_POSITION);
-    double passes = 4.0 + (double)finding_rows(table_of(&study->paths, "paths"));
-    double work = passes * pass_cost(&model->spec, explorer->examples.longest);
-    double most = fmin(MOST_BYTES / bytes, MOST_WORK / work) / n_examples;
-    return (size_t)fmax(2, fmin(MOST_FRAMES, most));
-}
-
-/* The run's earlier checkpoints, then the model itself. Where they must be thinned, those up to the
- * end of the transition keep half the places. */
-static bool take_frames(Explorer *explorer, Error *err) {
-    const Subject *subject = &explorer->study->subject;
-    RunCheckpoint *all = NULL;
-    size_t count = 0, early = 0, most = affordable_frames(explorer);
-    if (explorer->study->timeline.command &&
-        !run_checkpoints(explorer->page->arena, subject->path, &all, &count, err))
-        return false;
-    while (count > 0 && all[count - 1].step >= subject->checkpoint.labels.step) count--;
-    double end = value_of(&explorer->study->timeline, "transition_end");
-    while (early < count && (double)all[early].step <= end) early++;
-    explorer->frames = arena_new(explorer->page->arena, RunCheckpoint, most);
-    if (!arena_ok(explorer->page->arena, err)) return false;
-    size_t wanted = count < most ? count : most - 1;
-    size_t n_early = early < wanted / 2 ? early : wanted / 2;
-    if (count == wanted || 2 * early >= count) early = n_early = 0;
-    for (size_t i = 0; i < wanted; i++)
-        explorer->frames[i] =
-            all[i < n_early ? i * early / n_early
-                            : early + (i - n_early) * (count - early) / (wanted - n_early)];
-    explorer->frames[wanted] = (RunCheckpoint){subject->checkpoint.labels.step, subject->path};
-    explorer->n_frames = wanted + 1;
-    if (wanted < count)
-        page_cut(explorer->page, "The slider has %zu of the run's %zu checkpoints.", wanted + 1,
-                 count + 1);
-    return true;
-}
 
 /* Of the last layer's heads, the one that costs most to ablate. */
 static int choose_first_head(const Study *study) {
@@ -190,10 +110,8 @@ static void describe_example(Explorer *explorer, size_t example, const Analysis 
     Arena *arena = explorer->page->arena;
     const Finding *positions = table_of(each, "positions"), *paths = table_of(each, "paths");
     size_t length = finding_rows(positions);
-    Request request = explorer->study->request;
-    if (!request.one_row && explorer->examples.n_rows > 1)
-        request.one_row = true, request.row = (int)example;
-    json_string(&explorer->json, "flags", request_flags(arena, &request, DATA_REQUIRED));
+    json_string(&explorer->json, "name", explorer->tour.names[example]);
+    json_string(&explorer->json, "flags", request_flags(arena, &explorer->tour.requests[example], DATA_REQUIRED));
     pack_column(&explorer->json, "tokens", positions, "token", length);
     pack_column(&explorer->json, "targets", positions, "target", length);
     pack_column(&explorer->json, "terms", paths, "path", finding_rows(paths) / length);
@@ -210,7 +128,7 @@ static bool pack_view(Explorer *explorer, Subject subject, size_t example, bool 
                       Analysis *attention, Error *err) {
     const Study *study = explorer->study;
     Arena scratch = {0};
-    Data examples = data_of_dataset(&explorer->examples);
+    Data examples = data_of_dataset(&explorer->tour.examples);
     subject.data = data_slice(&examples, (int64_t)example, 1);
     Analysis each = {.found = findings_new(&scratch)};
     AttentionOptions options = {.heads = study->shown_list};
@@ -236,8 +154,8 @@ static bool pack_view(Explorer *explorer, Subject subject, size_t example, bool 
 }
 
 static bool pack_frame(Explorer *explorer, size_t frame, Analysis *first, Error *err) {
-    const RunCheckpoint *checkpoint = &explorer->frames[frame];
-    bool last = frame + 1 == explorer->n_frames;
+    const RunCheckpoint *checkpoint = &explorer->tour.frames[frame];
+    bool last = frame + 1 == explorer->tour.n_frames;
     Arena scratch = {0};
     Subject subject = explorer->study->subject;
     bool ok = last || subject_with_weights(&scratch, &explorer->study->subject, checkpoint->path,
@@ -248,7 +166,7 @@ static bool pack_frame(Explorer *explorer, size_t frame, Analysis *first, Error 
     json_integer(&explorer->json, "step", checkpoint->step);
     json_string(&explorer->json, "model", text_string(&model));
     json_open_array(&explorer->json, "views");
-    for (size_t example = 0; ok && example < explorer->examples.n_rows; example++) {
+    for (size_t example = 0; ok && example < explorer->tour.examples.n_rows; example++) {
         Analysis passing = {.found = findings_new(&scratch)};
         ok = pack_view(explorer, subject, example, last, last && example == 0 ? first : &passing,
                        err);
@@ -275,7 +193,7 @@ static bool pack(Explorer *explorer, Analysis *first, Error *err) {
     }
     json_close_array(json);
     json_open_array(json, "frames");
-    for (size_t frame = 0; frame < explorer->n_frames; frame++)
+    for (size_t frame = 0; frame < explorer->tour.n_frames; frame++)
         if (!pack_frame(explorer, frame, first, err)) return false;
     json_close_array(json);
     json_close_object(json);
@@ -283,16 +201,14 @@ static bool pack(Explorer *explorer, Analysis *first, Error *err) {
 }
 
 bool section_attention(Page *page, const Study *study, Analysis *first, Error *err) {
-    *first = (Analysis){findings_new(page->arena),
-                        command_line(page->arena, &ATTENTION_COMMAND, &study->request)};
+    *first = (Analysis){.found = findings_new(page->arena)};
     if (!study->heads.command) return true;
     Text data = text_new(page->arena);
     Explorer explorer = {page, study, .first_head = choose_first_head(study),
                          .json = {.text = &data}, .plots = text_new(page->arena)};
     page_section(page, "attention", "Attention", "What it attends to");
-    if (!take_examples(&explorer, err) || !take_frames(&explorer, err) ||
-        !pack(&explorer, first, err))
-        return false;
+    if (!tour_plan(page, study, &explorer.tour, err) || !pack(&explorer, first, err)) return false;
+    first->command = command_line(page->arena, &ATTENTION_COMMAND, explorer.tour.requests);
     text_puts(&page->body, (const char *)asset_explorer_html);
     markup(&page->body, "<template id=\"explorer-plots\">");
     markup_include(&page->body, &explorer.plots);

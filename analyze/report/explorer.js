@@ -101,7 +101,7 @@ class Explorer {
       part("map").append(plot);
       makeInteractive(plot);
       plot.addEventListener("cell", (event) => this.held || this.showPosition(event.detail));
-      part("example").append(element("option", `row ${example}`));
+      part("example").append(element("option", this.examples[example].name));
     });
     part("example").parentElement.hidden = this.plots.length < 2;
     part("example").addEventListener("change", (event) => this.showExample(event.target.selectedIndex));

@@ -23,6 +23,7 @@
 #define WORK_LIMIT 2e10
 enum { LEAST_ROWS = 16, LEAST_CHECKPOINTS = 6, MOST_CHECKPOINTS = 200, OTHER_PASSES = 20 };
 enum { MAPS_PER_CARD = 5, NARROWED_SIDE = 32 };
+enum { TOP_ENTRIES = 100 }; /* enough that a minor head has skip-trigrams among them */
 
 double pass_cost(const ModelSpec *spec, int length) {
     double head = (4.0 * spec->d_model + length) * spec->d_head + 10.0 * length;
@@ -180,8 +181,9 @@ static const char *notable_tokens(Arena *arena, const Study *study, bool of_outp
 
 static bool consult_circuits(Page *page, Study *study, Error *err) {
     Arena *arena = page->arena;
-    CircuitsOptions options = {.heads = study->shown_list};
+    CircuitsOptions options = {.heads = study->shown_list, .top = TOP_ENTRIES};
     Text flags = text_new(arena);
+    text_printf(&flags, " --top %d", TOP_ENTRIES);
     if (options.heads) text_printf(&flags, " --heads %s", options.heads);
     if (!consult(page, study, &CIRCUITS_COMMAND, &options, text_string(&flags), &study->circuits,
                  err))

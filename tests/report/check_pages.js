@@ -69,6 +69,11 @@ const CHECKS = {
   },
 
   async "the explorer shows the chosen example, head and token"() {
+    assert.deepStrictEqual(await texts("#explorer-example option"), ["repeated tokens", "row 0", "row 1", "row 2"]);
+    const [[source]] = await meters(0);
+    const position = Number((await texts("#explorer-tokens .current small"))[0]);
+    assert(source.endsWith(` at ${position - 14}`), "after the copy that stands 15 back");
+    await browser.press("#explorer-example", "ArrowDown");
     await browser.press("#explorer-example", "ArrowDown");
     await browser.click("#explorer-heads label:nth-child(4)");
     await browser.point("#explorer-tokens div:nth-child(21)");
