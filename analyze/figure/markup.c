@@ -23,6 +23,10 @@ static bool is_forbidden(const char *at) {
 }
 
 static void put_escaped(Text *text, const char *string) {
+    if (!strpbrk(string, "&<>\"\xef")) {
+        text_escaped(text, string);
+        return;
+    }
     Text printable = text_new(text->arena);
     text_escaped(&printable, string);
     for (const char *at = text_string(&printable); *at; at++) {

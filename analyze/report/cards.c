@@ -156,7 +156,8 @@ static void add_head(Card *card, const Head *head, const Analysis *attention) {
     add_scores(card);
     begin_panels(card->page);
     add_map(card, attention, "attention",
-            (Caption){"attention", "Attention", "On the explorer's first example.", .field = head->name});
+            (Caption){"attention", "Attention", "On the explorer's first example.",
+                      .field = head->name});
     add_map(card, maps, "score",
             (Caption){"qk", "QK by token", "Which sources a token looks for.",
                       .field = part(card, "qk")});

@@ -111,7 +111,8 @@ static void describe_example(Explorer *explorer, size_t example, const Analysis 
     const Finding *positions = table_of(each, "positions"), *paths = table_of(each, "paths");
     size_t length = finding_rows(positions);
     json_string(&explorer->json, "name", explorer->tour.names[example]);
-    json_string(&explorer->json, "flags", request_flags(arena, &explorer->tour.requests[example], DATA_REQUIRED));
+    json_string(&explorer->json, "flags",
+                request_flags(arena, &explorer->tour.requests[example], DATA_REQUIRED));
     pack_column(&explorer->json, "tokens", positions, "token", length);
     pack_column(&explorer->json, "targets", positions, "target", length);
     pack_column(&explorer->json, "terms", paths, "path", finding_rows(paths) / length);

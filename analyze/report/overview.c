@@ -9,7 +9,8 @@
 #include "common/run/folder.h"
 
 enum {
-    MOST_EDGES = 40, MOST_TRIGRAMS = 8,
+    MOST_EDGES = 40,
+    MOST_TRIGRAMS = 8,
     MOST_IDLE_HEADS = 4,
     LARGEST_CONFIG = 1 << 24,
     LONGEST_CONFIG_SHOWN = 20000
@@ -125,7 +126,8 @@ static void add_trigrams(Page *page, const Study *study) {
     const Finding *all = table_of(&study->circuits, "skip_trigrams");
     if (study->subject.model.spec.n_layers != 1 || !all || !all->title) return;
     Finding notable = *all;
-    notable.n_cells = (all->text_rows < MOST_TRIGRAMS ? all->text_rows : MOST_TRIGRAMS) * all->n_columns;
+    notable.n_cells =
+        (all->text_rows < MOST_TRIGRAMS ? all->text_rows : MOST_TRIGRAMS) * all->n_columns;
     page_table(page, &notable, NULL);
     page_command(page, command_with(page->arena, &study->circuits, "--table skip_trigrams"), NULL);
 }

@@ -42,7 +42,8 @@ static void put_flag(Text *line, const char *flag, const char *value) {
 const char *request_flags(Arena *arena, const Request *request, DataNeed need) {
     Text line = text_new(arena);
     for (size_t i = 0; i < request->settings.count; i++)
-        if ((need != DATA_UNUSED && request->task) || strncmp(request->settings.items[i], "task.", 5) != 0)
+        if ((need != DATA_UNUSED && request->task) ||
+            strncmp(request->settings.items[i], "task.", 5) != 0)
             put_flag(&line, "--set", request->settings.items[i]);
     if (need == DATA_UNUSED) return text_string(&line);
     put_flag(&line, "--data", request->data);

@@ -40,7 +40,8 @@ static int find_different(const Data *data, Row *row, int wanted, int32_t *token
 static void add_repeat(Arena *arena, const Study *study, Row *row, Tour *tour) {
     const Subject *subject = &study->subject;
     const Finding *heads = table_of(&study->heads, "heads");
-    if (subject->data.n_rows == 1 || subject->model.spec.d_vocab != subject->model.spec.d_vocab_out ||
+    if (subject->data.n_rows == 1 ||
+        subject->model.spec.d_vocab != subject->model.spec.d_vocab_out ||
         row_where(heads, "role", ROLE_NAMES[ROLE_INDUCTION]) == finding_rows(heads))
         return;
     int32_t tokens[2 * LONGEST_REPEAT + 2];
@@ -73,12 +74,13 @@ static bool take_examples(Page *page, const Study *study, Tour *tour, Error *err
         Request request = study->request;
         if (data->n_rows > 1) request.one_row = true, request.row = r;
         data_row(data, r, &row);
-        add_example(tour, data->n_rows > 1 ? arena_format(page->arena, "row %d", r) : "the input", request,
-                    row.sequence.tokens, row.sequence.targets, row.sequence.length);
+        add_example(tour, data->n_rows > 1 ? arena_format(page->arena, "row %d", r) : "the input",
+                    request, row.sequence.tokens, row.sequence.targets, row.sequence.length);
         if (row.sequence.length > longest) longest = row.sequence.length;
     }
     if (longest > MOST_POSITIONS)
-        page_cut(page, "Attention is shown for the first %d of up to %d positions.", MOST_POSITIONS, longest);
+        page_cut(page, "Attention is shown for the first %d of up to %d positions.", MOST_POSITIONS,
+                 longest);
     return true;
 }
 
@@ -104,7 +106,8 @@ static bool take_frames(Page *page, const Study *study, Tour *tour, Error *err) 
     size_t count = 0, early = 0, most = affordable_frames(study, &tour->examples);
     tour->frames = arena_new(page->arena, RunCheckpoint, most);
     if (!arena_ok(page->arena, err) ||
-        (study->timeline.command && !run_checkpoints(page->arena, subject->path, &all, &count, err)))
+        (study->timeline.command &&
+         !run_checkpoints(page->arena, subject->path, &all, &count, err)))
         return false;
     while (count > 0 && all[count - 1].step >= subject->checkpoint.labels.step) count--;
     double end = value_of(&study->timeline, "transition_end");
@@ -114,8 +117,10 @@ static bool take_frames(Page *page, const Study *study, Tour *tour, Error *err) 
     size_t n_early = early < wanted / 2 ? early : wanted / 2;
     take_evenly(tour, all, early, n_early);
     if (count) take_evenly(tour, all + early, count - early, wanted - n_early);
-    tour->frames[tour->n_frames++] = (RunCheckpoint){subject->checkpoint.labels.step, subject->path};
-    if (wanted < count) page_cut(page, "The slider has %zu of the run's %zu checkpoints.", wanted + 1, count + 1);
+    tour->frames[tour->n_frames++] =
+        (RunCheckpoint){subject->checkpoint.labels.step, subject->path};
+    if (wanted < count)
+        page_cut(page, "The slider has %zu of the run's %zu checkpoints.", wanted + 1, count + 1);
     return true;
 }
 
