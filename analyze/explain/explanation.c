@@ -10,7 +10,7 @@
 
 enum { LEAST_ROWS = 8, MOST_SEARCH_ROWS = 256, CURVE_POINTS = 16, ALWAYS_COMPACT = 24 };
 
-/* The default threshold, in nats; or as a share of the gap to the floor, where that is under 1. */
+/* The default threshold, in nats; or as a share of the model's gain, where that is under 1. */
 static const double THRESHOLD = 0.03;
 /* Many small cuts add up. By default the last are undone until the search's rows give this. */
 static const double SOUGHT_FAITHFULNESS = 0.92;
@@ -41,31 +41,63 @@ static void count_targets(void *context, const Visit *visit) {
         if (row->targets[i] != UNSCORED) ((double *)visit->sums)[row->targets[i]] += 1;
 }
 
-/* The better of a uniform guess and the other targets' frequencies, with one added to each. */
-static bool measure_guessing(Arena *arena, const Subject *subject, double *loss, Error *err) {
+/* Fills losses[n_outputs] with each target's loss under the better of two guesses: a uniform one,
+ * and the other targets' frequencies with one added to each. */
+static bool choose_guess(const Subject *subject, double *losses, Error *err) {
     int n_outputs = subject->model.spec.d_vocab_out;
-    double *counts = arena_new(arena, double, (size_t)n_outputs), total = 0, sum = 0;
+    double total = 0, sum = 0;
     RowLoop loop = {.visit = count_targets,
-                    .sums = counts,
+                    .sums = losses,
                     .sums_size = sizeof(double) * (size_t)n_outputs,
                     .rows_only = true};
-    if (!arena_ok(arena, err) || !for_each_row(subject, &subject->data, &loop, err)) return false;
-    for (int o = 0; o < n_outputs; o++) total += counts[o];
-    for (int o = 0; o < n_outputs; o++)
-        if (counts[o] > 0) sum -= counts[o] * log(counts[o] / (total - 1 + n_outputs));
-    *loss = fmin(sum / total, log(n_outputs));
+    if (!for_each_row(subject, &subject->data, &loop, err)) return false;
+    for (int o = 0; o < n_outputs; o++) total += losses[o];
+    for (int o = 0; o < n_outputs; o++) {
+        double count = losses[o];
+        if (count > 0) losses[o] = -log(count / (total - 1 + n_outputs));
+        sum += count * losses[o];
+    }
+    if (sum / total >= log(n_outputs)) matrix_fill(matrix_of(losses, 1, n_outputs), log(n_outputs));
     return true;
 }
 
-static bool check_learning(Arena *arena, const Subject *test, Explanation *found, Error *err) {
+/* Tallies the guess's loss less the model's. */
+static void compare_with_guess(void *context, const Visit *visit) {
+    const Matrix *losses = context;
+    const Sequence *row = &visit->row->sequence;
+    double gain = -row_loss(visit->row, visit->cache->logits, losses->cols);
+    for (int i = 0; i < row->length; i++)
+        if (row->targets[i] != UNSCORED) gain += losses->data[row->targets[i]];
+    tally_add(visit->sums, gain, row_scored(visit->row));
+}
+
+/* The two ways of ignoring the input. */
+typedef struct {
     Effect floor;
-    if (!measure_floor(arena, test, &floor, err) ||
-        !measure_guessing(arena, test, &found->guess_loss, err))
-        return false;
-    found->full_loss = floor.baseline_loss;
-    found->floor_loss = floor.loss;
-    double gain = fmin(found->floor_loss, found->guess_loss) - found->full_loss;
-    if (!(gain > LEAST_GAIN + 3 * floor.change_error)) found->verdict = VERDICT_NOTHING_LEARNT;
+    Tally over_guess; /* what the model gains */
+} Baselines;
+
+static bool measure_baselines(Arena *arena, const Subject *subject, Baselines *base, Error *err) {
+    Matrix losses = matrix_new(arena, 1, subject->model.spec.d_vocab_out);
+    RowLoop loop = {.visit = compare_with_guess,
+                    .context = &losses,
+                    .sums = &base->over_guess,
+                    .sums_size = sizeof base->over_guess};
+    return arena_ok(arena, err) && measure_floor(arena, subject, &base->floor, err) &&
+           choose_guess(subject, losses.data, err) &&
+           for_each_row(subject, &subject->data, &loop, err);
+}
+
+/* Each gain is held against its own noise: a floor far above guessing is also far noisier. */
+static bool check_learning(Arena *arena, const Subject *test, Explanation *found, Error *err) {
+    Baselines base;
+    if (!measure_baselines(arena, test, &base, err)) return false;
+    found->full_loss = base.floor.baseline_loss;
+    found->floor_loss = base.floor.loss;
+    found->guess_loss = found->full_loss + tally_mean(&base.over_guess);
+    if (!(base.floor.change > LEAST_GAIN + 3 * base.floor.change_error &&
+          tally_mean(&base.over_guess) > LEAST_GAIN + 3 * tally_error(&base.over_guess)))
+        found->verdict = VERDICT_NOTHING_LEARNT;
     return true;
 }
 
@@ -73,12 +105,13 @@ static bool check_learning(Arena *arena, const Subject *test, Explanation *found
 
 static bool search(Arena *arena, const Subject *rows, Explanation *found, Pruning *pruning,
                    Error *err) {
-    Effect floor;
-    if (!measure_floor(arena, rows, &floor, err)) return false;
+    Baselines base;
+    if (!measure_baselines(arena, rows, &base, err)) return false;
+    double gain = fmin(base.floor.change, tally_mean(&base.over_guess));
     bool by_default = isnan(found->threshold);
-    if (by_default) found->threshold = THRESHOLD * fmin(1, fmax(floor.change, LEAST_GAIN));
+    if (by_default) found->threshold = THRESHOLD * fmin(1, fmax(gain, LEAST_GAIN));
     if (!prune_edges(arena, rows, found->threshold, pruning, err)) return false;
-    double sought = floor.loss - SOUGHT_FAITHFULNESS * floor.change;
+    double sought = base.floor.baseline_loss + (1 - SOUGHT_FAITHFULNESS) * gain;
     while (by_default && pruning->n_kept < pruning->n_edges &&
            pruning->losses[pruning->n_edges - pruning->n_kept] > sought)
         pruning->n_kept++;

@@ -11,6 +11,8 @@ static const double COPIES = 0.5;
 
 /* A gap between the two measures of faithfulness that is worth telling. */
 static const double FLATTERY = 0.03;
+/* A share of the edges past which even a short list of them is no summary. */
+static const double MOST_OF_IT = 0.75;
 
 /* "a", "a and b", "a, b and c". */
 typedef struct {
@@ -68,6 +70,10 @@ static void tell_verdict(const Explanation *found, Findings *out) {
             "A circuit of %s keeps %.0f%% of what the model gains from its input. Without those "
             "edges the loss rises from %.2f to %.2f.",
             size, 100 * share, found->full_loss, found->without_circuit.loss);
+    if (found->verdict == VERDICT_CIRCUIT && found->total_edges > 2 &&
+        found->n_edges > MOST_OF_IT * found->total_edges)
+        findings_say(out,
+                     "That is most of the model, and so says little about which parts matter.");
 }
 
 /* Marks each previous-token head and induction head that a K edge of the circuit joins. */

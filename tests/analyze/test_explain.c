@@ -127,6 +127,21 @@ TEST(the_search_does_not_see_the_test_rows) {
     assert_refused(analyse_explain(&few, &EXPLAIN_DEFAULTS, out, &test_error), "at least 8");
 }
 
+/* The model copies each token. One embedding is so long that their mean is confidently wrong. */
+TEST(a_noisy_floor_does_not_hide_what_was_learnt) {
+    ModelSpec spec = {0, 1, 4, 1, 4, 4, 4, NORM_NONE, POSITIONS_NONE, false, false};
+    TestModel *model = blank_model(spec);
+    Matrix W_E = weights_of(model, TENSOR_W_E, 0, 0), W_U = weights_of(model, TENSOR_W_U, 0, 0);
+    for (int t = 0; t < 4; t++) AT(W_E, t, t) = t == 0 ? 1000 : 30, AT(W_U, t, t) = 1;
+    Dataset *rows = random_rows(&spec, 32, false, 0);
+    memcpy(rows->targets, rows->tokens, rows->n_tokens * sizeof *rows->tokens);
+    Findings *out = explain(subject_on_rows(model, rows), EXPLAIN_DEFAULTS);
+    assert_true(findings_value(out, "floor_loss") > 50);
+    assert_true(findings_value(out, "guess_loss") <= log(4) + 1e-12);
+    assert_string_equal(text_of(out, "verdict"), "circuit");
+    assert_string_equal(text_of(out, "circuit"), "tokens>logits");
+}
+
 static double ablated_loss(const char *run, const char *flags) {
     return json_field(analyze_json(test_format("ablate %s --rows 96 %s", run, flags)), "loss");
 }
@@ -157,6 +172,7 @@ int main(void) {
         cmocka_unit_test(copying_from_a_fixed_lag_is_not_called_induction),
         cmocka_unit_test(the_search_does_not_see_the_test_rows),
         cmocka_unit_test(the_demo_is_explained_and_ablate_confirms_each_figure),
+        cmocka_unit_test(a_noisy_floor_does_not_hide_what_was_learnt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
