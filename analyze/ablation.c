@@ -77,7 +77,7 @@ static bool measure(Arena *arena, const Subject *subject, const Ablation *ablati
                     .sums = sums,
                     .sums_size = (n_trials + 1) * sizeof *sums,
                     .rows_only = ablation->baseline_cut && !ablation->hold};
-    if (!stand_ins_create(arena, subject, ablation->with, &job.stand_ins, err) ||
+    if (!stand_ins_create(arena, subject, ablation, &job.stand_ins, err) ||
         !for_each_row(subject, &subject->data, &loop, err) ||
         !check_loss(&sums[n_trials].loss, err))
         return false;

@@ -25,6 +25,10 @@ typedef struct {
     /* Optional: a set that the trials are compared with, instead of the intact model. A trial
      * reruns only the heads that its difference from this set can reach. */
     const bool *baseline_cut;
+
+    /* For one trial under ABLATE_MEAN: each mean is taken with the cuts before it already made, as
+     * a hook on each head would take it, and not in the intact model. */
+    bool means_in_turn;
 } Ablation;
 
 typedef struct {

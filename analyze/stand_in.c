@@ -25,13 +25,27 @@ static void extend(Matrix m, int filled) {
 /* ---- Means ---- */
 
 /* The sums are [count_writers, longest_row, d_model], then the rows that reach each position. */
+typedef struct {
+    const StandIns *stand_ins;
+    const Ablation *under; /* whose cuts are made, with the means so far; or NULL */
+} Averaging;
+
 static void add_writes(void *context, const Visit *visit) {
-    const Subject *subject = context;
-    int length = visit->cache->length, d_model = subject->model.spec.d_model;
+    const Averaging *job = context;
+    const Subject *subject = job->stand_ins->subject;
+    const Cache *run = visit->cache;
+    int length = run->length, d_model = subject->model.spec.d_model;
+    if (job->under) {
+        Intervention change = stand_ins_for(job->stand_ins, visit);
+        change.cut = job->under->cuts;
+        change.held = job->under->hold ? visit->cache : NULL;
+        Cache *cut_run = &job->stand_ins->donors[visit->thread].cache;
+        forward(&subject->model, visit->row->sequence.tokens, length, &change, cut_run);
+        run = cut_run;
+    }
     double *sums = visit->sums;
     for (int w = 0; w < count_writers(&subject->model); w++) {
-        matrix_add(matrix_of(sums, length, d_model),
-                   matrix_of(visit->cache->writes[w], length, d_model), 1);
+        matrix_add(matrix_of(sums, length, d_model), matrix_of(run->writes[w], length, d_model), 1);
         sums += (size_t)longest_row(subject) * (size_t)d_model;
     }
     for (int i = 0; i < length; i++) sums[i] += 1;
@@ -55,27 +69,41 @@ static void average_across_positions(Matrix sums, const double *counts) {
     extend(sums, 1);
 }
 
-static bool make_fixed(Arena *arena, StandIns *stand_ins, Error *err) {
+/* Points `fixed` at new zeros, or at new means. */
+static bool make_fixed(Arena *arena, StandIns *stand_ins, const Ablation *under, Error *err) {
     const Subject *subject = stand_ins->subject;
     int length = longest_row(subject), d_model = subject->model.spec.d_model;
     size_t each = (size_t)length * (size_t)d_model;
     size_t n_writers = (size_t)count_writers(&subject->model);
     size_t n_sums = n_writers * each + (size_t)length;
     double *sums = arena_new(arena, double, n_sums);
-    stand_ins->fixed = arena_new(arena, double *, n_writers);
-    if (!arena_ok(arena, err)) return false;
-    for (size_t w = 0; w < n_writers; w++) stand_ins->fixed[w] = sums + w * each;
-    if (stand_ins->with == ABLATE_ZERO) return true;
-
+    double **fixed = arena_new(arena, double *, n_writers);
     RowLoop loop = {.visit = add_writes,
-                    .context = (void *)subject,
+                    .context = &(Averaging){stand_ins, under},
                     .sums = sums,
                     .sums_size = n_sums * sizeof(double)};
-    if (!for_each_row(subject, &subject->reference, &loop, err)) return false;
-    for (size_t w = 0; w < n_writers; w++)
+    bool means = stand_ins->with == ABLATE_MEAN;
+    if (!arena_ok(arena, err) || (means && !for_each_row(subject, &subject->reference, &loop, err)))
+        return false;
+    for (size_t w = 0; w < n_writers; w++) fixed[w] = sums + w * each;
+    for (size_t w = 0; means && w < n_writers; w++)
         (w == WRITER_POSITIONS ? average_across_positions : average_by_position)(
-            matrix_of(stand_ins->fixed[w], length, d_model), sums + n_writers * each);
+            matrix_of(fixed[w], length, d_model), sums + n_writers * each);
+    stand_ins->fixed = fixed;
     return true;
+}
+
+/* A pass settles the means of one more layer, so there is one for each layer that has a cut head
+ * after an earlier cut writer. */
+static int count_further_passes(const Model *model, const bool *cut) {
+    int depths = 0, last = -1;
+    for (Edge edge = {0}; edge.writer < count_writers(model); edge.writer++) {
+        int depth =
+            edge.writer < WRITER_HEADS ? 0 : 1 + model->heads[edge.writer - WRITER_HEADS].layer;
+        for (edge.reader = 0; depth > last && edge.reader <= logits_reader(model); edge.reader++)
+            if (cut[edge_place(model, edge)]) depths++, last = depth;
+    }
+    return depths > 0 ? depths - 1 : 0;
 }
 
 /* ---- Resampling ---- */
@@ -128,8 +156,9 @@ static void resample(const Subject *subject, const Visit *visit, Donor *donor) {
 
 /* ---- Any of them ---- */
 
-bool stand_ins_create(Arena *arena, const Subject *subject, AblateWith with, StandIns *stand_ins,
-                      Error *err) {
+bool stand_ins_create(Arena *arena, const Subject *subject, const Ablation *ablation,
+                      StandIns *stand_ins, Error *err) {
+    AblateWith with = ablation->with;
     if (with != ABLATE_ZERO && subject->reference.n_rows < 2)
         return bad_input(err,
                          "%s ablation draws on other rows, and there are none: pass --data with "
@@ -137,15 +166,20 @@ bool stand_ins_create(Arena *arena, const Subject *subject, AblateWith with, Sta
                          ABLATE_WITH_NAMES[with]);
     int length = longest_row(subject), threads = pool_threads(subject->pool);
     if (!threads_fit(subject, cache_bytes(&subject->model, length), err)) return false;
+    bool in_turn = with == ABLATE_MEAN && ablation->means_in_turn;
+    int further = in_turn ? count_further_passes(&subject->model, ablation->cuts) : 0;
     Donor *donors = arena_new(arena, Donor, (size_t)threads);
     for (int t = 0; donors && t < threads; t++) {
         donors[t].moved_to = arena_new(arena, int, (size_t)length);
-        if (with != ABLATE_RESAMPLE) continue;
+        if (with != ABLATE_RESAMPLE && further == 0) continue;
         donors[t].row = data_new_row(arena, &subject->reference, false);
         cache_create(arena, &subject->model, length, &donors[t].cache);
     }
     *stand_ins = (StandIns){.subject = subject, .with = with, .donors = donors};
-    return arena_ok(arena, err) && (with == ABLATE_RESAMPLE || make_fixed(arena, stand_ins, err));
+    bool ok = arena_ok(arena, err);
+    for (int pass = 0; ok && with != ABLATE_RESAMPLE && pass <= further; pass++)
+        ok = make_fixed(arena, stand_ins, pass > 0 ? ablation : NULL, err);
+    return ok;
 }
 
 Intervention stand_ins_for(const StandIns *stand_ins, const Visit *visit) {

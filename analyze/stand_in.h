@@ -11,9 +11,9 @@ typedef struct {
     struct Donor *donors; /* one per thread */
 } StandIns;
 
-/* Takes one pass over the reference rows for ABLATE_MEAN, and refuses if there are too few. */
-bool stand_ins_create(Arena *arena, const Subject *subject, AblateWith with, StandIns *stand_ins,
-                      Error *err);
+/* Runs the reference rows for ABLATE_MEAN, and refuses if there are too few. */
+bool stand_ins_create(Arena *arena, const Subject *subject, const Ablation *ablation,
+                      StandIns *stand_ins, Error *err);
 
 /* An intervention on the visited row with no edge cut yet. It lasts until the thread's next call,
  * and depends on the row's index alone. */

@@ -165,6 +165,7 @@ static bool ablate(Arena *arena, const Subject *subject, const AblateOptions *op
     if (trials.ablation.n_trials == 0)
         return bad_input(err,
                          "there is no head to remove; --heads also takes tokens and positions");
+    trials.ablation.means_in_turn = !choice.each && !options->edges && !options->keep_edges;
     Effect *effects = arena_new(arena, Effect, (size_t)trials.ablation.n_trials);
     if (!arena_ok(arena, err) || !ablation_measure(subject, &trials.ablation, effects, err))
         return false;

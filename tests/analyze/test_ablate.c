@@ -104,6 +104,28 @@ TEST(mean_ablation_averages_over_the_rows_that_reach_a_position) {
                  plain_loss(model, rows, "L0H1:L1H0,L0H1:L1H1,L0H1:logits", &means, 1), 1e-10);
 }
 
+/* Without a norm, a first layer replaced by its mean is that mean added to W_pos. So the later
+ * head's mean can be read from a model that has no first layer at all. */
+TEST(a_later_head_is_averaged_with_the_earlier_ones_removed) {
+    ModelSpec spec = SPEC;
+    spec.normalization = NORM_NONE;
+    TestModel *model = random_model(spec, 7), *without = random_model(spec, 7);
+    Dataset *rows = random_rows(&spec, 11, true, 7);
+    double **means = means_of(model, rows);
+    for (int h = 0; h < 2; h++) {
+        matrix_fill(weights_of(without, TENSOR_W_O, 0, h), 0);
+        matrix_add(weights_of(without, TENSOR_W_POS, 0, 0),
+                   matrix_of(means[WRITER_HEADS + h], spec.n_ctx, spec.d_model), 1);
+    }
+    double **later = means_of(without, rows);
+    double expected = plain_loss(without, rows, "L1H0:logits", &later, 1);
+    Subject subject = subject_on_rows(model, rows);
+    assert_close(findings_value(ablate(subject, (AblateOptions){.heads = "L0,L1H0"}), "loss"),
+                 expected, 1e-10);
+    assert_close(findings_value(ablate(subject, (AblateOptions){.keep = "L1H1"}), "loss"), expected,
+                 1e-10);
+}
+
 TEST(resampling_takes_another_row_of_the_intact_model) {
     TestModel *model = random_model(SPEC, 3);
     Dataset *rows = random_rows(&SPEC, 2, false, 3);
@@ -246,6 +268,7 @@ int main(void) {
         cmocka_unit_test(patching_matches_the_plain_model),
         cmocka_unit_test(patching_follows_the_planted_circuit),
         cmocka_unit_test(patching_needs_two_different_inputs_of_one_length),
+        cmocka_unit_test(a_later_head_is_averaged_with_the_earlier_ones_removed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
