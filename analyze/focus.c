@@ -18,7 +18,7 @@ bool focus_run(Arena *arena, const Subject *subject, const Data *data, Focus *fo
 }
 
 static int default_position(const Data *data, const Row *row) {
-    bool needs_target = data->task && row_scored(row) > 0;
+    bool needs_target = (data->task || data->dataset->gives_targets) && row_scored(row) > 0;
     int i = row->sequence.length - 1;
     while (i > 0 && (needs_target ? row->sequence.targets[i] == UNSCORED : !row->counts[i])) i--;
     return i;

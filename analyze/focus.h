@@ -14,7 +14,8 @@ typedef struct {
 /* Runs the data's first row. */
 bool focus_run(Arena *arena, const Subject *subject, const Data *data, Focus *focus, Error *err);
 
-/* A negative `position` means the last that counts; in a task's row, the last with a target.
+/* A negative `position` means the last that counts; in a row with targets of its own, the last
+ * that has one.
  * Without `target` (a name or an id), it is the row's own, or else the model's prediction. */
 bool focus_choose(const Subject *subject, int position, const char *target, Focus *focus,
                   Error *err);

@@ -157,6 +157,9 @@ static bool add_trigrams(const Tables *tables, const Subject *subject,
     if (subject->model.spec.n_layers == 0)
         return !options->trigrams.count ||
                bad_input(err, "--trigram needs a model with a layer, and this one has none");
+    if (subject->model.spec.n_ctx == 1)
+        return !options->trigrams.count ||
+               bad_input(err, "--trigram needs two positions, and this model's n_ctx is 1");
     TrigramRequest request = {tables->axes, tables->shortlist, tables->n_top, options->trigrams};
     Folded folded = tables->folded;
     return (!options->raw || fold_model(tables->arena, &subject->model, false, &folded, err)) &&

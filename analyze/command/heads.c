@@ -61,7 +61,7 @@ static void report_notes(const Model *model, const HeadScores *scores, Findings 
     for (int h = 0; h < model->total_heads; h++)
         if (head_has_fixed_lag(&scores[h]))
             findings_say(
-                out, "%s looks %d positions back whatever the tokens are (%.2f of its attention).",
+                out, "%s looks %d positions back (%.2f of its attention, where there are so many).",
                 model->heads[h].name, scores[h].lag, scores[h].lag_attention);
 }
 

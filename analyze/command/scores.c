@@ -37,11 +37,16 @@ static bool add_spectrum(const HeadStudy *study, int term, Matrix gram, Finding 
     return ok;
 }
 
+/* Even attention has none, but for rounding. */
+static bool has_lift(const TermSums *sums) {
+    return fabs(tally_mean(&sums->lift)) > 1e-12;
+}
+
 static void put_term(Finding *table, const char *const names[3], const TermSums *term,
                      const TermSums *whole, double positive) {
     for (int i = 0; i < 3; i++) put_text(table, names[i]);
     put_number(table, tally_mean(&term->lift)), put_number(table, tally_error(&term->lift));
-    put_number(table, term->lift.sum / whole->lift.sum);
+    put_number(table, has_lift(whole) ? term->lift.sum / whole->lift.sum : NAN);
     put_number(table, sqrt(term->squares / term->count)), put_number(table, positive);
 }
 
@@ -87,7 +92,8 @@ static bool add_terms(const ScoreStudies *all, Findings *out, Error *err) {
             if (!add_spectrum(study, t, gram, eigen, &positive, err)) return false;
             put_term(terms, names, &sums[t], whole, positive);
             names[0] = "";
-            if (is_shown(study, rank)) put_term(shown, names, &sums[t], whole, positive);
+            if (is_shown(study, rank) && has_lift(&sums[t]))
+                put_term(shown, names, &sums[t], whole, positive);
         }
     }
     findings_note(out,

@@ -137,7 +137,7 @@ bool rows_end_row(RowBuilder *rows, Error *err) {
                          "the row has %zu tokens, but the model's n_ctx is %zu; shorten the "
                          "row, or use a longer context",
                          length + rows->excess, length);
-    if (rows->targets.count == 0 && rows->tokens.has_ids)
+    if (rows->targets.count == 0 && rows->tokens.has_ids && !rows->options->allow_unscored)
         for (size_t i = start + 1; i < start + length; i++)
             if (!check_id(&rows->targets, d->tokens[i], err))
                 return error_in(err, "with no targets given, each token predicts the next, but ");
@@ -219,11 +219,27 @@ static bool predict_next_tokens(Dataset *d, Error *err) {
     return true;
 }
 
+/* Not if one is past the last output, or the output with its id has another name. */
+static bool outputs_can_be_next_tokens(const Dataset *d) {
+    bool named = d->token_names && d->output_names;
+    for (size_t row = 0; row < d->n_rows; row++)
+        for (size_t i = d->starts[row] + 1; i < d->starts[row + 1]; i++) {
+            int32_t token = d->tokens[i];
+            if (token >= d->d_vocab_out) return false;
+            if (named && strcmp(d->token_names[token], d->output_names[token]) != 0) return false;
+        }
+    return true;
+}
+
 bool rows_finish(RowBuilder *rows, Error *err) {
     Dataset *d = rows->dataset;
     if (d->n_rows == 0) return bad_input(err, "there are no rows; write one sequence a line");
     if (!settle_sizes(rows, err)) return false;
-    if (rows->targets.count == 0 && !predict_next_tokens(d, err)) return false;
+    d->gives_targets = rows->targets.count > 0;
+    if (!d->gives_targets && rows->options->allow_unscored && !outputs_can_be_next_tokens(d))
+        for (size_t i = 0; i < d->n_tokens; i++) d->targets[i] = UNSCORED;
+    else if (!d->gives_targets && !predict_next_tokens(d, err))
+        return false;
     for (size_t i = 0; i < d->n_tokens; i++) d->n_scored += d->targets[i] != UNSCORED;
     if (d->n_scored == 0 && !rows->options->allow_unscored)
         return bad_input(err, "no position is scored, since %s",

@@ -21,8 +21,9 @@ typedef struct {
 
     /* Filled in by the readers; dataset_write does not need them. */
     size_t n_scored;
-    int longest;   /* row */
-    uint64_t hash; /* of the rows, targets and true_probs: the same in every file format */
+    bool gives_targets; /* they are the file's own */
+    int longest;        /* row */
+    uint64_t hash;      /* of the rows, targets and true_probs: the same in every file format */
 } Dataset;
 
 /* What a text file may leave in doubt. With the first of each, doubt is an error that asks. */
@@ -43,7 +44,9 @@ typedef struct {
     const char *const *output_names; /* [d_vocab_out], or NULL */
     bool learn_names;
 
-    bool allow_unscored; /* accept data in which no position is scored */
+    /* Accept data in which no position is scored. So are rows without targets, if the outputs
+     * cannot be their next tokens. */
+    bool allow_unscored;
 
     Answer header; /* is the first row pandas's header? */
     Answer index;  /* is the first column pandas's index? */

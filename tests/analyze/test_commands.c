@@ -152,6 +152,32 @@ TEST(save_refuses_before_the_work_and_spares_the_model) {
     assert_false(path_exists(path));
 }
 
+TEST(a_model_with_outputs_of_its_own_takes_rows_without_targets) {
+    ModelSpec spec = {1, 2, 6, 3, 5, 7, 3, NORM_LAYERNORM, POSITIONS_LEARNED, false, true};
+    const char *path = write_model(random_model(spec, 1), "classes.safetensors", NULL);
+    const char *const commands[] = {"attention", "heads", "scores", "paths",
+                                    "patch --corrupt '5 6 1'"};
+    for (size_t c = 0; c < COUNT_OF(commands); c++)
+        assert_close(
+            json_field(analyze_json(test_format("%s %s --tokens '4 6 1'", commands[c], path)),
+                       "rows"),
+            1, 0);
+    check_refusal(test_format("eval %s --tokens '4 6 1'", path), "has a target");
+
+    /* Here the ids fit, but the outputs are answers and not tokens. */
+    const char *run = scratch_path("palindrome");
+    run_ok(TRAIN " configs/palindrome.toml --set train.steps=1 --out %s --quiet", run);
+    check_refusal(test_format("eval %s --tokens '0 1 0' --cells ids", run), "has a target");
+}
+
+TEST(a_files_row_is_explained_at_its_last_target) {
+    const char *rows = scratch_path("targets.jsonl");
+    run_ok("echo '{\"tokens\": [1, 2, 3, 4], \"targets\": [5, 6, -100, -100]}' > %s", rows);
+    const Value *found = analyze_json(test_format("paths %s --data %s", planted_file(), rows));
+    assert_close(json_field(found, "position"), 1, 0);
+    assert_string_equal(value_get(found, "target")->string, "6");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_command_is_listed_and_has_help_with_examples),
@@ -163,6 +189,8 @@ int main(void) {
         cmocka_unit_test(rows_are_called_held_out_only_if_training_did_not_see_them),
         cmocka_unit_test(mistakes_are_refused_with_the_way_out),
         cmocka_unit_test(save_refuses_before_the_work_and_spares_the_model),
+        cmocka_unit_test(a_model_with_outputs_of_its_own_takes_rows_without_targets),
+        cmocka_unit_test(a_files_row_is_explained_at_its_last_target),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
