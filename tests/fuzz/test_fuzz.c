@@ -1,5 +1,5 @@
-/* The fuzzers' starting inputs must be accepted, and what they found must stay mended. Given a
- * folder, this also writes the starting inputs there. */
+/* The fuzzers' starting inputs must be accepted, and no prefix of one may break a promise. Given a
+ * folder, this also writes them there. */
 #include <string.h>
 
 #include "common/format/npy.h"

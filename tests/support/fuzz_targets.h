@@ -1,4 +1,4 @@
-/* One entry point for each parser, for the fuzzers and for the test that replays their findings.
+/* One entry point for each parser, for the fuzzers and for the test of their starting inputs.
  * Each aborts if the parser breaks a promise. */
 #ifndef HEADLIGHT_TESTS_FUZZ_TARGETS_H
 #define HEADLIGHT_TESTS_FUZZ_TARGETS_H
