@@ -22,6 +22,7 @@ static const char BODY[] =
     "\"$program\" \"$config\" --out \"$out\" --shard \"$SLURM_ARRAY_TASK_ID/$shards\" --json "
     ">\"$result\" &\n"
     "trainer=$!\n"
+    "[ -z \"$warned$ended\" ] || kill -USR1 \"$trainer\" # a signal came before its id was known\n"
     "# A signal cuts a wait short, while the trainer is still saving.\n"
     "while [ -n \"$waiting\" ]; do\n"
     "    waiting=''\n"
