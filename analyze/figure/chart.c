@@ -92,7 +92,7 @@ double chart_y(const Chart *chart, double y) {
 
 static void draw_y_axis(const Chart *chart, const Ticks *ticks) {
     Box box = chart->box;
-    double widest = 22;
+    double widest = 26;
     for (int i = 0; !chart->y.silent && i < ticks->count; i++) {
         double y = chart_y(chart, ticks->at[i]);
         Phrase label = tick_label(ticks, i);

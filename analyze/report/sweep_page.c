@@ -78,6 +78,11 @@ static bool choose_runs(SweepPage *s, const char *folder, Error *err) {
         s->drawn[s->n_drawn] = (Drawn){.row = r, .setting = setting};
         if (!read_curve(s, folder, &s->drawn[s->n_drawn++], err)) return false;
     }
+    if (n_settings > MOST_IN_LEGEND)
+        page_cut(
+            s->page,
+            "With %zu settings, colours repeat and there is no legend; point at a run to name it.",
+            n_settings);
     if (s->n_drawn < in_grid)
         page_cut(s->page, "The figures show %zu of the %zu runs; the medians are of all.",
                  s->n_drawn, in_grid);
@@ -155,10 +160,10 @@ static void add_curves(const SweepPage *s, bool aligned, Caption caption) {
     if (!(chart.x.low < chart.x.high)) return;
     if (aligned)
         chart.x.low = fmax(chart.x.low, -3 * widest), chart.x.high = fmin(chart.x.high, 3 * widest);
-    /* A run that blows up leaves by the top, instead of flattening the rest. */
-    if (highest_start > 0) chart.y.high = fmin(chart.y.high, 1.5 * highest_start);
     chart.x.whole = chart.x.exact = true;
     scale_choose_log(&chart.y);
+    /* On a linear scale, a run that blows up would flatten the rest. */
+    if (chart.y.low > 0 && chart.y.high > 5 * highest_start) chart.y.log = true;
     chart_frame(&chart);
     draw_optimum(s, &chart);
     if (aligned) chart_rule(&chart, 0, (Pen){.ink = INK_MUTED, .width = 0.75});
@@ -244,8 +249,9 @@ static void draw_runs(const SweepPage *s, const Chart *chart, const char *axis, 
         }
         double scatter = pooled ? spread * (fmod((double)i * 0.618034, 1) - 0.5) : 0;
         tip_begin(chart->figure, run_tip(s, run));
-        draw_dot(chart->figure, x + scatter, isfinite(value) ? chart_y(chart, value) : none_y, 3.5,
-                 series_ink(run->setting));
+        double y = isfinite(value) ? chart_y(chart, value) : none_y;
+        draw_dot(chart->figure, x + scatter, y, 3.5, run->loss.pen.ink);
+        if (run->loss.pen.dash) draw_dot(chart->figure, x + scatter, y, 1.2, INK_PAPER);
         tip_end(chart->figure);
     }
 }
@@ -318,7 +324,10 @@ static void add_sections(const SweepPage *s, const char *folder, StringList axes
     page_table(page, table_titled(&s->sweep, "Runs that have"), NULL);
     page_command(page, s->sweep.command, NULL);
     page_section(page, "axes", "Axes", "Against each axis");
-    page_paragraph(page, "notes", "A dot is a run, and a dash the median of a setting's seeds.");
+    page_paragraph(page, "notes", "A dot is a run, and a bar the median of a setting's seeds.%s",
+                   finding_rows(s->settings) > N_SERIES_INKS
+                       ? " Hollow dots are of the settings with dashed lines."
+                       : "");
     page_open(page, "columns");
     for (size_t a = 0; a < axes.count; a++) {
         add_against(s, axes.items[a], "transition_step");

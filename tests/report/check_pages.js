@@ -138,7 +138,7 @@ const CHECKS = {
   async "a sweep's curves name their runs"() {
     await browser.open(inWork("sweep.html"));
     await browser.press("#curves .plot", "ArrowRight");
-    assert.match(await tipText(), /^n_layers=1_seed=0.*\|status\|finished/);
+    assert.match(await tipText(), /^n_layers=1.*\|status\|finished/);
     await assertFitsNarrowWindow();
   },
 

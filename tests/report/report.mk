@@ -1,7 +1,7 @@
 # make test-browser    work the controls of the demo's report in Chromium (needs chromium and nodejs)
 # make lint-js         check the JavaScript (needs eslint)
 # make bench-report    time the report, and weigh it, on the demo and on large models
-# make figures         remake docs/figures from the demo's run
+# make figures         remake docs/figures from the demo's model
 
 .PHONY: test-browser lint-js bench-report figures
 
@@ -15,8 +15,11 @@ lint-js:
 bench-report: $(PROGRAMS)
 	@tests/report/measure.sh $(BUILD)
 
+# The demo's own weights, evaluated and saved more often.
 figures: $(PROGRAMS)
-	$(TRAIN) configs/induction.toml --out "$(DEMO)" --quiet
-	$(ANALYZE) report "$(DEMO)" --figures $(BUILD)/figures
+	rm -rf $(BUILD)/figures
+	$(TRAIN) configs/induction.toml --out $(BUILD)/figures/run --quiet \
+	    --set train.eval_every=10 --set train.checkpoint_every=20
+	$(ANALYZE) report $(BUILD)/figures/run --figures $(BUILD)/figures
 	@mkdir -p docs/figures
 	cp $(BUILD)/figures/circuit.svg $(BUILD)/figures/transition.svg docs/figures

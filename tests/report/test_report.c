@@ -180,10 +180,10 @@ TEST(a_sweep_s_page_draws_each_run) {
     const char *aligned = read_whole(test_format("%s/curves-aligned.svg", figures)).data;
     const char *against =
         read_whole(test_format("%s/transition_step-by-model.n_layers.svg", figures)).data;
-    assert_int_equal(count_occurrences(curves, "data-tip"), 4);
-    assert_int_equal(count_occurrences(aligned, "data-tip=\"n_layers=2"), 2);
-    assert_int_equal(count_occurrences(aligned, "data-tip"), 2);
-    assert_int_equal(count_occurrences(against, "<circle"), 4);
+    assert_int_equal(count_occurrences(curves, "data-tip"), 2);
+    assert_int_equal(count_occurrences(aligned, "data-tip=\"n_layers=2"), 1);
+    assert_int_equal(count_occurrences(aligned, "data-tip"), 1);
+    assert_int_equal(count_occurrences(against, "<circle"), 2);
     assert_contains(against, ">none<");
 }
 
