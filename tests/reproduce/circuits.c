@@ -145,6 +145,6 @@ const Experiment CIRCUIT_EXPERIMENTS[] = {
     {"max", 3, max},
     {"sort", 3, sort},
     {"addition", 3, addition},
-    {"palindrome", 1, palindrome},
+    {"palindrome", 3, palindrome},
     {0},
 };
