@@ -143,7 +143,7 @@ Figure heat_figure(Arena *arena, const HeatMap *map, HeatStyle style) {
     double foot = box_bottom(box) + (turned ? fmax(columns.widest, 12) : 12) + 18;
     double limit = heat_map_limit(map), low = map->is_signed ? -limit : 0;
     double bar_room =
-        fmax(BAR_ROOM, 6 + text_width(phrase_figure(low ? low : limit).text, SMALL_FONT_SIZE));
+        fmax(BAR_ROOM, 6 + text_width(phrase_figure(low < 0 ? low : limit).text, SMALL_FONT_SIZE));
     Figure figure = figure_new(arena, box_right(bar) + bar_room, fmax(foot, box_bottom(bar)) + 10);
     if (arena->failed) return figure;
 
