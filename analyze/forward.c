@@ -93,22 +93,35 @@ static Matrix heard_from(const Pass *pass, int writer, int reader) {
                                                         : pass->cache->writes[writer]);
 }
 
-/* The normalised sum of the writers before `depth`. Readers with no cut edge share one. */
+/* Whether two readers at one depth have the same edges cut from the stream; -1 has none cut. */
+static bool hear_alike(const Pass *pass, int n_writers, int reader, int other) {
+    for (int w = 0; w < n_writers; w++)
+        if (writes_to_stream(pass->model, w) &&
+            is_cut(pass, w, reader) != (other >= 0 && is_cut(pass, w, other)))
+            return false;
+    return true;
+}
+
+/* The normalised sum of the writers before `depth`. Readers with no cut edge share one, and so do
+ * those in a row with the same cuts. */
 static Matrix read_stream(const Pass *pass, int depth, int reader) {
     const Model *model = pass->model;
+    Cache *cache = pass->cache;
     int n_writers = WRITER_HEADS + depth * model->spec.n_heads;
-    bool intact = true;
-    for (int w = 0; w < n_writers; w++)
-        if (writes_to_stream(model, w) && is_cut(pass, w, reader)) intact = false;
-    if (intact) return as_stream(pass, pass->cache->resids[depth].normed);
+    if (hear_alike(pass, n_writers, reader, -1))
+        return as_stream(pass, cache->resids[depth].normed);
+    bool same_depth = cache->own_reader >= READERS_PER_HEAD * depth * model->spec.n_heads;
+    if (same_depth && hear_alike(pass, n_writers, reader, cache->own_reader))
+        return as_stream(pass, cache->own.normed);
 
-    Residual *own = &pass->cache->own;
+    cache->own_reader = reader;
+    Residual *own = &cache->own;
     matrix_copy(as_stream(pass, own->x), heard_from(pass, WRITER_TOKENS, reader));
     for (int w = WRITER_POSITIONS; w < n_writers; w++)
         if (writes_to_stream(model, w))
             matrix_add(as_stream(pass, own->x), heard_from(pass, w, reader), 1);
     for (int l = 0; l < depth; l++)
-        add_bias(own->x, model->layers[l].b_O, pass->cache->length, model->spec.d_model);
+        add_bias(own->x, model->layers[l].b_O, cache->length, model->spec.d_model);
     normalise(pass, depth, own);
     return as_stream(pass, own->normed);
 }
@@ -202,12 +215,14 @@ static void attend(const Pass *pass, int h) {
     adjust(pass, h);
 
     Matrix scores = as_square(pass, head->scores), pattern = as_square(pass, head->pattern);
-    multiply(scores, as_head(pass, head->rot_q), transposed(as_head(pass, head->rot_k)));
+    multiply_into_causal(scores, as_head(pass, head->rot_q),
+                         transposed(as_head(pass, head->rot_k)));
     if (weights->W_rel) add_relative_scores(pass, h);
-    matrix_scale(scores, 1 / sqrt(pass->model->spec.d_head));
+    double shrink = 1 / sqrt(pass->model->spec.d_head);
     for (int i = 0; i < scores.rows; i++) {
+        matrix_scale(matrix_block(scores, i, 0, 1, i + 1), shrink);
         softmax(&AT(scores, i, 0), i + 1, &AT(pattern, i, 0));
-        for (int j = i + 1; j < scores.cols; j++) AT(scores, i, j) = AT(pattern, i, j) = 0;
+        for (int j = i + 1; j < scores.cols; j++) AT(pattern, i, j) = 0;
     }
 }
 
@@ -226,7 +241,7 @@ static void run_head(const Pass *pass, int h) {
     else
         attend(pass, h);
     project(pass, READERS_PER_HEAD * h + INTO_V, weights->W_V, weights->b_V, head->v);
-    multiply(as_head(pass, head->z), as_square(pass, head->pattern), as_head(pass, head->v));
+    multiply_causal(as_head(pass, head->z), as_square(pass, head->pattern), as_head(pass, head->v));
     multiply(as_stream(pass, head->result), as_head(pass, head->z),
              matrix_of(weights->W_O, spec->d_head, spec->d_model));
 }
@@ -272,6 +287,7 @@ void forward(const Model *model, const int32_t *tokens, int length,
     Pass pass = {model, intervention ? intervention : &none, cache};
     int n_layers = model->spec.n_layers;
     cache->length = length;
+    cache->own_reader = -1;
     embed(&pass, tokens);
     for (int layer = 0; layer < n_layers; layer++) run_layer(&pass, layer);
     normalise(&pass, n_layers, &cache->resids[n_layers]);
@@ -282,8 +298,9 @@ void forward(const Model *model, const int32_t *tokens, int length,
 
 int arg_max(const double *x, int n) {
     int best = 0;
+    double largest = n > 0 ? x[0] : 0;
     for (int i = 1; i < n; i++)
-        if (x[i] > x[best]) best = i;
+        if (x[i] > largest) best = i, largest = x[i];
     return best;
 }
 

@@ -59,8 +59,9 @@ typedef struct {
     HeadCache *heads; /* [total_heads] */
     double *logits;   /* [length, d_vocab_out] */
 
-    Residual own; /* scratch, for a reader that has a cut edge */
-    double *work; /* scratch */
+    Residual own;   /* scratch, for a reader that has a cut edge: */
+    int own_reader; /* the last such, or -1 */
+    double *work;   /* scratch */
 } Cache;
 
 typedef struct {

@@ -99,7 +99,7 @@ static Matrix move_through_head(Walk walk, int h, bool with_bias) {
     Matrix written = stream_at(walk, walk.flow->written, 0);
     multiply(values, stream_at(walk, walk.flow->read, 0), matrix_of(head->W_V, d_model, d_head));
     if (with_bias) add_bias(values.data, head->b_V, length, d_head);
-    multiply(mixed, matrix_of(walk.cache->heads[h].pattern, length, length), values);
+    multiply_causal(mixed, matrix_of(walk.cache->heads[h].pattern, length, length), values);
     multiply(written, mixed, matrix_of(head->W_O, d_head, d_model));
     return written;
 }

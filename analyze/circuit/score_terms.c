@@ -88,7 +88,5 @@ void score_term(const ScoreSplit *split, const double *q, const double *k, int t
         add_distance_scores(scores, &split->folded->model->heads[split->head], query);
         return;
     }
-    multiply(scores, query, transposed(part_of(split, k, key, length)));
-    for (int i = 0; i < length; i++)
-        for (int j = i + 1; j < length; j++) AT(scores, i, j) = 0;
+    multiply_into_causal(scores, query, transposed(part_of(split, k, key, length)));
 }

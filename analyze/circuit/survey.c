@@ -26,8 +26,8 @@ Factored table_chosen(Arena *arena, const TokenTable *table) {
 
 /* Ranks one row's entries, and returns whether its own token's is above all the others. */
 static bool search_row(const double *row, int token, const TokenAxis *cols, Ranking *top) {
-    for (int i = 0; i < cols->count; i++)
-        ranking_offer(top, (Ranked){row[cols->tokens[i]], {token, cols->tokens[i]}});
+    for (const int *col = cols->tokens, *end = col + cols->count; col < end; col++)
+        if (row[*col] > top->bar) ranking_offer(top, (Ranked){row[*col], {token, *col}});
     if (token >= cols->size) return false;
     for (int col = 0; col < cols->size; col++)
         if (col != token && row[col] >= row[token]) return false;

@@ -5,7 +5,7 @@
 
 #include "analyze/circuit/survey.h"
 
-enum { PAIRS_AT_ONCE = 16, CHEAP_PRODUCTS = 1 << 30, CHEAP_EXPONENTIALS = 1 << 23 };
+enum { PAIRS_AT_ONCE = 32, CHEAP_PRODUCTS = 1 << 30, CHEAP_EXPONENTIALS = 1 << 23 };
 
 /* Attention to a set of tokens: the log of their total weight, and their mean value. */
 typedef struct {
@@ -28,6 +28,7 @@ typedef struct {
     const FirstLayer *layer;
     const ModelSpec *spec;
     int destination;
+    bool weights_only;  /* the mixes get no z, which saves reading every value */
     View *views;        /* [n_heads] */
     double *log_counts; /* [d_vocab] */
     Matrix q, weights;  /* scratch: [1, d_head] and [1, d_vocab] */
@@ -84,7 +85,7 @@ static void look_with_head(Probe *probe, int h) {
 
     Mix *rest = &view->all_but_heaviest;
     rest->log_weight = largest + log(total);
-    multiply(rest->z, probe->weights, v);
+    if (!probe->weights_only) multiply(rest->z, probe->weights, v);
     matrix_scale(rest->z, 1 / total);
     mix_with(&view->all, *rest, heaviest, matrix_rows(v, view->heaviest, 1));
 }
@@ -242,6 +243,7 @@ static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all, i
         ranking_offer(&destinations, next);
     }
     ranking_settle(&destinations);
+    probe->weights_only = true;
     for (int d = 0; d < destinations.count; d++) {
         look_from(probe, destinations.items[d].at[DESTINATION]);
         for (int s = 0; s < all->count[SOURCE]; s++) {
@@ -250,6 +252,7 @@ static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all, i
                           (Ranked){promise_of(probe, sizes, source), {source, probe->destination}});
         }
     }
+    probe->weights_only = false, probe->destination = -1;
     ranking_settle(pairs);
     qsort(pairs->items, (size_t)pairs->count, sizeof(Ranked), by_destination);
     return true;

@@ -45,6 +45,11 @@ static inline Matrix matrix_cols(Matrix m, int first, int count) {
 void multiply(Matrix c, Matrix a, Matrix b);
 void multiply_add(Matrix c, Matrix a, Matrix b);
 
+/* c = a b in about half the work, where one matrix is square with zeros above its diagonal. In the
+ * first that is a, a pattern. In the second it is c, dense, whose upper part is set to zero. */
+void multiply_causal(Matrix c, Matrix a, Matrix b);
+void multiply_into_causal(Matrix c, Matrix a, Matrix b);
+
 /* New dense matrices: zeros, I, a copy, and a b. If the arena fails, or has failed, the result has
  * no rows and no columns, and the functions here do nothing with it. So a chain of them needs one
  * arena_ok, before the first AT. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { TILE_ROWS = 4, BLOCK = 256 };
+enum { TILE_ROWS = 4, BLOCK = 256, CAUSAL_ROWS = 64 };
 
 /* Unrolled, so that an array indexed by `i` can live in registers. */
 #define EACH_TILE_ROW _Pragma("GCC unroll 4") for (int i = 0; i < TILE_ROWS; i++)
@@ -70,4 +70,22 @@ void multiply(Matrix c, Matrix a, Matrix b) {
 
 void multiply_add(Matrix c, Matrix a, Matrix b) {
     fastest_product()(c, a, b, true);
+}
+
+void multiply_causal(Matrix c, Matrix a, Matrix b) {
+    for (int i = 0; i < c.rows; i += CAUSAL_ROWS) {
+        int rows = at_most(CAUSAL_ROWS, c.rows - i);
+        multiply(matrix_rows(c, i, rows), matrix_block(a, i, 0, rows, i + rows),
+                 matrix_rows(b, 0, i + rows));
+    }
+}
+
+void multiply_into_causal(Matrix c, Matrix a, Matrix b) {
+    for (int i = 0; i < c.rows; i += CAUSAL_ROWS) {
+        int rows = at_most(CAUSAL_ROWS, c.rows - i);
+        multiply(matrix_block(c, i, 0, rows, i + rows), matrix_rows(a, i, rows),
+                 matrix_cols(b, 0, i + rows));
+    }
+    for (int i = 0; i + 1 < c.rows; i++)
+        memset(&AT(c, i, i + 1), 0, sizeof(double) * (size_t)(c.cols - i - 1));
 }

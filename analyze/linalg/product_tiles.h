@@ -38,16 +38,27 @@ TARGET static inline void NAMED(tile)(Matrix c, Matrix a, Matrix b, bool add) {
             AT(c, i, j) = spare[i * TILE_COLS + j] + (add ? AT(c, i, j) : 0);
 }
 
-/* The same for an `a` of at most BLOCK rows and columns, which stays in cache. */
+/* Copies a panel into dense rows of TILE_COLS. The rows of a wide matrix lie too far apart for the
+ * processor to foresee, so what `ahead` columns further on will need is asked for meanwhile. */
+TARGET static inline void NAMED(pack)(double *packed, Matrix panel, int ahead) {
+    bool dense = panel.cols == TILE_COLS && panel.col_step == 1;
+    for (int k = 0; dense && k < panel.rows; k++) {
+        memcpy(packed + k * TILE_COLS, &AT(panel, k, 0), sizeof(double) * TILE_COLS);
+        for (int n = 0; n < TILE_COLS; n += 8) __builtin_prefetch(&AT(panel, k, ahead + n), 0, 2);
+    }
+    if (panel.cols < TILE_COLS) memset(packed, 0, sizeof(double) * TILE_COLS * (size_t)panel.rows);
+    for (int k = 0; !dense && k < panel.rows; k++)
+        for (int n = 0; n < panel.cols; n++) packed[k * TILE_COLS + n] = AT(panel, k, n);
+}
+
+/* The same as a tile for an `a` of at most BLOCK rows and columns, which stays in cache. */
 TARGET static void NAMED(block)(Matrix c, Matrix a, Matrix b, bool add) {
     _Alignas(64) double packed[BLOCK * TILE_COLS];
     for (int j = 0; j < c.cols; j += TILE_COLS) {
         int cols = at_most(TILE_COLS, c.cols - j);
         Matrix panel = matrix_cols(b, j, cols);
         if (cols < TILE_COLS || b.col_step != 1 || b.row_step > BLOCK) {
-            if (cols < TILE_COLS) memset(packed, 0, sizeof(double) * TILE_COLS * (size_t)b.rows);
-            for (int k = 0; k < b.rows; k++)
-                for (int n = 0; n < cols; n++) packed[k * TILE_COLS + n] = AT(panel, k, n);
+            NAMED(pack)(packed, panel, at_most(2 * TILE_COLS, c.cols - j - cols));
             panel = matrix_of(packed, b.rows, TILE_COLS);
         }
         for (int i = 0; i < c.rows; i += TILE_ROWS) {
@@ -57,8 +68,26 @@ TARGET static void NAMED(block)(Matrix c, Matrix a, Matrix b, bool add) {
     }
 }
 
+/* A dense `a` times one dense column, which would leave all but one column of a tile idle. */
+TARGET static void NAMED(dots)(Matrix c, Matrix a, const double *column, bool add) {
+    for (int i = 0; i < c.rows; i++) {
+        const double *row = &AT(a, i, 0);
+        Vector lanes = {0};
+        double sum = add ? AT(c, i, 0) : 0;
+        int k = 0;
+        for (; k + LANES <= a.cols; k += LANES)
+            lanes = MULTIPLY_ADD(*(const Vector *)(row + k), *(const Vector *)(column + k), lanes);
+        for (; k < a.cols; k++) sum += row[k] * column[k];
+        for (int lane = 0; lane < LANES; lane++) sum += lanes[lane];
+        AT(c, i, 0) = sum;
+    }
+}
+
 static void NAMED(product)(Matrix c, Matrix a, Matrix b, bool add) {
-    by_blocks(NAMED(block), c, a, b, add);
+    if (c.cols == 1 && a.cols > 0 && a.col_step == 1 && b.row_step == 1 && b.data && c.data)
+        NAMED(dots)(c, a, b.data, add);
+    else
+        by_blocks(NAMED(block), c, a, b, add);
 }
 
 #undef Vector

@@ -37,13 +37,30 @@ static void check_product(Product *product, int rows, int depth, int cols, int v
 }
 
 TEST(every_product_matches_three_loops_and_stays_inside_its_output) {
-    static const int SHAPES[][3] = {{1, 1, 1},   {3, 0, 2},   {0, 2, 2},   {4, 5, 16}, {5, 7, 17},
-                                    {9, 33, 31}, {260, 3, 9}, {5, 520, 8}, {4, 3, 300}};
+    static const int SHAPES[][3] = {{1, 1, 1},   {3, 0, 2},   {0, 2, 2},   {4, 5, 16},
+                                    {5, 7, 17},  {9, 33, 31}, {260, 3, 9}, {5, 520, 8},
+                                    {4, 3, 300}, {6, 19, 1},  {3, 4, 330}};
     Product *products[MAX_PRODUCTS];
     for (int p = available_products(products); p-- > 0;)
         for (size_t s = 0; s < COUNT_OF(SHAPES); s++)
             for (int variant = 0; variant < 18; variant++)
                 check_product(products[p], SHAPES[s][0], SHAPES[s][1], SHAPES[s][2], variant);
+}
+
+TEST(causal_products_match_the_full_ones) {
+    static const int LENGTHS[] = {1, 5, 64, 65, 200};
+    for (size_t n = 0; n < COUNT_OF(LENGTHS); n++) {
+        int length = LENGTHS[n];
+        Matrix a = random_matrix(length, 3), b = random_matrix(3, length);
+        Matrix square = random_matrix(length, length), expected = plain_product(a, b);
+        for (int i = 0; i < length; i++)
+            for (int j = i + 1; j < length; j++) AT(expected, i, j) = 0;
+        multiply_into_causal(square, a, b);
+        assert_matrix(square, expected, 1e-12);
+        Matrix mixed = random_matrix(length, 3);
+        multiply_causal(mixed, square, a);
+        assert_matrix(mixed, plain_product(expected, a), 1e-11);
+    }
 }
 
 TEST(a_failed_arena_gives_empty_matrices) {
@@ -151,6 +168,7 @@ int main(void) {
         cmocka_unit_test(planted_eigenvalues_are_found_in_any_basis),
         cmocka_unit_test(permutations_identities_and_zeros_converge),
         cmocka_unit_test(factored_results_match_the_dense_product),
+        cmocka_unit_test(causal_products_match_the_full_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
