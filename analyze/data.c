@@ -82,7 +82,7 @@ bool data_limit_class(Data *data, const char *name, Error *err) {
                      nearest_hint(&nearest).text);
 }
 
-bool data_knows_true_probs(const Data *data) {
+static bool data_knows_true_probs(const Data *data) {
     return data->task ? data->task->knows_true_probs : data->dataset->true_probs != NULL;
 }
 

@@ -37,8 +37,6 @@ Data data_slice(const Data *data, int64_t first, int64_t n_rows);
 bool data_limit_positions(Arena *arena, Data *data, const char *list, int n_ctx, Error *err);
 bool data_limit_class(Data *data, const char *name, Error *err);
 
-bool data_knows_true_probs(const Data *data);
-
 /* Room for a row; if `described`, with the classes, true probabilities and references that the
  * data has. Check the arena afterwards. */
 Row data_new_row(Arena *arena, const Data *data, bool described);

@@ -91,6 +91,10 @@ void put_integer(Finding *table, int64_t n) {
     put_cell(table, (Cell){.kind = CELL_INTEGER, .number = (double)n});
 }
 
+void put_count(Finding *table, bool known, int64_t n) {
+    put_cell(table, (Cell){.kind = CELL_INTEGER, .number = known ? (double)n : NAN});
+}
+
 void put_bool(Finding *table, bool truth) {
     put_cell(table, (Cell){.kind = CELL_BOOL, .number = truth});
 }

@@ -123,6 +123,7 @@ void put_column(Finding *table, const char *name, const char *label, Show show);
 /* Cells go in row by row, from left to right. */
 void put_number(Finding *table, double x);
 void put_integer(Finding *table, int64_t n);
+void put_count(Finding *table, bool known, int64_t n); /* undefined unless it is known */
 void put_bool(Finding *table, bool truth);
 void put_text(Finding *table, const char *text); /* NULL is undefined */
 void put_cell(Finding *table, Cell cell);

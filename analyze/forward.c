@@ -189,17 +189,22 @@ static void project(const Pass *pass, int reader, const double *W, const double 
     add_bias(out, b, input.rows, spec->d_head);
 }
 
+void smear(const Model *model, int head, double *k, int length) {
+    Matrix keys = matrix_of(k, length, model->spec.d_head);
+    double own = head_own_key_share(&model->heads[head]);
+    for (int j = length - 1; model->spec.smeared_keys && j > 0; j--) {
+        matrix_scale(matrix_rows(keys, j, 1), own);
+        matrix_add(matrix_rows(keys, j, 1), matrix_rows(keys, j - 1, 1), 1 - own);
+    }
+}
+
 /* From q and k to rot_q and rot_k. */
 static void adjust(const Pass *pass, int h) {
     const ModelSpec *spec = &pass->model->spec;
     const HeadCache *head = &pass->cache->heads[h];
     Matrix k = as_head(pass, head->k), adjusted = as_head(pass, head->rot_k);
     if (head->rot_k != head->k) matrix_copy(adjusted, k);
-    if (spec->smeared_keys) {
-        double own = head_own_key_share(&pass->model->heads[h]);
-        matrix_scale(matrix_rows(adjusted, 1, k.rows - 1), own);
-        matrix_add(matrix_rows(adjusted, 1, k.rows - 1), matrix_rows(k, 0, k.rows - 1), 1 - own);
-    }
+    smear(pass->model, h, head->rot_k, k.rows);
     if (spec->positions == POSITIONS_ROTARY) {
         matrix_copy(as_head(pass, head->rot_q), as_head(pass, head->q));
         rotate_for(pass, READERS_PER_HEAD * h + INTO_Q, head->rot_q);

@@ -108,6 +108,9 @@ void add_bias(double *x, const double *bias, int length, int width);
 /* Turns each row i of x [length, d_head] to position i, in place. */
 void rotate(const Model *model, double *x, int length);
 
+/* Mixes each of a head's keys [length, d_head] with the one before it, if the model smears them. */
+void smear(const Model *model, int head, double *k, int length);
+
 /* logits = normed W_U + b_U. */
 void unembed(const Model *model, const double *normed, int length, double *logits);
 

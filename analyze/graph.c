@@ -6,7 +6,8 @@
 
 #include "analyze/words.h"
 
-int reader_layer(const Model *model, int reader) {
+/* The layer of a reader's head; n_layers for the logits. */
+static int reader_layer(const Model *model, int reader) {
     return reader == logits_reader(model) ? model->spec.n_layers
                                           : model->heads[reader / READERS_PER_HEAD].layer;
 }

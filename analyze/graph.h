@@ -14,9 +14,6 @@ static inline Edge edge_between(int from_head, int to_head, int into) {
     return (Edge){WRITER_HEADS + from_head, READERS_PER_HEAD * to_head + into};
 }
 
-/* The layer of a reader's head; n_layers for the logits. */
-int reader_layer(const Model *model, int reader);
-
 /* Whether the reader can hear the writer at all, given their layers and the kind of positions. */
 bool edge_exists(const Model *model, Edge edge);
 

@@ -2,10 +2,10 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "analyze/token_axis.h"
 #include "analyze/words.h"
 
 typedef struct {
@@ -95,19 +95,9 @@ const char *model_output_name(Arena *arena, const Model *model, int output) {
 }
 
 bool model_find_output(const Model *model, const char *name, int *output, Error *err) {
-    int n_outputs = model->spec.d_vocab_out;
-    Nearest nearest = {.word = name};
-    for (*output = 0; model->output_names && *output < n_outputs; ++*output) {
-        if (strcmp(model->output_names[*output], name) == 0) return true;
-        nearest_offer(&nearest, model->output_names[*output]);
-    }
-    char *end;
-    long id = strtol(name, &end, 10);
-    if (end == name || *end || id < 0 || id >= n_outputs)
-        return bad_input(err, "%s is not one of the model's outputs, whose ids are 0 to %d%s", name,
-                         n_outputs - 1, nearest_hint(&nearest).text);
-    *output = (int)id;
-    return true;
+    TokenAxis axis = {
+        .name = "output", .size = model->spec.d_vocab_out, .names = model->output_names};
+    return axis_find(&axis, name, output, err);
 }
 
 bool model_find_head(const Model *model, const char *name, int *head, Error *err) {

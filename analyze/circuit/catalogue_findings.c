@@ -169,7 +169,7 @@ static void list_heads(const Catalogue *c, Findings *out) {
         put_number(table, h->qk.survey.spread), put_number(table, h->qk.survey.diagonal);
         put_integer(table, h->qk.spectrum.rank), put_number(table, h->bias.spread);
         put_number(table, head_own_key_share(h->head)), put_number(table, p->spread);
-        put_cell(table, (Cell){CELL_INTEGER, isnan(p->lag_share) ? NAN : (double)p->lag, NULL});
+        put_count(table, !isnan(p->lag_share), p->lag);
         put_number(table, p->lag_share), put_number(table, p->first_share);
         put_number(table, h->ov.survey.spread), put_number(table, h->ov.survey.diagonal);
         put_integer(table, h->ov.spectrum.rank), put_number(table, h->ov.spectrum.positivity);

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "analyze/circuit/ranking.h"
 #include "analyze/circuit/routes.h"
 #include "analyze/focus.h"
+#include "analyze/ranking.h"
 #include "common/base/machine.h"
 
 typedef struct {

@@ -41,15 +41,6 @@ static void add_share(const Visit *visit, Matrix part, double loss, double *with
     tally_add(&share->change, loss_without - loss, count);
 }
 
-static double largest_gap(Matrix a, Matrix b, double largest) {
-    for (int i = 0; i < a.rows; i++)
-        for (int j = 0; j < a.cols; j++) {
-            double gap = fabs(AT(a, i, j) - AT(b, i, j));
-            if (!(gap <= largest)) largest = isnan(gap) ? INFINITY : gap;
-        }
-    return largest;
-}
-
 static void add_row(void *context, const Visit *visit) {
     const Job *job = context;
     const Routes *routes = job->routes;
@@ -84,7 +75,7 @@ static void add_row(void *context, const Visit *visit) {
         if (order > 0) matrix_add(so_far, matrix_rows(by_order, order * length, length), 1);
         tally_add(&orders[order], row_loss(visit->row, so_far.data, n_outputs), scored);
     }
-    scratch->largest_error = largest_gap(so_far, logits, scratch->largest_error);
+    scratch->largest_error = fmax(scratch->largest_error, largest_gap(so_far, logits));
 }
 
 static bool prepare_saving(Arena *arena, const Data *data, Job *job, Findings *out, Error *err) {

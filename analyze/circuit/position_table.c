@@ -49,11 +49,7 @@ bool position_table(Arena *arena, const Folded *folded, int head, PositionTable 
     *table = (PositionTable){.scores = matrix_new(arena, length, length)};
     int *peaks = arena_new(arena, int, (size_t)length);
     if (!arena_ok(arena, err)) return false;
-    double own = head_own_key_share(&model->heads[head]);
-    for (int j = length - 1; j > 0; j--) {
-        matrix_scale(matrix_rows(k, j, 1), own);
-        matrix_add(matrix_rows(k, j, 1), matrix_rows(k, j - 1, 1), 1 - own);
-    }
+    smear(model, head, k.data, length);
     if (model->spec.positions == POSITIONS_ROTARY)
         rotate(model, q.data, length), rotate(model, k.data, length);
     multiply(table->scores, q, transposed(k));

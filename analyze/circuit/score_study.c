@@ -4,11 +4,6 @@
 
 #include "analyze/saved.h"
 
-/* Unlike fmax, it keeps a NaN. */
-static double worse(double error, double other) {
-    return isnan(other) || other > error ? other : error;
-}
-
 static void tally_term(TermSums *sums, Matrix term, Matrix pattern, const bool *counts) {
     double lift = 0, destinations = 0;
     for (int i = 1; i < term.rows; i++) {
@@ -47,8 +42,7 @@ static void visit_head(const HeadStudy *study, TermScratch *scratch, const Visit
     }
     tally_term(&sums[n_terms], real, pattern, visit->row->counts);
     if (study->saved) matrix_copy(saved_square(study->saved[n_terms], visit->index, n), real);
-    for (int i = 0; i < n * n; i++)
-        scratch->error = worse(scratch->error, fabs(rebuilt.data[i] - real.data[i]));
+    scratch->error = fmax(scratch->error, largest_gap(rebuilt, real));
 }
 
 static void visit_row(void *context, const Visit *visit) {
@@ -129,6 +123,6 @@ bool study_scores(Arena *arena, const Subject *subject, const char *heads, Score
     *all = (ScoreStudies){.arena = arena};
     if (!plan(all, &subject->model, heads, err) || !measure(all, subject, out, err)) return false;
     for (int t = 0; t < pool_threads(subject->pool); t++)
-        all->error = worse(all->error, all->threads[t].error);
+        all->error = fmax(all->error, all->threads[t].error);
     return true;
 }

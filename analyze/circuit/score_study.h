@@ -2,8 +2,8 @@
 #ifndef HEADLIGHT_CIRCUIT_SCORE_STUDY_H
 #define HEADLIGHT_CIRCUIT_SCORE_STUDY_H
 
-#include "analyze/circuit/ranking.h"
 #include "analyze/circuit/score_terms.h"
+#include "analyze/ranking.h"
 #include "analyze/rows.h"
 
 /* A term's lift at a destination is its mean over the sources by attention, less its plain mean. */

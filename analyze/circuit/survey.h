@@ -3,9 +3,9 @@
 #ifndef HEADLIGHT_CIRCUIT_SURVEY_H
 #define HEADLIGHT_CIRCUIT_SURVEY_H
 
-#include "analyze/circuit/ranking.h"
-#include "analyze/circuit/token_axis.h"
 #include "analyze/linalg/factored.h"
+#include "analyze/ranking.h"
+#include "analyze/token_axis.h"
 
 typedef struct {
     const TokenAxis *rows, *cols;

@@ -8,8 +8,8 @@
 #define HEADLIGHT_CIRCUIT_TRIGRAM_H
 
 #include "analyze/circuit/first_layer.h"
-#include "analyze/circuit/ranking.h"
-#include "analyze/circuit/token_axis.h"
+#include "analyze/ranking.h"
+#include "analyze/token_axis.h"
 
 enum { SOURCE, DESTINATION, OUTPUT, TRIGRAM_PARTS };
 

@@ -181,7 +181,7 @@ bool analyse_ablate(const Subject *subject, const AblateOptions *options, Findin
     return ok;
 }
 
-static bool run(const Subject *subject, const void *options, Findings *out, Error *err) {
+static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
     return analyse_ablate(subject, options, out, err);
 }
 
@@ -215,5 +215,5 @@ const Command ABLATE_COMMAND = {
     .flags = FLAGS,
     .options_size = sizeof(AblateOptions),
     .data = DATA_REQUIRED,
-    .analyse = run,
+    .analyse = analyse,
 };

@@ -237,7 +237,7 @@ bool analyse_attention(const Subject *subject, const AttentionOptions *options, 
     return ok;
 }
 
-static bool run(const Subject *subject, const void *options, Findings *out, Error *err) {
+static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
     return analyse_attention(subject, options, out, err);
 }
 
@@ -263,5 +263,5 @@ const Command ATTENTION_COMMAND = {
     .flags = FLAGS,
     .options_size = sizeof(AttentionOptions),
     .data = DATA_REQUIRED,
-    .analyse = run,
+    .analyse = analyse,
 };

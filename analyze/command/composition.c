@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "analyze/circuit/composition.h"
-#include "analyze/circuit/ranking.h"
+#include "analyze/ranking.h"
 
 enum { SHOWN_EDGES = 24, NAMED_EDGES = 4 };
 #define MEASURABLE 3.0    /* standard errors */

@@ -278,7 +278,7 @@ bool analyse_eval(const Subject *subject, const EvalOptions *options, Findings *
     return ok;
 }
 
-static bool run(const Subject *subject, const void *options, Findings *out, Error *err) {
+static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
     return analyse_eval(subject, options, out, err);
 }
 
@@ -306,5 +306,5 @@ const Command EVAL_COMMAND = {
     .options_size = sizeof(EvalOptions),
     .defaults = &EVAL_DEFAULTS,
     .data = DATA_REQUIRED,
-    .analyse = run,
+    .analyse = analyse,
 };

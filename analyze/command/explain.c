@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "analyze/explain/explanation.h"
-#include "analyze/ranked.h"
+#include "analyze/ranking.h"
 
 enum { EDGES_SHOWN = 24, POINTS_SHOWN = 11 };
 
@@ -74,10 +74,10 @@ static void report_edges(const Explanation *found, Findings *out) {
     Ranked *ranked = arena_new(out->arena, Ranked, n_edges);
     if (!ranked) return;
     for (size_t e = 0; e < n_edges; e++)
-        ranked[e] = (Ranked){n_edges > EDGES_SHOWN ? -found->edges[e].effect.change : 0, e};
+        ranked[e] = (Ranked){n_edges > EDGES_SHOWN ? found->edges[e].effect.change : 0, {(int)e}};
     sort_ranked(ranked, n_edges);
     for (size_t i = 0; i < n_edges; i++) {
-        const CircuitEdge *kept = &found->edges[ranked[i].index];
+        const CircuitEdge *kept = &found->edges[ranked[i].at[0]];
         int reader = kept->edge.reader;
         put_text(table, writer_name(model, kept->edge.writer));
         put_text(table, reader_name(model, reader));
@@ -185,7 +185,7 @@ bool analyse_explain(const Subject *subject, const ExplainOptions *options, Find
     return ok && findings_ok(out, err);
 }
 
-static bool run(const Subject *subject, const void *options, Findings *out, Error *err) {
+static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
     return analyse_explain(subject, options, out, err);
 }
 
@@ -216,5 +216,5 @@ const Command EXPLAIN_COMMAND = {
     .options_size = sizeof(ExplainOptions),
     .defaults = &EXPLAIN_DEFAULTS,
     .data = DATA_REQUIRED,
-    .analyse = run,
+    .analyse = analyse,
 };

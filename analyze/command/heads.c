@@ -32,9 +32,7 @@ static void report_table(const Model *model, const HeadScores *scores, const dou
         }
         put_number(table, scores[h].entropy);
         put_number(table, scores[h].entropy_error);
-        put_cell(table,
-                 (Cell){.kind = CELL_INTEGER,
-                        .number = isnan(scores[h].lag_attention) ? NAN : (double)scores[h].lag});
+        put_count(table, !isnan(scores[h].lag_attention), scores[h].lag);
         put_number(table, scores[h].lag_attention);
         put_number(table, copying[h]);
     }
@@ -95,7 +93,7 @@ bool analyse_heads(const Subject *subject, Findings *out, Error *err) {
     return findings_ok(out, err);
 }
 
-static bool run(const Subject *subject, const void *options, Findings *out, Error *err) {
+static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
     (void)options;
     return analyse_heads(subject, out, err);
 }
@@ -111,5 +109,5 @@ const Command HEADS_COMMAND = {
     .examples = "headlight-analyze heads runs/induction\n"
                 "headlight-analyze heads runs/induction --data rows.txt --csv",
     .data = DATA_REQUIRED,
-    .analyse = run,
+    .analyse = analyse,
 };

@@ -5,7 +5,7 @@
 #include "analyze/focus.h"
 #include "analyze/graph.h"
 #include "analyze/linalg/matrix.h"
-#include "analyze/ranked.h"
+#include "analyze/ranking.h"
 
 enum { EVERY = -1, SITES_SHOWN = 10 };
 
@@ -144,9 +144,9 @@ static void fill_table(Finding *table, const Job *job, const Site *sites, size_t
     if (!ranked) return;
     double host = measure(job, &job->host);
     for (size_t i = 0; i < count; i++)
-        ranked[i] = (Ranked){table->text_rows ? -fabs(sites[i].measure - host) : 0, i};
+        ranked[i] = (Ranked){table->text_rows ? fabs(sites[i].measure - host) : 0, {(int)i}};
     sort_ranked(ranked, count);
-    for (size_t i = 0; i < count; i++) put_site(table, job, &sites[ranked[i].index], tokens);
+    for (size_t i = 0; i < count; i++) put_site(table, job, &sites[ranked[i].at[0]], tokens);
 }
 
 static void report_map(const Job *job, const char *const *tokens, Findings *out) {
@@ -259,7 +259,7 @@ bool analyse_patch(const Subject *subject, const PatchOptions *options, Findings
     return ok;
 }
 
-static bool run(const Subject *subject, const void *options, Findings *out, Error *err) {
+static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
     return analyse_patch(subject, options, out, err);
 }
 
@@ -294,5 +294,5 @@ const Command PATCH_COMMAND = {
     .options_size = sizeof(PatchOptions),
     .defaults = &PATCH_DEFAULTS,
     .data = DATA_REQUIRED,
-    .analyse = run,
+    .analyse = analyse,
 };

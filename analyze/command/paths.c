@@ -6,7 +6,7 @@
 #include "analyze/circuit/each_position.h"
 #include "analyze/circuit/path_sums.h"
 #include "analyze/focus.h"
-#include "analyze/ranked.h"
+#include "analyze/ranking.h"
 
 enum { TERMS_SHOWN = 20, SOURCES_SHOWN = 8, SOURCES_LISTED = 10000 };
 
@@ -35,7 +35,8 @@ static void report_terms(const Routes *routes, const PathSums *sums, Findings *o
     if (!ranked) return;
     for (size_t t = 0; t < n_terms; t++) {
         double place = t + 1 < n_terms ? routes->terms[t].order : MAX_LAYERS + 1;
-        ranked[t] = (Ranked){n_terms > TERMS_SHOWN ? -fabs(sums->terms[t].change.sum) : place, t};
+        ranked[t] =
+            (Ranked){n_terms > TERMS_SHOWN ? fabs(sums->terms[t].change.sum) : -place, {(int)t}};
     }
     sort_ranked(ranked, n_terms);
     Finding *table =
@@ -45,9 +46,9 @@ static void report_terms(const Routes *routes, const PathSums *sums, Findings *o
     put_column(table, "order", NULL, SHOW_HIDDEN);
     put_share_columns(table);
     for (size_t i = 0; i < n_terms; i++) {
-        put_text(table, routes->terms[ranked[i].index].name);
-        put_integer(table, routes->terms[ranked[i].index].order);
-        put_share(table, &sums->terms[ranked[i].index], &sums->loss);
+        put_text(table, routes->terms[ranked[i].at[0]].name);
+        put_integer(table, routes->terms[ranked[i].at[0]].order);
+        put_share(table, &sums->terms[ranked[i].at[0]], &sums->loss);
     }
     if (routes->grouped)
         findings_note(out,
@@ -136,11 +137,11 @@ static void list_sources(const Routes *routes, const double *shares, const Ranke
         findings_table(out, "sources", "Paths by the token that they start from", COLUMNS);
     table->text_rows = SOURCES_SHOWN;
     for (size_t i = 0; i < count && i < SOURCES_LISTED; i++) {
-        size_t index = ranked[i].index;
-        put_text(table, routes->terms[index / length].name);
-        put_integer(table, (int64_t)(index % length));
-        put_text(table, tokens[index % length]);
-        put_number(table, shares[index]);
+        int term = ranked[i].at[0], source = ranked[i].at[1];
+        put_text(table, routes->terms[term].name);
+        put_integer(table, source);
+        put_text(table, tokens[source]);
+        put_number(table, shares[(size_t)term * length + (size_t)source]);
     }
 }
 
@@ -160,7 +161,7 @@ static bool report_sources(Arena *arena, const Routes *routes, const Focus *focu
         size_t start = (size_t)t * length;
         term_by_source(routes, &focus->cache, &flow, t, focus->position, direction, shares + start);
         for (size_t s = t == 0 ? (size_t)focus->position : 0; s <= (size_t)focus->position; s++)
-            ranked[count++] = (Ranked){-fabs(shares[start + s]), start + s};
+            ranked[count++] = (Ranked){fabs(shares[start + s]), {t, (int)s}};
     }
     sort_ranked(ranked, count);
     list_sources(routes, shares, ranked, count, tokens, length, out);
@@ -207,7 +208,7 @@ bool analyse_paths(const Subject *subject, const PathsOptions *options, Findings
     return ok && findings_ok(out, err);
 }
 
-static bool run(const Subject *subject, const void *options, Findings *out, Error *err) {
+static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
     return analyse_paths(subject, options, out, err);
 }
 
@@ -238,5 +239,5 @@ const Command PATHS_COMMAND = {
     .options_size = sizeof(PathsOptions),
     .defaults = &PATHS_DEFAULTS,
     .data = DATA_REQUIRED,
-    .analyse = run,
+    .analyse = analyse,
 };

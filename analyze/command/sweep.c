@@ -66,10 +66,6 @@ static bool group_runs(Sweep *sweep, Error *err) {
 
 /* ---- A row for each run ---- */
 
-static void put_count(Finding *table, bool known, int64_t count) {
-    put_cell(table, (Cell){CELL_INTEGER, known ? (double)count : NAN, NULL});
-}
-
 static const char *transition_shown(Arena *arena, const RunSummary *run) {
     if (run->n_transitions > 0)
         return arena_format(arena, "step %.0f", run->measures[MEASURE_TRANSITION_STEP]);

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/circuit/ranking.h"
 #include "analyze/history/series.h"
+#include "analyze/ranking.h"
 
 enum { SHOWN_STEPS = 16, SHOWN_SERIES = 6 };
 
@@ -129,10 +129,6 @@ static void add_digest(const Timeline *t, Findings *out) {
                   t->n_checkpoints);
 }
 
-static void put_step(Finding *table, double step) {
-    put_cell(table, (Cell){CELL_INTEGER, round(step), NULL});
-}
-
 static void add_parts(const Timeline *t, Findings *out) {
     static const Column COLUMNS[] = {{"part", NULL, SHOW_FIXED},
                                      {"measure", NULL, SHOW_HIDDEN},
@@ -152,7 +148,7 @@ static void add_parts(const Timeline *t, Findings *out) {
         put_text(table, series->head), put_text(table, series->from);
         put_number(table, series->values[0]),
             put_number(table, series->values[t->n_checkpoints - 1]);
-        put_step(table, -part->value);
+        put_integer(table, llround(-part->value));
         put_integer(table, t->checkpoints[part->at[1] - 1].step);
         put_integer(table, t->checkpoints[part->at[1]].step);
     }

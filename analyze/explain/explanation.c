@@ -6,7 +6,7 @@
 
 #include "analyze/circuit/copying.h"
 #include "analyze/explain/search.h"
-#include "analyze/ranked.h"
+#include "analyze/ranking.h"
 
 enum { LEAST_ROWS = 8, MOST_SEARCH_ROWS = 256, CURVE_POINTS = 16, ALWAYS_COMPACT = 24 };
 
@@ -153,10 +153,11 @@ static bool continue_order(Arena *arena, const Explanation *found, Pruning *prun
     size_t n_kept = (size_t)found->n_edges;
     Ranked *ranked = arena_new(arena, Ranked, n_kept);
     if (!arena_ok(arena, err)) return false;
-    for (size_t e = 0; e < n_kept; e++) ranked[e] = (Ranked){found->edges[e].effect.change, e};
+    for (size_t e = 0; e < n_kept; e++)
+        ranked[e] = (Ranked){-found->edges[e].effect.change, {(int)e}};
     sort_ranked(ranked, n_kept);
     Edge *kept = pruning->edges + (pruning->n_edges - pruning->n_kept);
-    for (size_t e = 0; e < n_kept; e++) kept[e] = found->edges[ranked[e].index].edge;
+    for (size_t e = 0; e < n_kept; e++) kept[e] = found->edges[ranked[e].at[0]].edge;
     return true;
 }
 

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyze/ranked.h"
+#include "analyze/ranking.h"
 #include "common/cli/terminal.h"
 
 /* An edge that cost this many times the bar is not measured again until the last stage. */
@@ -47,7 +47,7 @@ static bool is_live(const Search *search, int e) {
     return !search->cut[edge_place(search->model, search->edges[e])];
 }
 
-static void cut_edge(Search *search, size_t e, double loss) {
+static void cut_edge(Search *search, int e, double loss) {
     search->cut[edge_place(search->model, search->edges[e])] = true;
     search->result->edges[search->n_cut++] = search->edges[e];
     search->result->losses[search->n_cut] = search->loss = loss;
@@ -67,7 +67,7 @@ static void cut_unread_heads(Search *search) {
         int reader = search->edges[e].reader;
         if (is_live(search, e) && reader != logits_reader(search->model) &&
             !is_read(search, reader / READERS_PER_HEAD))
-            cut_edge(search, (size_t)e, search->loss);
+            cut_edge(search, e, search->loss);
     }
 }
 
@@ -77,7 +77,7 @@ static bool run_pass(Search *search, size_t count, bool cumulative, Error *err) 
     for (size_t t = 0; t < count; t++) {
         bool *trial = search->trials + t * size;
         memcpy(trial, cumulative && t > 0 ? trial - size : search->cut, size);
-        trial[edge_place(search->model, search->edges[search->line[t].index])] = true;
+        trial[edge_place(search->model, search->edges[search->line[t].at[0]])] = true;
     }
     Ablation ablation = {.with = ABLATE_RESAMPLE,
                          .n_trials = (int)count,
@@ -96,11 +96,11 @@ static bool update_costs(Search *search, Stage stage, double bar, Error *err) {
     for (int e = 0; e < search->n_edges; e++)
         if (in_stage(search, stage, e) && search->measured_at[e] != search->n_cut &&
             (stage.thorough || search->costs[e] < OUT_OF_REACH * bar))
-            search->line[count++].index = (size_t)e;
+            search->line[count++].at[0] = e;
     if (!run_pass(search, count, false, err)) return false;
     for (size_t t = 0; t < count; t++) {
-        search->costs[search->line[t].index] = search->effects[t].change;
-        search->measured_at[search->line[t].index] = search->n_cut;
+        search->costs[search->line[t].at[0]] = search->effects[t].change;
+        search->measured_at[search->line[t].at[0]] = search->n_cut;
         search->result->losses[search->n_cut] = search->loss = search->effects[t].baseline_loss;
     }
     return true;
@@ -111,7 +111,7 @@ static size_t line_up(Search *search, Stage stage, double bar) {
     size_t count = 0;
     for (int e = 0; e < search->n_edges; e++)
         if (in_stage(search, stage, e) && search->costs[e] < bar)
-            search->line[count++] = (Ranked){search->costs[e], (size_t)e};
+            search->line[count++] = (Ranked){-search->costs[e], {e}};
     sort_ranked(search->line, count);
     return count;
 }
@@ -134,7 +134,7 @@ static bool run_stage(Search *search, Stage stage, double threshold, Error *err)
         /* The first was just measured alone, so every round with a line cuts something. */
         for (; taken < count && (taken == 0 || search->effects[taken].loss - search->loss < bar);
              taken++)
-            cut_edge(search, search->line[taken].index, search->effects[taken].loss);
+            cut_edge(search, search->line[taken].at[0], search->effects[taken].loss);
         cut_unread_heads(search);
         again = taken < count || (stage.thorough && taken > 0);
     }

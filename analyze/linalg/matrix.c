@@ -96,3 +96,13 @@ double matrix_dot(Matrix a, Matrix b) {
 double matrix_norm(Matrix m) {
     return sqrt(matrix_dot(m, m));
 }
+
+double largest_gap(Matrix a, Matrix b) {
+    double largest = 0;
+    for (int i = 0; i < a.rows; i++)
+        for (int j = 0; j < a.cols; j++) {
+            double gap = fabs(AT(a, i, j) - AT(b, i, j));
+            if (!(gap <= largest)) largest = isnan(gap) ? INFINITY : gap;
+        }
+    return largest;
+}

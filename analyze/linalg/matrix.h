@@ -74,6 +74,9 @@ void mean_of_rows(Matrix mean, Matrix m);
 double matrix_dot(Matrix a, Matrix b);
 double matrix_norm(Matrix m);
 
+/* The largest |a[i, j] - b[i, j]|; infinite if any is NaN, so that fmax cannot lose it. */
+double largest_gap(Matrix a, Matrix b);
+
 /* The products behind multiply, one per instruction set, for tests: fastest first, and only those
  * that this machine can run. */
 typedef void Product(Matrix c, Matrix a, Matrix b, bool add);

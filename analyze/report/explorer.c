@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "analyze/circuit/each_position.h"
-#include "analyze/circuit/ranking.h"
 #include "analyze/command/attention.h"
 #include "analyze/figure/heat.h"
+#include "analyze/ranking.h"
 #include "analyze/report/assets.h"
 #include "analyze/report/sections.h"
 #include "analyze/report/tour.h"

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/circuit/ranking.h"
 #include "analyze/figure/diagram.h"
+#include "analyze/ranking.h"
 #include "analyze/render/render.h"
 #include "analyze/report/sections.h"
 #include "common/run/folder.h"

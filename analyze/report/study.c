@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/circuit/ranking.h"
 #include "analyze/circuit/tables.h"
 #include "analyze/command/ablate.h"
 #include "analyze/command/circuits.h"
@@ -16,6 +15,7 @@
 #include "analyze/command/paths.h"
 #include "analyze/command/timeline.h"
 #include "analyze/graph.h"
+#include "analyze/ranking.h"
 #include "common/run/folder.h"
 
 /* The work that a report may take unasked, in the units of pass_cost: tens of seconds of a core.

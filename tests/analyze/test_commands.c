@@ -128,7 +128,7 @@ TEST(mistakes_are_refused_with_the_way_out) {
         {"eval --task configs/induction.toml", "32 tokens"},
         {"paths --position 3", "one input"},
         {"paths --tokens '1 2' --position 2", "0 to 1"},
-        {"paths --tokens '1 2' --target x", "not one of the model's outputs"},
+        {"paths --tokens '1 2' --target x", "there is no output token x"},
         {"attention --heads L5", "L0H0 to L1H2"},
         {"ablate --with zeros", "did you mean zero?"},
         {"explain --threshold 1 --circuit all", "pass one"},

@@ -90,6 +90,18 @@ TEST(one_input_is_split_source_by_source_and_lift_is_as_defined) {
     assert_close(finding_cell(table_of(out, "heads"), 0, "lift").number, expected, 1e-12);
 }
 
+TEST(a_head_that_attends_evenly_has_no_shares) {
+    ModelSpec spec = SPEC;
+    spec.biases = true;
+    CircuitCase *c = circuit_case(spec);
+    const Head *head = &c->subject.model.heads[2];
+    matrix_fill(matrix_of(head->W_K, 10, 4), 0);
+    const Finding *terms = table_of(scores_of(&c->subject, "L1H0"), "terms");
+    assert_true(finding_rows(terms) > 0);
+    for (size_t r = 0; r < finding_rows(terms); r++)
+        assert_int_equal(finding_cell(terms, r, "share").kind, CELL_UNDEFINED);
+}
+
 TEST(a_model_without_layers_is_refused) {
     ModelSpec spec = SPEC;
     spec.n_layers = 0;
@@ -105,6 +117,7 @@ int main(void) {
         cmocka_unit_test(a_fully_smeared_key_is_all_the_previous_tokens),
         cmocka_unit_test(one_input_is_split_source_by_source_and_lift_is_as_defined),
         cmocka_unit_test(a_model_without_layers_is_refused),
+        cmocka_unit_test(a_head_that_attends_evenly_has_no_shares),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

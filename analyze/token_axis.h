@@ -1,6 +1,6 @@
 /* One axis of a table over tokens, and the tokens that the user narrowed it to. */
-#ifndef HEADLIGHT_CIRCUIT_TOKEN_AXIS_H
-#define HEADLIGHT_CIRCUIT_TOKEN_AXIS_H
+#ifndef HEADLIGHT_ANALYZE_TOKEN_AXIS_H
+#define HEADLIGHT_ANALYZE_TOKEN_AXIS_H
 
 #include "analyze/linalg/matrix.h"
 

@@ -1,6 +1,7 @@
-/* The largest few of a stream of values, in time that barely depends on how many are kept. */
-#ifndef HEADLIGHT_CIRCUIT_RANKING_H
-#define HEADLIGHT_CIRCUIT_RANKING_H
+/* Values in order: all of them, or the largest few of a stream, in time that barely depends on how
+ * many are kept. */
+#ifndef HEADLIGHT_ANALYZE_RANKING_H
+#define HEADLIGHT_ANALYZE_RANKING_H
 
 #include "common/base/arena.h"
 
@@ -8,6 +9,9 @@ typedef struct {
     double value;
     int at[3]; /* whatever identifies it; this also breaks ties */
 } Ranked;
+
+/* Largest first, with ties in the order of `at` on every machine. No value may be NaN. */
+void sort_ranked(Ranked *items, size_t count);
 
 typedef struct {
     Ranked *items; /* [count] */

@@ -1,4 +1,4 @@
-#include "analyze/circuit/ranking.h"
+#include "analyze/ranking.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -16,9 +16,13 @@ static int by_falling_value(const void *left, const void *right) {
     return 0;
 }
 
+void sort_ranked(Ranked *items, size_t count) {
+    qsort(items, count, sizeof *items, by_falling_value);
+}
+
 void ranking_settle(Ranking *ranking) {
     if (ranking->count == 0) return;
-    qsort(ranking->items, (size_t)ranking->count, sizeof(Ranked), by_falling_value);
+    sort_ranked(ranking->items, (size_t)ranking->count);
     if (ranking->count < ranking->wanted) return;
     ranking->count = ranking->wanted;
     ranking->bar = ranking->items[ranking->count - 1].value;

@@ -1,4 +1,4 @@
-#include "analyze/circuit/token_axis.h"
+#include "analyze/token_axis.h"
 
 #include <ctype.h>
 #include <stdlib.h>
