@@ -130,15 +130,22 @@ static void try_analysis(const char *command, const char *subject, const char *f
                        true});
 }
 
-TEST(analyses) {
-    const char *sweep = scratch_path("sweep"), *run = scratch_path("run");
+static const char *run, *sweep, *data;
+
+static int train_subjects(void **state __attribute__((unused))) {
     const char *train =
         test_format(TRAIN " %s --set model.n_layers=2 --set model.n_heads=1 --set train.steps=10",
                     tiny_config());
-    run_ok("%s --out %s && %s --set sweep.seed=0,1 --out %s", train, run, train, sweep);
-    const char *data = test_format(
+    run = scratch_path("run");
+    sweep = scratch_path("sweep");
+    data = test_format(
         "--data %s",
         scratch_file("few.txt", "1 2 1 2 3\n4 0 4 0\n3 3 1\n2 1\n1 0 1\n4 2 4\n2 2\n3 0 3\n"));
+    run_ok("%s --out %s && %s --set sweep.seed=0,1 --out %s", train, run, train, sweep);
+    return 0;
+}
+
+TEST(analyses_of_a_model) {
     const char *saving = test_format("%s --save %s", data, scratch_path("work/saved"));
     try_analysis("info", run, "");
     try_analysis("eval", run, saving);
@@ -151,8 +158,17 @@ TEST(analyses) {
     try_analysis("ablate", run, test_format("%s --heads L0H0", data));
     try_analysis("patch", run, "--tokens '1 2 1' --corrupt '1 3 1'");
     try_analysis("explain", run, data);
+}
+
+TEST(analyses_of_a_run) {
     try_analysis("timeline", run, data);
+}
+
+TEST(analyses_of_a_sweep) {
     try_analysis("sweep", sweep, data);
+}
+
+TEST(files_for_others) {
     try_analysis("export", run, test_format("-o %s", scratch_path("work/exported.safetensors")));
     try_analysis("report", run, test_format("%s -o %s", data, scratch_path("work/report.html")));
 }
@@ -181,9 +197,12 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_run_that_goes_on_from_files),
         cmocka_unit_test(a_sweep_that_grows),
         cmocka_unit_test(the_trainer_s_other_commands),
-        cmocka_unit_test(analyses),
+        cmocka_unit_test(analyses_of_a_model),
+        cmocka_unit_test(analyses_of_a_run),
+        cmocka_unit_test(analyses_of_a_sweep),
+        cmocka_unit_test(files_for_others),
         cmocka_unit_test(files_are_synced_before_and_after_their_rename_and_the_commit_comes_last),
     };
     if (argc > 1) cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, train_subjects, NULL);
 }
