@@ -227,9 +227,12 @@ static bool narrow(Arena *arena, const Request *request, int n_ctx, Data *data, 
 static bool open_data(Arena *arena, const Request *request, DataNeed need, Subject *subject,
                       Error *err) {
     if (!open_source(arena, request, need, subject, err)) return false;
-    return subject->data.n_rows == 0 ||
-           (choose_reference(arena, subject, err) &&
-            narrow(arena, request, subject->model.spec.n_ctx, &subject->data, err));
+    if (subject->data.n_rows > 0)
+        return choose_reference(arena, subject, err) &&
+               narrow(arena, request, subject->model.spec.n_ctx, &subject->data, err);
+    return !(request->positions || request->class_name || request->one_row) ||
+           bad_input(err, "--row, --positions and --class narrow the data, and there is none: "
+                          "pass --data FILE or --task CONFIG");
 }
 
 bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *subject,

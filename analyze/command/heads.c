@@ -59,7 +59,8 @@ static void report_notes(const Model *model, const HeadScores *scores, Findings 
     for (int h = 0; h < model->total_heads; h++)
         if (head_has_fixed_lag(&scores[h]))
             findings_say(
-                out, "%s looks %d positions back (%.2f of its attention, where there are so many).",
+                out,
+                "%s looks %d positions back (%.2f of its attention, from positions that far in).",
                 model->heads[h].name, scores[h].lag, scores[h].lag_attention);
 }
 

@@ -178,6 +178,15 @@ TEST(a_files_row_is_explained_at_its_last_target) {
     assert_string_equal(value_get(found, "target")->string, "6");
 }
 
+TEST(what_cannot_apply_is_refused_and_not_ignored) {
+    ModelSpec spec = {1, 2, 6, 3, 1, 7, 7, NORM_LAYERNORM, POSITIONS_LEARNED, false, true};
+    const char *path = write_model(random_model(spec, 1), "no-task.safetensors", NULL);
+    check_refusal(test_format("circuits %s --class seen", path), "there is none");
+    check_refusal(test_format("composition %s --positions 0", path), "there is none");
+    check_refusal(test_format("circuits %s --trigram 1,2,3", path), "n_ctx is 1");
+    assert_null(value_get(analyze_json(test_format("circuits %s", path)), "skip_trigrams"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_command_is_listed_and_has_help_with_examples),
@@ -191,6 +200,7 @@ int main(void) {
         cmocka_unit_test(save_refuses_before_the_work_and_spares_the_model),
         cmocka_unit_test(a_model_with_outputs_of_its_own_takes_rows_without_targets),
         cmocka_unit_test(a_files_row_is_explained_at_its_last_target),
+        cmocka_unit_test(what_cannot_apply_is_refused_and_not_ignored),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
