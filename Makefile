@@ -43,7 +43,9 @@ $(TRAIN) $(ANALYZE):
 	@mkdir -p $(@D)
 	$(call SHOW,link) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
-$(BUILD)/%.o: %.c
+# Not a plain pattern: the Mac's make 3.81 would prefer that to the tests' own, as the first to match.
+PROGRAM_SOURCES := $(foreach folder,common train analyze,$(call sources,$(folder)))
+$(PROGRAM_SOURCES:%.c=$(BUILD)/%.o): $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(call SHOW,cc  ) $(COMPILE) -c -o $@ $<
 

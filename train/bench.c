@@ -1,7 +1,6 @@
 #include "train/bench.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "common/base/machine.h"
 #include "common/cli/flags.h"
@@ -80,16 +79,6 @@ static double measure_peak(const Kernels *kernels, Pool *pool) {
     return median(rates, BURNS);
 }
 
-static double peak_memory(void) {
-    struct rusage usage = {0};
-    getrusage(RUSAGE_SELF, &usage);
-#ifdef __APPLE__
-    return (double)usage.ru_maxrss;
-#else
-    return 1024 * (double)usage.ru_maxrss;
-#endif
-}
-
 static bool time_steps(Arena *arena, const Setup *setup, Pool *pool, double seconds, Result *result,
                        Error *err) {
     const Config *config = &setup->config;
@@ -129,7 +118,7 @@ static bool measure(Arena *arena, const Setup *setup, const Options *options, Re
     bool ok = pool && time_steps(arena, setup, pool, options->seconds, result, err);
     if (ok) result->peak_flops = measure_peak(kernels, pool);
     pool_destroy(pool);
-    result->memory = peak_memory();
+    result->memory = machine_peak_memory(false);
     return ok;
 }
 

@@ -1,16 +1,20 @@
 #define _GNU_SOURCE      /* sched_getaffinity */
-#define _DARWIN_C_SOURCE /* the counts of processors and pages */
+#define _DARWIN_C_SOURCE /* the counts of processors and pages, and ru_maxrss */
 #include "common/base/machine.h"
 
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "common/base/text.h"
+
+enum { LONGEST_LINE = 1024 };
 
 int machine_cores(void) {
     long cores = 1;
@@ -27,17 +31,36 @@ int machine_cores(void) {
     return cores < 1 ? 1 : (int)cores;
 }
 
-static size_t control_group_limit(void) {
-    char line[32];
-    FILE *file = fopen("/sys/fs/cgroup/memory.max", "r");
-    if (!file) return SIZE_MAX;
-    size_t limit = fgets(line, sizeof line, file) ? strtoull(line, NULL, 10) : 0;
-    fclose(file);
-    return limit ? limit : SIZE_MAX;
+/* Copies what follows `prefix` on the first line that starts with it, or else "". */
+static void read_line_after(const char *path, const char *prefix, char rest[LONGEST_LINE]) {
+    char line[LONGEST_LINE];
+    FILE *file = fopen(path, "r");
+    bool found = false;
+    while (file && !found && fgets(line, sizeof line, file))
+        found = strncmp(line, prefix, strlen(prefix)) == 0;
+    if (file) fclose(file);
+    const char *start = found ? line + strlen(prefix) : "";
+    snprintf(rest, LONGEST_LINE, "%.*s", (int)strcspn(start, "\n"), start);
+}
+
+size_t control_group_limit(const char *membership, const char *root) {
+    char group[LONGEST_LINE], number[LONGEST_LINE], path[2 * LONGEST_LINE];
+    read_line_after(membership, "0::", group);
+    for (size_t least = SIZE_MAX;;) {
+        snprintf(path, sizeof path, "%s%s/memory.max", root, group);
+        read_line_after(path, "", number);
+        size_t limit = strtoull(number, NULL, 10); /* 0 for "max" */
+        if (limit && limit < least) least = limit;
+        char *slash = strrchr(group, '/');
+        if (!slash) return least;
+        *slash = '\0';
+    }
 }
 
 size_t machine_memory(void) {
-    size_t bytes = control_group_limit();
+    static atomic_size_t group_limit; /* read once: a sweep asks for each of its runs */
+    if (!group_limit) group_limit = control_group_limit("/proc/self/cgroup", "/sys/fs/cgroup");
+    size_t bytes = group_limit;
 #ifdef _SC_PHYS_PAGES
     size_t physical = size_mul((size_t)sysconf(_SC_PHYS_PAGES), (size_t)sysconf(_SC_PAGESIZE));
     if (physical < bytes) bytes = physical;
@@ -53,6 +76,16 @@ bool machine_fits(size_t bytes, const char *what, Error *err) {
     if (bytes <= available) return true;
     return bad_input(err, "%s needs %s of memory, and this machine has %s", what,
                      phrase_bytes((double)bytes).text, phrase_bytes((double)available).text);
+}
+
+double machine_peak_memory(bool of_children) {
+    struct rusage usage = {0};
+    getrusage(of_children ? RUSAGE_CHILDREN : RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+    return (double)usage.ru_maxrss;
+#else
+    return 1024 * (double)usage.ru_maxrss;
+#endif
 }
 
 void machine_prefer_large_pages(void *start, size_t bytes) {

@@ -12,8 +12,15 @@ int machine_cores(void);
 /* Physical memory in bytes, capped by the address-space and control-group limits. */
 size_t machine_memory(void);
 
+/* The least memory.max of the control group that the file `membership` names and of those above it,
+ * since Slurm limits a job and runs it in a group within. SIZE_MAX if there is none. */
+size_t control_group_limit(const char *membership, const char *root);
+
 /* Refuses, as bad input, work that needs more memory than that. `what` starts the message. */
 bool machine_fits(size_t bytes, const char *what, Error *err);
+
+/* The most bytes that this process has held at once, or the largest of its finished children. */
+double machine_peak_memory(bool of_children);
 
 /* Asks for large pages behind memory that is used all over, again and again. Only a hint. */
 enum { LARGE_PAGE = 2 << 20 };

@@ -2,6 +2,11 @@
 
 #include <math.h>
 
+/* Those flags reorder sums, and turn every test for a value that is not finite into a pass. */
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error "Headlight's results are wrong under -Ofast and -ffast-math; take them out of CFLAGS"
+#endif
+
 /* Each constant is split so that its high part times a small integer is exact. */
 static const double LN2_HIGH = 0x1.62e42feep-1, LN2_LOW = 0x1.a39ef35793c76p-33;
 static const double HALF_PI_HIGH = 0x1.921fb544p+0, HALF_PI_LOW = 0x1.0b4611a626331p-34;

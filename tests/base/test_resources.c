@@ -87,6 +87,18 @@ TEST(a_file_appears_only_when_committed) {
     assert_refused(file_read(&test_arena, folder, 99, &bytes, &test_error), "a folder");
 }
 
+TEST(the_tightest_control_group_above_the_process_limits_it) {
+    const char *root = scratch_path("groups");
+    assert_ok(folder_create(scratch_path("groups/job/step"), &test_error));
+    const char *membership = scratch_file("cgroup", "1:cpu:/other\n0::/job/step\n");
+    scratch_file("groups/job/step/memory.max", "max\n");
+    assert_int_equal(control_group_limit(membership, root), SIZE_MAX);
+    scratch_file("groups/memory.max", "9000\n");
+    scratch_file("groups/job/memory.max", "5000\n");
+    assert_int_equal(control_group_limit(membership, root), 5000);
+    assert_int_equal(control_group_limit(scratch_path("absent"), root), 9000);
+}
+
 enum { THREADS = 7, ITEMS = 23 };
 
 typedef struct {
@@ -120,6 +132,7 @@ int main(void) {
         cmocka_unit_test(text_grows_and_numbers_read_back),
         cmocka_unit_test(a_misspelt_word_gets_the_nearest),
         cmocka_unit_test(a_file_appears_only_when_committed),
+        cmocka_unit_test(the_tightest_control_group_above_the_process_limits_it),
         cmocka_unit_test(the_pool_runs_each_item_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,12 +8,6 @@
 
 #include "common/base/machine.h"
 
-#ifdef __APPLE__
-enum { BYTES_PER_RSS_UNIT = 1 };
-#else
-enum { BYTES_PER_RSS_UNIT = 1024 };
-#endif
-
 static double seconds_in(struct timeval time) {
     return (double)time.tv_sec + 1e-6 * (double)time.tv_usec;
 }
@@ -34,6 +28,6 @@ int main(int argc, char **argv) {
         return STATUS_FAILED;
     printf("%.3f %.3f %.1f\n", machine_seconds() - started,
            seconds_in(usage.ru_utime) + seconds_in(usage.ru_stime),
-           (double)usage.ru_maxrss * BYTES_PER_RSS_UNIT / 1e6);
+           machine_peak_memory(true) / 1e6);
     return STATUS_OK;
 }

@@ -1,3 +1,4 @@
+#define _DARWIN_C_SOURCE /* mkdtemp */
 #include "tests/support/support.h"
 
 #include <math.h>
