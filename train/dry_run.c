@@ -1,10 +1,12 @@
 #include "train/dry_run.h"
 
 #include "common/cli/grid.h"
+#include "common/cli/terminal.h"
 #include "common/format/json.h"
 #include "common/format/tensor_file.h"
 #include "common/format/toml.h"
 #include "train/run/cost.h"
+#include "train/run/run.h"
 
 static size_t count_trainable(const Setup *setup) {
     size_t count = 0;
@@ -63,11 +65,19 @@ static bool write_json(Text *text, const Setup *setup, const char *out, int thre
     return true;
 }
 
+/* Only a warning: the settings are worth seeing whatever the default folder holds. */
+static bool check_folder(Arena *arena, const Setup *setup, const char *folder, Error *err) {
+    RunResult ignored;
+    if (run_look(arena, setup, folder, &ignored, err)) return true;
+    if (err->status == STATUS_BAD_INPUT) print_warning("training would refuse: %s", err->message);
+    return err->status == STATUS_BAD_INPUT;
+}
+
 bool dry_run(Arena *arena, const Setup *setup, const TrainOptions *options, int threads,
              Error *err) {
     Text text = text_new(arena);
     config_write(&text, &setup->config, PATHS_ABSOLUTE);
-    if (!arena_ok(arena, err)) return false;
+    if (!arena_ok(arena, err) || !check_folder(arena, setup, options->out, err)) return false;
     if (!options->json)
         write_comments(&text, setup, options->out, threads);
     else if (!write_json(&text, setup, options->out, threads, err))

@@ -6,6 +6,7 @@
 #include "common/base/pool.h"
 #include "common/cli/flags.h"
 #include "common/cli/terminal.h"
+#include "common/run/folder.h"
 #include "train/bench.h"
 #include "train/list_keys.h"
 #include "train/sample.h"
@@ -86,6 +87,10 @@ static bool train(Arena *arena, const char *path, TrainOptions *options, Error *
     const char *file = path_name(path), *dot = strrchr(file, '.');
     options->name = dot && dot > file ? arena_format(arena, "%.*s", (int)(dot - file), file) : file;
     if (!options->out) options->out = path_join(arena, "runs", options->name);
+    const char *inner = path_join(arena, path, RUN_CONFIG);
+    if (path_exists(path_join(arena, path, RUN_RESUME)))
+        return bad_input(err, "%s is a run, not a config; to resume it, train %s with --out %s",
+                         path, inner, path);
     Source source;
     if (!source_read(arena, path, options->overrides, &source, err)) return false;
     if (source.is_sweep) return sweep_train(arena, &source, options, err);

@@ -13,6 +13,9 @@
 
 #include "common/base/text.h"
 
+/* No file of a user's ends so, and folder_tidy removes those that do. */
+#define TEMPORARY ".headlight-tmp"
+
 static bool too_large(size_t limit, Error *err) {
     return bad_input(err, "the file is larger than the limit of %s",
                      phrase_bytes((double)limit).text);
@@ -62,8 +65,8 @@ static bool is_special(const char *path) {
 bool writer_open(Arena *arena, const char *path, Writer *writer, Error *err) {
     *writer = (Writer){.path = path, .folder = path_folder(arena, path), .descriptor = -1};
     if (!is_special(path))
-        writer->temporary =
-            arena_format(arena, "%s/.%s.%ld.tmp", writer->folder, path_name(path), (long)getpid());
+        writer->temporary = arena_format(arena, "%s/.%s.%ld" TEMPORARY, writer->folder,
+                                         path_name(path), (long)getpid());
     if (!arena_ok(arena, err)) return false;
     const char *target = writer->temporary ? writer->temporary : path;
     writer->descriptor = open(target, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
@@ -142,7 +145,7 @@ bool folder_tidy(const char *path, Error *err) {
     size_t count = 0;
     bool ok = folder_list(&scratch, path, &names, &count, err);
     for (size_t i = 0; ok && i < count; i++)
-        if (fnmatch(".*.[0-9]*.tmp", names[i], 0) == 0) unlink(path_join(&scratch, path, names[i]));
+        if (fnmatch(".*" TEMPORARY, names[i], 0) == 0) unlink(path_join(&scratch, path, names[i]));
     ok = ok && arena_ok(&scratch, err);
     arena_free(&scratch);
     return ok;

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/base/hash.h"
 #include "common/format/tokens.h"
@@ -47,6 +48,12 @@ static void read_row(const Task *task, bool held_out, int64_t index, Sequence *r
     dataset_row(held_out ? &tables->held_out : &tables->train, (size_t)index, row);
 }
 
+/* Files with the same ids under other names are other data. */
+static uint64_t hash_names(const char *const *names, int count, uint64_t hash) {
+    for (int i = 0; names && i < count; i++) hash = hash_bytes(names[i], strlen(names[i]), hash);
+    return hash;
+}
+
 /* Reads rows in the task's vocabulary, or in their own while the task has none. */
 static bool read_file(Arena *arena, Task *task, const char *path, Dataset *data, Error *err) {
     const Options *options = task->settings.options;
@@ -65,7 +72,9 @@ static bool read_file(Arena *arena, Task *task, const char *path, Dataset *data,
     };
     if (!dataset_read(arena, path, &how, data, err)) return false;
     if (data->n_rows > INT_MAX) return bad_input(err, "%s: more than %d rows", path, INT_MAX);
-    task->content_hash = hash_bytes(&data->hash, sizeof data->hash, task->content_hash);
+    uint64_t hash = hash_names(data->token_names, data->d_vocab, data->hash);
+    hash = hash_names(data->output_names, data->d_vocab_out, hash);
+    task->content_hash = hash_bytes(&hash, sizeof hash, task->content_hash);
     task_add_fact(arena, task,
                   arena_format(arena, "read %zu rows and %zu tokens from %s", data->n_rows,
                                data->n_tokens, path));

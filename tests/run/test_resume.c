@@ -62,7 +62,9 @@ TEST(what_is_lost_is_rebuilt_from_the_resume_file) {
         "rm model.safetensors metrics.csv config.toml",
         "echo step > model.safetensors; printf step, > metrics.csv",
         "cp checkpoints/step-00000010.safetensors model.safetensors; echo 25,1 >> metrics.csv",
+        "cp ../stranger/model.safetensors .",
     };
+    run_ok("%s --set seed=1", command("stranger"));
     const char *out = finished("mishap");
     for (size_t i = 0; i < COUNT_OF(mishaps); i++) {
         run_ok("(cd %s; %s) && %s", out, mishaps[i], command("mishap"));
@@ -101,6 +103,40 @@ TEST(a_user_s_own_files_are_never_overwritten) {
     assert_fails(2, "already holds a config.toml", "%s", command("mine"));
     assert_string_equal(run_ok("ls -A %s", scratch_path("mine")), "config.toml\n");
     assert_fails(2, "is a file", "%s", command("tiny.toml"));
+
+    const char *names[] = {RUN_MODEL, RUN_METRICS, "checkpoints/step-00000000.safetensors"};
+    run_ok("mkdir -p %s", inside("held", RUN_CHECKPOINTS));
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *path = scratch_file(test_format("held/%s", names[i]), "mine");
+        assert_fails(2, test_format("already holds a %s", path_name(path)), "%s", command("held"));
+        assert_string_equal(run_ok("cat %s && rm %s", path, path), "mine");
+    }
+    const char *notes = scratch_file("held/.notes.2024.tmp", "mine");
+    assert_string_equal(run_ok("%s --quiet && cat %s", command("held"), notes), "mine");
+}
+
+TEST(a_dry_run_warns_of_a_folder_that_training_would_refuse) {
+    const char *out = finished("dry");
+    assert_fails(0, "seed was 0 and is now 1", "%s --dry-run --set seed=1", command("dry"));
+    assert_string_equal(run_command("%s --dry-run", command("dry")).err, "");
+    assert_fails(2, "is a run, not a config", TRAIN " %s", out);
+}
+
+TEST(the_same_ids_under_other_names_are_other_data) {
+    const char *train = test_format("%s --set task.name=file --set task.path=%s", command("named"),
+                                    scratch_file("names.txt", "a cat sat\nsat a cat\n"));
+    run_ok("%s", train);
+    scratch_file("names.txt", "a dog sat\nsat a dog\n");
+    assert_fails(2, "trained on other data", "%s --set train.steps=30", train);
+}
+
+TEST(a_model_too_large_is_refused_before_its_task_is_opened) {
+    const char *huge = test_format("%s --set task.name=file --set task.path=absent --set "
+                                   "model.d_model=65536 --set model.n_layers=64",
+                                   command("huge"));
+    assert_fails(2, "of memory", "%s", huge);
+    assert_fails(2, "of memory", "%s --set sweep.seed=0,1", huge);
+    assert_false(path_exists(scratch_path("huge")));
 }
 
 TEST(data_is_known_by_its_contents) {
@@ -145,6 +181,9 @@ int main(void) {
         cmocka_unit_test(other_settings_are_refused_by_name),
         cmocka_unit_test(trained_weights_are_never_started_over),
         cmocka_unit_test(a_user_s_own_files_are_never_overwritten),
+        cmocka_unit_test(a_dry_run_warns_of_a_folder_that_training_would_refuse),
+        cmocka_unit_test(the_same_ids_under_other_names_are_other_data),
+        cmocka_unit_test(a_model_too_large_is_refused_before_its_task_is_opened),
         cmocka_unit_test(data_is_known_by_its_contents),
         cmocka_unit_test(starting_weights_are_known_by_their_contents),
         cmocka_unit_test(a_locked_run_is_not_trained),

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/machine.h"
+#include "common/cli/terminal.h"
 #include "common/format/toml.h"
 #include "common/run/sweep_folder.h"
 #include "train/run/saver.h"
@@ -77,24 +78,38 @@ static bool read_started(Arena *arena, const Setup *setup, const char *folder, H
     return true;
 }
 
-/* A run writes its config first, so a folder without that config has nothing else of a run's. */
-static bool check_unstarted(Arena *arena, const Setup *setup, const char *folder, Error *err) {
+/* A run writes its config first, so in a folder without that config no file is a run's. */
+static bool check_foreign(Arena *arena, const char *folder, Error *err) {
     static const char *const names[] = {RUN_CONFIG, RUN_METRICS, RUN_MODEL, SWEEP_INDEX};
+    RunCheckpoint *checkpoints;
+    size_t count;
+    if (!run_checkpoints(arena, folder, &checkpoints, &count, err)) return false;
+    const char *found = count ? path_name(checkpoints[0].path) : NULL;
+    for (size_t i = COUNT_OF(names); i-- > 0;)
+        if (path_exists(path_join(arena, folder, names[i]))) found = names[i];
+    return arena_ok(arena, err) &&
+           (!found || bad_input(err,
+                                "%s already holds a %s, and no " RUN_RESUME " to show that it is "
+                                "this run's; choose another --out",
+                                folder, found));
+}
+
+static bool check_unstarted(Arena *arena, const Setup *setup, const char *folder, Error *err) {
     const char *path = path_join(arena, folder, RUN_CONFIG);
     Bytes text = {"", 0};
     if (path_exists(path) && !file_read(arena, path, MAX_TOML_BYTES, &text, err)) return false;
-    if (strncmp(text.data, CONFIG_HEADING, strlen(CONFIG_HEADING)) == 0) {
-        Config before;
-        return config_parse(arena, path, text.data, &before, err) &&
-               check_settings(arena, folder, &before, &setup->config, err);
-    }
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (path_exists(path_join(arena, folder, names[i])))
-            return bad_input(err,
-                             "%s already holds a %s that is not this run's; choose another "
-                             "--out",
-                             folder, names[i]);
-    return arena_ok(arena, err);
+    if (strncmp(text.data, CONFIG_HEADING, strlen(CONFIG_HEADING)) != 0)
+        return check_foreign(arena, folder, err);
+    bool trained;
+    if (!run_has_trained(arena, folder, &trained, err)) return false;
+    if (trained)
+        return bad_input(err,
+                         "%s holds trained weights but no " RUN_RESUME ", so it cannot resume; "
+                         "restore that file, " START_AFRESH,
+                         folder);
+    Config before;
+    return config_parse(arena, path, text.data, &before, err) &&
+           check_settings(arena, folder, &before, &setup->config, err);
 }
 
 bool history_read(Arena *arena, const Setup *setup, const char *folder, History *history,
@@ -106,13 +121,6 @@ bool history_read(Arena *arena, const Setup *setup, const char *folder, History 
                          folder);
     if (path_exists(path_join(arena, folder, RUN_RESUME)))
         return read_started(arena, setup, folder, history, err);
-    bool trained;
-    if (!run_has_trained(arena, folder, &trained, err)) return false;
-    if (trained)
-        return bad_input(err,
-                         "%s holds trained weights but no " RUN_RESUME ", so it cannot resume; "
-                         "restore that file, " START_AFRESH,
-                         folder);
     return check_unstarted(arena, setup, folder, err);
 }
 
@@ -152,6 +160,16 @@ typedef struct {
     bool config, metrics, model;
 } Damage;
 
+static bool is_committed(const Checkpoint *model, const Commit *commit) {
+    const char *stored = commit->arrays[COMMIT_WEIGHTS];
+    for (size_t i = 0; i < commit->n_params; i++) {
+        float weight;
+        memcpy(&weight, stored + i * sizeof weight, sizeof weight);
+        if (model->weights[i] != weight) return false;
+    }
+    return model->labels.step == commit->state.step;
+}
+
 /* Metrics that the user has edited are left alone. Those that are cut short, or that run on past
  * the commit because an extension was killed as it began, are not. */
 static bool find_damage(Arena *arena, const Setup *setup, const char *folder,
@@ -170,7 +188,7 @@ static bool find_damage(Arena *arena, const Setup *setup, const char *folder,
     Checkpoint model;
     path = path_join(arena, folder, RUN_MODEL);
     bool opens = checkpoint_read_as(arena, path, &setup->layout.spec, &model, err);
-    damage->model = !opens || model.labels.step != commit->state.step;
+    damage->model = !opens || !is_committed(&model, commit);
     return opens || only_wrong(err);
 }
 
@@ -192,8 +210,11 @@ static bool repair(Arena *arena, const Setup *setup, const char *folder, const H
     const float *weights =
         arena_copy(arena, commit->arrays[COMMIT_WEIGHTS], commit->n_params * sizeof(float));
     Damage damage;
-    return arena_ok(arena, err) && find_damage(arena, setup, folder, history, &damage, err) &&
-           history_write_config(folder, &history->config, err) &&
+    if (!arena_ok(arena, err) || !find_damage(arena, setup, folder, history, &damage, err))
+        return false;
+    if (damage.model)
+        print_warning("%s is missing or is not this run's last model; rebuilding it", model);
+    return history_write_config(folder, &history->config, err) &&
            (!damage.metrics ||
             file_publish(metrics, commit->metrics.data, commit->metrics.size, err)) &&
            (!damage.model || save_weights(setup, model, commit->state.step, weights, err));

@@ -37,10 +37,20 @@ bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup
            open_start(arena, setup, err);
 }
 
+/* A task can take seconds to open, so a model that is too large for any vocabulary goes first. */
+bool setup_task(Arena *arena, const Config *config, Task *task, Error *err) {
+    Task least = {.n_ctx = config->model.n_ctx};
+    Setup trial = {.config = *config, .task = &least};
+    ModelSpec spec = config->model;
+    spec.d_vocab = spec.d_vocab_out = 1;
+    return layout_create(arena, &spec, &trial.layout, err) &&
+           machine_fits(setup_memory(&trial, 1), "training this model", err) &&
+           task_open(arena, &config->task, config->model.n_ctx, task, err);
+}
+
 bool setup_open(Arena *arena, const Config *config, Setup *setup, Error *err) {
     Task *task = arena_new(arena, Task, 1);
-    return arena_ok(arena, err) &&
-           task_open(arena, &config->task, config->model.n_ctx, task, err) &&
+    return arena_ok(arena, err) && setup_task(arena, config, task, err) &&
            setup_with_task(arena, config, task, setup, err);
 }
 

@@ -18,7 +18,8 @@ typedef struct {
 /* Opens the config's task and its init_from, and refuses a run too large for the machine. */
 bool setup_open(Arena *arena, const Config *config, Setup *setup, Error *err);
 
-/* The same with a task that is already open, and may be shared. */
+/* Its two halves, for runs that share a task. */
+bool setup_task(Arena *arena, const Config *config, Task *task, Error *err);
 bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup *setup,
                      Error *err);
 

@@ -32,7 +32,7 @@ static bool cache_task(Arena *arena, const Plan *plan, size_t combination, const
     Config own;
     if (!resolve(&cache->arena, plan, combination, &own, err) ||
         !config_defaults(&cache->arena, own.task_kind, &cache->defaults, err) ||
-        !task_open(&cache->arena, &own.task, own.model.n_ctx, &cache->task, err))
+        !setup_task(&cache->arena, &own, &cache->task, err))
         return false;
     cache->settings = arena_copy(&cache->arena, settings.data, settings.size);
     return arena_ok(&cache->arena, err);
