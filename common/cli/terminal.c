@@ -13,6 +13,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "common/format/utf8.h"
+
 enum { DEFAULT_WIDTH = 100, LEAST_WIDTH = 20, MOST_WIDTH = 1000, LONGEST_NOTE = 2400 };
 
 static const char *program_name = "headlight";
@@ -57,17 +59,8 @@ Terminal terminal_of(Stream stream) {
 /* Decodes the printable character at `s` and returns its length; 0 for a control character or
  * malformed UTF-8. */
 static size_t printable_at(const char *s, uint32_t *code) {
-    static const uint32_t least[] = {0, 0x20, 0xa0, 0x800, 0x10000};
-    unsigned char lead = (unsigned char)*s;
-    size_t length = lead < 0x7f ? 1 : lead < 0xc2 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-    if (length == 0 || lead > 0xf4) return 0;
-    *code = length == 1 ? lead : lead & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if (((unsigned char)s[i] & 0xc0) != 0x80) return 0;
-        *code = *code << 6 | ((unsigned char)s[i] & 0x3fU);
-    }
-    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code >= least[length] && *code <= 0x10ffff && !surrogate ? length : 0;
+    size_t length = utf8_decode(s, s + strnlen(s, 4), code);
+    return *code < 0x20 || (*code >= 0x7f && *code < 0xa0) ? 0 : length;
 }
 
 /* Writes how the character at `s` is shown, and returns how many bytes of `s` that took. */

@@ -40,16 +40,12 @@ void key_describe(Text *text, const Key *key) {
     if (takes_auto(key)) text_puts(text, ", or auto");
 }
 
-static bool is_number(const Value *value) {
-    return value->type == VALUE_INTEGER || value->type == VALUE_FLOAT;
-}
-
 static bool is_string(const Value *value) {
     return value->type == VALUE_STRING && strlen(value->string) == value->count;
 }
 
 static bool in_range(const Key *key, const Value *value) {
-    return is_number(value) && isfinite(value->number) && value->number >= key->least &&
+    return value_is_number(value) && isfinite(value->number) && value->number >= key->least &&
            value->number <= key->most;
 }
 
@@ -127,7 +123,7 @@ static Phrase hint_for(Arena *arena, const Key *key, const Value *value) {
     if (is_string(value) && (single_number || key->type == KEY_BOOL)) {
         Error ignored;
         const Value *inner = toml_parse_value(arena, value->string, &ignored);
-        if (inner && (single_number ? is_number(inner) : inner->type == VALUE_BOOL))
+        if (inner && (single_number ? value_is_number(inner) : inner->type == VALUE_BOOL))
             return (Phrase){"; remove the quotes"};
         if (single_number && strchr(value->string, ','))
             return (Phrase){"; write a decimal point, and no commas"};

@@ -13,7 +13,7 @@ static bool is_size(const Value *value) {
 }
 
 static bool read_sizes(const Value *list, size_t most, size_t *sizes) {
-    if (!list || list->type != VALUE_ARRAY || list->count > most) return false;
+    if (!value_is(list, VALUE_ARRAY) || list->count > most) return false;
     for (size_t i = 0; i < list->count; i++) {
         if (!is_size(list->items[i])) return false;
         sizes[i] = (size_t)list->items[i]->integer;
@@ -22,7 +22,7 @@ static bool read_sizes(const Value *list, size_t most, size_t *sizes) {
 }
 
 static bool read_dtype(const Value *name, Dtype *dtype, Error *err) {
-    if (!name || name->type != VALUE_STRING) return bad_input(err, "it has no dtype");
+    if (!value_is(name, VALUE_STRING)) return bad_input(err, "it has no dtype");
     for (*dtype = 0; *dtype < N_DTYPES; ++*dtype)
         if (strcmp(name->string, dtype_name(*dtype)) == 0) return true;
     return bad_input(err, "its dtype %s is not supported; convert it to float32",

@@ -18,7 +18,6 @@ Value *toml_parse_value(Arena *arena, const char *text, Error *err);
 
 /* Writers, whose output reads back as the same value. */
 void toml_write_string(Text *text, const char *string);
-void toml_write_key(Text *text, const char *key);      /* quoted only if it must be */
 void toml_write_float(Text *text, double x);           /* 1.0, not 1; inf and nan too */
 void toml_write_value(Text *text, const Value *value); /* on one line; not VALUE_NULL */
 

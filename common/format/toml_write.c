@@ -22,10 +22,6 @@ static void write_key(Text *text, const char *key, size_t size) {
         write_quoted(text, key, size);
 }
 
-void toml_write_key(Text *text, const char *key) {
-    write_key(text, key, strlen(key));
-}
-
 void toml_write_float(Text *text, double x) {
     if (!isfinite(x)) {
         text_puts(text, isnan(x) ? "nan" : x > 0 ? "inf" : "-inf");

@@ -31,6 +31,15 @@ struct Value {
     int origin;              /* the TOML reader's note of how a table came to be */
 };
 
+/* `value` may be NULL, as value_get gives for a missing member. */
+static inline bool value_is(const Value *value, ValueType type) {
+    return value && value->type == type;
+}
+
+static inline bool value_is_number(const Value *value) {
+    return value_is(value, VALUE_INTEGER) || value_is(value, VALUE_FLOAT);
+}
+
 /* Of arrays and tables within one another, in TOML and JSON alike. */
 enum { MAX_NESTING = 128 };
 

@@ -80,8 +80,7 @@ bool facts_learn_value(Facts *facts, const char *key, const Value *value, const 
     for (Fact fact = 0; fact < N_FACTS; fact++) {
         if (strcmp(key, FACTS[fact].name) != 0) continue;
         if (FACTS[fact].choices) return learn_choice(facts, fact, value, source, err);
-        bool is_size = (value->type == VALUE_INTEGER || value->type == VALUE_FLOAT) &&
-                       value->number >= 0 && value->number <= INT_MAX &&
+        bool is_size = value_is_number(value) && value->number >= 0 && value->number <= INT_MAX &&
                        value->number == (int)value->number;
         if (!is_size) return bad_input(err, "%s: model.%s must be a whole number", source, key);
         return facts_learn(facts, fact, (int)value->number, source, err);

@@ -82,7 +82,7 @@ bool foreign_from_safetensors(Arena *scratch, Facts *facts, TensorFile *file, co
     if (!text) text = tensor_file_metadata(file, "cfg");
     const Value *table = text ? json_parse(scratch, "", (Bytes){text, strlen(text)}, err) : NULL;
     *config = NULL;
-    for (size_t i = 0; table && table->type == VALUE_TABLE && i < table->count; i++)
+    for (size_t i = 0; value_is(table, VALUE_TABLE) && i < table->count; i++)
         if (lens_config_has_key(table->items[i]->key)) *config = table;
     if (text && !*config)
         facts_assume(facts, "the config in the metadata is not TransformerLens's as JSON, and is "

@@ -41,7 +41,7 @@ static bool is_word(const Value *value, const char *word) {
 /* NaN for what is neither a number nor a boolean. */
 static double number_of(const Value *value) {
     if (value->type == VALUE_BOOL) return value->boolean;
-    return value->type == VALUE_INTEGER || value->type == VALUE_FLOAT ? value->number : NAN;
+    return value_is_number(value) ? value->number : NAN;
 }
 
 static bool read_normalization(const Value *config, Facts *facts, Error *err) {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/base/machine.h"
+#include "common/format/utf8.h"
 #include "common/run/folder.h"
 
 static size_t count_of(const char *text, size_t size, char c) {
@@ -39,11 +40,11 @@ static bool parse_row(char **cursor, Metrics *metrics, size_t row, Error *err) {
 
 bool metrics_parse(Arena *arena, const char *name, Bytes text, Metrics *metrics, Error *err) {
     *metrics = (Metrics){0};
+    text = utf8_without_mark(text);
     size_t n_lines = count_of(text.data, text.size, '\n');
     if (n_lines == 0) return true;
     char *cursor = arena_copy(arena, text.data, text.size);
     if (!cursor) return out_of_memory(err);
-    if (strncmp(cursor, "\xef\xbb\xbf", 3) == 0) cursor += 3;
     size_t n_rows = n_lines - 1, n_columns = 1 + count_of(cursor, strcspn(cursor, "\n"), ',');
     if (strncmp(cursor, "step,", 5) != 0 || count_of(text.data, text.size, '\0') > 0 ||
         size_mul(n_rows, n_columns) > text.size)

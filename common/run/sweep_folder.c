@@ -79,28 +79,24 @@ bool sweep_write_index(const char *folder, const SweepListing *listing, Error *e
     return ok;
 }
 
-static bool is(const Value *value, ValueType type) {
-    return value && value->type == type;
-}
-
 /* Leaves room in the listing for `spare` more runs. False for a malformed index. */
 static bool take_index(Arena *arena, const Value *root, size_t spare, SweepListing *listing) {
     const Value *axes = value_get(root, "axes"), *runs = value_get(root, "runs");
-    if (!is(axes, VALUE_ARRAY) || !is(runs, VALUE_ARRAY)) return false;
+    if (!value_is(axes, VALUE_ARRAY) || !value_is(runs, VALUE_ARRAY)) return false;
     const char **names = arena_new(arena, const char *, axes->count);
     *listing = (SweepListing){
         {names, axes->count}, arena_new(arena, SweepRun, runs->count + spare), runs->count};
     if (arena->failed) return false;
     for (size_t a = 0; a < axes->count; a++) {
-        if (!is(axes->items[a], VALUE_STRING)) return false;
+        if (!value_is(axes->items[a], VALUE_STRING)) return false;
         names[a] = axes->items[a]->string;
     }
     for (size_t r = 0; r < runs->count; r++) {
-        if (!is(runs->items[r], VALUE_TABLE)) return false;
+        if (!value_is(runs->items[r], VALUE_TABLE)) return false;
         const Value *name = value_get(runs->items[r], "name");
         const Value *values = value_get(runs->items[r], "values");
-        if (!is(name, VALUE_STRING) || strchr(name->string, '/') || !is(values, VALUE_ARRAY) ||
-            values->count != axes->count)
+        if (!value_is(name, VALUE_STRING) || strchr(name->string, '/') ||
+            !value_is(values, VALUE_ARRAY) || values->count != axes->count)
             return false;
         listing->runs[r] = (SweepRun){name->string, NULL, true, (const Value **)values->items};
     }
@@ -114,13 +110,13 @@ static bool read_index(Arena *arena, const char *folder, size_t spare, SweepList
     if (!file_read(arena, path, LARGEST_INDEX, &text, err)) return false;
     const Value *root = json_parse(arena, path, text, err);
     if (!root) return false;
-    const Value *format = is(root, VALUE_TABLE) ? value_get(root, "headlight_format") : NULL;
-    if (is(format, VALUE_INTEGER) && format->integer > FORMAT_VERSION)
+    const Value *format = value_is(root, VALUE_TABLE) ? value_get(root, "headlight_format") : NULL;
+    if (value_is(format, VALUE_INTEGER) && format->integer > FORMAT_VERSION)
         return bad_input(err,
                          "%s: format %.0f is newer than Headlight " HEADLIGHT_VERSION
                          " can read; upgrade Headlight",
                          path, format->number);
-    if (is(format, VALUE_INTEGER) && take_index(arena, root, spare, listing)) return true;
+    if (value_is(format, VALUE_INTEGER) && take_index(arena, root, spare, listing)) return true;
     return arena_ok(arena, err) &&
            bad_input(err, "%s: this is not a sweep's index; remove it, and run the sweep again",
                      path);

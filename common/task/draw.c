@@ -5,15 +5,6 @@
 
 #include "common/base/portable_math.h"
 
-void draw_to_front(Random *random, int32_t *items, int n, int n_chosen) {
-    for (int i = 0; i < n_chosen; i++) {
-        int j = i + random_below(random, n - i);
-        int32_t item = items[j];
-        items[j] = items[i];
-        items[i] = item;
-    }
-}
-
 void draw_subset(Random *random, int n, int n_chosen, int32_t *chosen) {
     /* Fisher and Yates, on 0 .. n - 1 stored as differences from the identity. */
     int32_t moved[n];

@@ -9,9 +9,6 @@ static inline bool draw_chance(Random *random, double probability) {
     return random_uniform(random) < probability;
 }
 
-/* Moves a uniform choice of `n_chosen` of the `n` items to the front, in random order. */
-void draw_to_front(Random *random, int32_t *items, int n, int n_chosen);
-
 /* `n_chosen` distinct values from 0 .. n - 1, in random order. Takes n words of stack. */
 void draw_subset(Random *random, int n, int n_chosen, int32_t *chosen);
 

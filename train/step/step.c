@@ -106,10 +106,6 @@ Stepper *stepper_create(Arena *arena, const Layout *layout, int batch_size, Pool
     return stepper_from_plan(arena, &plan, pool, err);
 }
 
-const char *stepper_kernels(const Stepper *stepper) {
-    return stepper->plan.kernels->name;
-}
-
 /* Where a query's results go in the caller's [n_rows, n_ctx] arrays. */
 static size_t place_of(const Pass *pass, int query) {
     int column = pass->chunk.last->column[query];

@@ -43,7 +43,4 @@ BatchLoss stepper_gradient(Stepper *stepper, const float *weights, Rows batch, f
 BatchLoss stepper_evaluate(Stepper *stepper, const float *weights, Rows rows, float *losses,
                            int32_t *predictions);
 
-/* The name of the instruction set in use, such as "avx2". */
-const char *stepper_kernels(const Stepper *stepper);
-
 #endif
