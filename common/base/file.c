@@ -56,9 +56,11 @@ static bool cannot_write(const char *path, int failure, Error *err) {
     return run_failed(err, "%s: cannot write: %s", path, strerror(failure));
 }
 
-/* A rename would replace a device or a pipe, such as /dev/null: those are written in place. */
+/* A rename would replace a device or a pipe, such as /dev/null: those are written in place. So is
+ * /dev/stdout, even when the shell has pointed it at a file. */
 static bool is_special(const char *path) {
     struct stat status;
+    if (fnmatch("/dev/std*", path, 0) == 0 || fnmatch("/dev/fd/*", path, 0) == 0) return true;
     return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
 }
 

@@ -1,8 +1,10 @@
 /* Arenas, text, files and the thread pool. */
 #include "tests/support/support.h"
 
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/base/machine.h"
 #include "common/base/pool.h"
@@ -87,6 +89,14 @@ TEST(a_file_appears_only_when_committed) {
     assert_refused(file_read(&test_arena, folder, 99, &bytes, &test_error), "a folder");
 }
 
+TEST(a_descriptor_that_points_at_a_file_is_written_in_place) {
+    const char *path = scratch_file("redirected", "");
+    int descriptor = open(path, O_WRONLY);
+    assert_ok(file_publish(test_format("/dev/fd/%d", descriptor), "page", 4, &test_error));
+    close(descriptor);
+    assert_string_equal(read_whole(path).data, "page");
+}
+
 TEST(the_tightest_control_group_above_the_process_limits_it) {
     const char *root = scratch_path("groups");
     assert_ok(folder_create(scratch_path("groups/job/step"), &test_error));
@@ -132,6 +142,7 @@ int main(void) {
         cmocka_unit_test(text_grows_and_numbers_read_back),
         cmocka_unit_test(a_misspelt_word_gets_the_nearest),
         cmocka_unit_test(a_file_appears_only_when_committed),
+        cmocka_unit_test(a_descriptor_that_points_at_a_file_is_written_in_place),
         cmocka_unit_test(the_tightest_control_group_above_the_process_limits_it),
         cmocka_unit_test(the_pool_runs_each_item_once),
     };
