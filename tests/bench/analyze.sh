@@ -1,5 +1,5 @@
 #!/bin/sh
-# Times every analysis of the demo model, and shows that memory does not grow with the rows.
+# Times every analysis of the demo model, and shows how it grows with rows and with checkpoints.
 # Times are medians of REPEATS runs.
 # usage: analyze.sh HEADLIGHT_TRAIN HEADLIGHT_ANALYZE MEASURE
 set -eu
@@ -47,3 +47,11 @@ for name in eval paths scores composition heads ablate explain; do
     grown "$name"
 done
 grown attention --average
+
+printf '\n%-14s %8s %8s %8s\n' checkpoints seconds CPU MB
+for every in 50 5; do
+    run=$scratch/every-$every
+    "$train" configs/induction.toml --out "$run" --quiet --set train.checkpoint_every=$every
+    measured timeline
+    printf '%-14s %8.2f %8.2f %8.1f\n' "timeline, $((1500 / every + 1))" "$clock" "$cpu" "$megabytes"
+done

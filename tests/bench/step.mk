@@ -1,10 +1,14 @@
 # make bench           the four workloads and the FMA peak, with ratios if PYTHON has the peers
 # make bench-scaling   threads, batch size, memory and overheads (needs GNU ld or lld)
+# make bench-sweep     how a sweep scales with cores and with its size
 
-.PHONY: bench bench-scaling
+.PHONY: bench bench-scaling bench-sweep
 
 bench: $(TRAIN)
 	@tests/bench/step.sh $(TRAIN)
+
+bench-sweep: $(TRAIN)
+	@tests/bench/sweep.sh $(TRAIN)
 
 bench-scaling: $(TRAIN) $(BUILD)/tests/bench/serial_probe
 	@tests/bench/scaling.sh $^
