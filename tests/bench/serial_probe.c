@@ -4,12 +4,19 @@
 
 #include "common/base/machine.h"
 #include "train/optimizer.h"
+#include "train/step/plan.h"
 
 void __real_pool_run(Pool *pool, int n_items, PoolWork *work, void *context);
 bool __real_optimizer_update(Optimizer *optimizer, int64_t step, const float *gradient,
                              float *weights);
 
 static double first_update, shared_seconds, serial_share;
+
+/* On one thread the step would otherwise hand out its slices one at a time. */
+int __wrap_pool_threads(const Pool *pool) {
+    (void)pool;
+    return MAX_SLICES;
+}
 
 void __wrap_pool_run(Pool *pool, int n_items, PoolWork *work, void *context) {
     double started = machine_seconds();
