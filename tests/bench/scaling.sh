@@ -18,6 +18,13 @@ ratio() {
     printf '%-66s %6.3f\n' "$1" "$(median "$ratios")"
 }
 brief_step() { step_ms "$@" --seconds 0.4; }
+# With --threads 2, two one-thread processes instead: the most that the machine's cores can give.
+unshared_step() {
+    if [ "$3" -eq 1 ]; then brief_step "$@"; else
+        { brief_step "$1" --threads 1 & brief_step "$1" --threads 1 && wait; } |
+            awk '{ rate += 1 / $1 } END { print 1 / rate }'
+    fi
+}
 megabytes() {
     "$train" bench "$@" --seconds 0 --json | field peak_memory_bytes | awk '{ printf "%.1f", $1 / 1e6 }'
 }
@@ -29,7 +36,9 @@ demo_seconds() {
 for name in tiny induction long wide; do
     config=$workloads/$name.toml
     ratio "$name: time on 1 thread over 2" brief_step "$config --threads 1" "$config --threads 2"
-    printf '%-66s %6.3f\n' "$name: share of a one-thread step that cannot be shared out" \
+    ratio "$name: the same for 2 separate processes" unshared_step "$config --threads 1" \
+        "$config --threads 2"
+    printf '%-66s %6.4f\n' "$name: share of a one-thread step that cannot be shared out" \
         "$("$probe" bench $config --threads 1 --seconds 1 2>&1 >/dev/null)"
 done
 

@@ -1,6 +1,6 @@
-# make bench-vocabulary   `circuits` on 50,000 tokens within 1 GB, and its siblings on the demo
+# make bench-vocabulary   `circuits` on 50,000 tokens within 1 GB
 
 .PHONY: bench-vocabulary
 
-bench-vocabulary: $(PROGRAMS)
-	@tests/bench/vocabulary.sh $(TRAIN) $(ANALYZE)
+bench-vocabulary: $(TRAIN) $(ANALYZE) $(BUILD)/tests/bench/measure
+	@tests/bench/vocabulary.sh $^
