@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "common/base/machine.h"
 #include "common/cli/loss_curve.h"
@@ -14,25 +13,7 @@
 #include "train/run/evaluator.h"
 #include "train/run/run.h"
 #include "train/run/signals.h"
-
-static bool same_names(const char *const *names, const char *const *others, int count) {
-    for (int i = 0; names && others && i < count; i++)
-        if (strcmp(names[i], others[i]) != 0) return false;
-    return true;
-}
-
-/* Settings that are allowed, but that probably do not do what their author thinks. */
-static void warn_of_slips(const Setup *setup) {
-    const OptimizerOptions *optimizer = &setup->config.optimizer;
-    if (optimizer->momentum != 0 && optimizer->kind != OPTIMIZER_SGD)
-        print_warning("train.momentum has no effect unless train.optimizer is sgd");
-    if (optimizer->lr_final != 0 && optimizer->schedule == SCHEDULE_CONSTANT)
-        print_warning("train.lr_final has no effect while train.schedule is constant");
-    if (setup->start && !same_names(setup->start->labels.token_names, setup->task->token_names,
-                                    setup->task->d_vocab))
-        print_warning("model.init_from names its tokens differently from this task; they are "
-                      "matched by number");
-}
+#include "train/run/slips.h"
 
 typedef struct {
     const Setup *setup;
@@ -185,7 +166,7 @@ bool single_command(Arena *arena, const Source *source, const TrainOptions *opti
     Display display = {.setup = &setup,
                        .options = options,
                        .threads = options->threads ? options->threads : machine_cores()};
-    warn_of_slips(&setup);
+    slips_warn(slips_of(&setup));
     for (size_t i = 0; !options->quiet && i < setup.task->facts.count; i++)
         print_note("%s", setup.task->facts.items[i]);
     if (options->dry_run) return dry_run(arena, &setup, options, display.threads, err);

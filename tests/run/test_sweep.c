@@ -168,6 +168,17 @@ TEST(the_others_go_on_past_a_diverged_run) {
     assert_int_equal(steps_trained("wild", flags), 0);
 }
 
+TEST(an_axis_that_has_no_effect_is_warned_of_once) {
+    const char *warning = "train.momentum has no effect";
+    const char *idle = command("idle", "--set sweep.train.momentum=0,0.9");
+    Outcome outcome = run_command("%s --dry-run", idle);
+    check_failure(outcome, 0, warning);
+    assert_null(strstr(strstr(outcome.err, warning) + 1, warning));
+    outcome = run_command("%s --dry-run --set train.optimizer=sgd", idle);
+    assert_int_equal(outcome.status, 0);
+    assert_null(strstr(outcome.err, warning));
+}
+
 TEST(the_others_go_on_past_busy_and_damaged_runs) {
     steps_trained("mixed", "");
     const SweepRun *runs = listing_of("mixed").runs;
@@ -203,6 +214,7 @@ int main(void) {
         cmocka_unit_test(more_steps_extend_a_sweep_unless_they_are_an_axis),
         cmocka_unit_test(shards_and_rivals_share_the_runs_out),
         cmocka_unit_test(the_others_go_on_past_a_diverged_run),
+        cmocka_unit_test(an_axis_that_has_no_effect_is_warned_of_once),
         cmocka_unit_test(the_others_go_on_past_busy_and_damaged_runs),
         cmocka_unit_test(a_signal_saves_every_run_under_way),
     };

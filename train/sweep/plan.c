@@ -78,6 +78,7 @@ static bool check_run(const Plan *plan, size_t combination, TaskCache *cache, Pl
     bool ok = open_combination(&scratch, plan, combination, cache, &setup, &run->identity, err);
     if (ok) {
         run->steps = setup.config.optimizer.steps;
+        run->slips = slips_of(&setup);
         run->n_params = setup.layout.n_params;
         run->memory = setup_memory(&setup, 1);
         run->work = cost_work(&setup);

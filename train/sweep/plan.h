@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_SWEEP_PLAN_H
 #define HEADLIGHT_SWEEP_PLAN_H
 
-#include "train/run/setup.h"
+#include "train/run/slips.h"
 #include "train/sweep/axes.h"
 #include "train/sweep/identity.h"
 
@@ -13,6 +13,7 @@ typedef struct {
     bool exists;          /* whether that folder does */
     const char *forebear; /* a folder outside the grid that it carries on from, or NULL */
     int64_t steps;
+    Slips slips;
     size_t n_params, memory;
     double work, disk; /* as cost.h reckons them */
 } PlannedRun;

@@ -90,6 +90,15 @@ static bool write_estimates(Text *text, const Plan *plan, Attempts share, int th
     return true;
 }
 
+static void warn_of_plan(const Plan *plan) {
+    if (plan->n_runs < plan->axes.n_combinations)
+        print_warning("%zu of the combinations repeat another's settings, and are left out",
+                      plan->axes.n_combinations - plan->n_runs);
+    Slips slips = 0;
+    for (size_t r = 0; r < plan->n_runs; r++) slips |= plan->runs[r].slips;
+    slips_warn(slips);
+}
+
 static void report_exceptions(Attempts share) {
     for (const Attempt *attempt = share.items; attempt < share.items + share.count; attempt++) {
         const char *name = attempt->planned->name;
@@ -123,9 +132,7 @@ bool sweep_train(Arena *arena, const Source *source, const TrainOptions *options
     if (!check_flags(options, err) || !read_shard(options->shard, &shard, err) ||
         !plan_create(arena, source, options->out, &plan, err))
         return false;
-    if (plan.n_runs < plan.axes.n_combinations)
-        print_warning("%zu of the combinations repeat another's settings, and are left out",
-                      plan.axes.n_combinations - plan.n_runs);
+    warn_of_plan(&plan);
     Attempts share = share_of(arena, &plan, shard);
     int threads = options->threads ? options->threads : machine_cores();
     Text text = text_new(arena);
