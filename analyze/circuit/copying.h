@@ -5,6 +5,8 @@
 
 #include "analyze/circuit/fold.h"
 
+#define COPIES 0.8 /* the score from which a head is said to copy */
+
 /* Fills scores[total_heads], from folded weights. A score is NaN for a head that writes nothing,
  * and for every head if the outputs are not the input's vocabulary. */
 bool copying_scores(const Model *model, double *scores, Error *err);

@@ -1,13 +1,11 @@
 /* An explanation in words. Each clause is backed by a figure in its tables. */
 #include <math.h>
 
+#include "analyze/circuit/copying.h"
 #include "analyze/explain/explanation.h"
 #include "analyze/words.h"
 
 enum { MOST_HEADS_TOLD = 6 };
-
-/* A copying score from which a head is said to copy. */
-static const double COPIES = 0.5;
 
 /* A gap between the two measures of faithfulness that is worth telling. */
 static const double FLATTERY = 0.03;

@@ -7,7 +7,6 @@
 #include "analyze/head_scores.h"
 #include "analyze/rows.h"
 
-#define COPIES 0.8 /* the copying score of a head that copies */
 #define ROSE 0.2   /* the least rise of a head score or copying score that is part of a circuit */
 
 /* Everything about one checkpoint. */
