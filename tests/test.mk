@@ -41,7 +41,7 @@ $(TEST_SOURCES:%.c=$(BUILD)/%): %: %.o $(TEST_LIBRARY)
 	$(call SHOW,link) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CMOCKA_LIBS) $(LDLIBS)
 
 lint: $(addprefix tidy/,$(filter %.c,$(FILES)))
-	clang-format --dry-run --Werror $(FILES)
+	@clang-format --dry-run --Werror $(FILES)
 
 tidy/%: | cmocka
 	@clang-tidy --quiet $* -- $(REQUIRED) $(TEST_FLAGS) 2>/dev/null

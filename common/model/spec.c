@@ -11,10 +11,13 @@ bool spec_check(const ModelSpec *spec, Error *err) {
         const char *name;
         long long value, least, most;
     } sizes[] = {
-        {"n_layers", spec->n_layers, 0, MAX_LAYERS},      {"n_heads", spec->n_heads, 1, MAX_HEADS},
-        {"d_model", spec->d_model, 1, MAX_WIDTH},         {"d_head", spec->d_head, 1, MAX_WIDTH},
+        {"n_layers", spec->n_layers, 0, MAX_LAYERS},
+        {"n_heads", spec->n_heads, 1, MAX_HEADS},
+        {"d_model", spec->d_model, 1, MAX_WIDTH},
+        {"d_head", spec->d_head, 1, MAX_WIDTH},
         {"n_heads times d_head", (long long)spec->n_heads * spec->d_head, 1, MAX_HEADS_WIDTH},
-        {"n_ctx", spec->n_ctx, 1, MAX_CONTEXT},           {"d_vocab", spec->d_vocab, 1, MAX_VOCAB},
+        {"n_ctx", spec->n_ctx, 1, MAX_CONTEXT},
+        {"d_vocab", spec->d_vocab, 1, MAX_VOCAB},
         {"d_vocab_out", spec->d_vocab_out, 1, MAX_VOCAB},
     };
     for (size_t i = 0; i < COUNT_OF(sizes); i++)

@@ -12,7 +12,7 @@
 enum {
     MAX_LAYERS = 64,
     MAX_HEADS = 1024,
-    MAX_WIDTH = 65536, /* d_model and d_head */
+    MAX_WIDTH = 65536,         /* d_model and d_head */
     MAX_HEADS_WIDTH = 1 << 20, /* n_heads * d_head */
     MAX_CONTEXT = 32768,
     MAX_VOCAB = 1 << 22,
