@@ -7,7 +7,7 @@
 #include "analyze/head_scores.h"
 #include "analyze/rows.h"
 
-#define ROSE 0.2   /* the least rise of a head score or copying score that is part of a circuit */
+#define ROSE 0.2 /* the least rise of a head score or copying score that is part of a circuit */
 
 /* Everything about one checkpoint. */
 typedef struct {

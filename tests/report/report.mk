@@ -10,7 +10,7 @@ test-browser: $(PROGRAMS)
 
 # Debian's eslint keeps its modules where a Node from elsewhere does not look.
 lint-js:
-	NODE_PATH="$${NODE_PATH:-/usr/share/nodejs}" eslint analyze/report/*.js tests/report/*.js
+	NODE_PATH="$${NODE_PATH:-/usr/share/nodejs}" eslint --format unix analyze/report/*.js tests/report/*.js
 
 bench-report: $(PROGRAMS)
 	@tests/report/measure.sh $(BUILD)
