@@ -79,3 +79,10 @@ bool commit_read(Arena *arena, const char *folder, Commit *commit, Error *err) {
     return (take_metadata(&file, commit) && take_tensors(&file, commit)) ||
            bad_input(err, "%s: this file does not hold the state of a run", path);
 }
+
+bool commit_outdates(const Commit *commit, Bytes metrics) {
+    Bytes saved = commit->metrics;
+    if (metrics.size < saved.size) return memcmp(metrics.data, saved.data, metrics.size) == 0;
+    return metrics.size > saved.size && commit->state.status != RUN_UNFINISHED &&
+           memcmp(metrics.data, saved.data, saved.size) == 0;
+}

@@ -23,4 +23,8 @@ bool commit_write(const char *folder, const Commit *commit, Error *err);
 /* A file that is missing, altered or from a newer version is bad input. */
 bool commit_read(Arena *arena, const char *folder, Commit *commit, Error *err);
 
+/* Whether the text of metrics.csv is the commit's, but cut short or, in a run that is over, running
+ * on because an extension has begun. Metrics that the user has edited are neither. */
+bool commit_outdates(const Commit *commit, Bytes metrics);
+
 #endif

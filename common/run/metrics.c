@@ -6,7 +6,7 @@
 
 #include "common/base/machine.h"
 #include "common/format/utf8.h"
-#include "common/run/folder.h"
+#include "common/run/commit.h"
 
 static size_t count_of(const char *text, size_t size, char c) {
     size_t count = 0;
@@ -59,13 +59,28 @@ bool metrics_parse(Arena *arena, const char *name, Bytes text, Metrics *metrics,
     return true;
 }
 
+/* The commit is read first, so that the file of a run in training is never behind it. */
+static bool read_text(Arena *scratch, const char *folder, const char *path, Bytes *text,
+                      Error *err) {
+    Commit commit;
+    bool committed = commit_read(scratch, folder, &commit, err);
+    if (!committed && err->status != STATUS_BAD_INPUT) return false;
+    *text = (Bytes){"", 0};
+    if (path_exists(path) && !file_read(scratch, path, machine_memory() / 8, text, err))
+        return false;
+    if (committed && commit_outdates(&commit, *text)) *text = commit.metrics;
+    return true;
+}
+
 bool metrics_read(Arena *arena, const char *folder, Metrics *metrics, Error *err) {
-    const char *path = path_join(arena, folder, RUN_METRICS);
-    *metrics = (Metrics){0};
-    if (!path_exists(path)) return arena_ok(arena, err);
+    Arena scratch = {0};
+    const char *path = path_join(&scratch, folder, RUN_METRICS);
     Bytes text;
-    return file_read(arena, path, machine_memory() / 8, &text, err) &&
-           metrics_parse(arena, path, text, metrics, err);
+    *metrics = (Metrics){0};
+    bool ok = arena_ok(&scratch, err) && read_text(&scratch, folder, path, &text, err) &&
+              metrics_parse(arena, path, text, metrics, err);
+    arena_free(&scratch);
+    return ok;
 }
 
 const double *metrics_column(const Metrics *metrics, const char *name) {

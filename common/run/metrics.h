@@ -13,7 +13,8 @@ typedef struct {
 } Metrics;
 
 /* Reads the metrics of a run folder. A run that has not started has no rows, and a last line that
- * is still being written is left out. */
+ * is still being written is left out. If the file is lost or cut short, the commit's copy is read.
+ */
 bool metrics_read(Arena *arena, const char *folder, Metrics *metrics, Error *err);
 
 /* The same for text in memory. `name` stands for it in messages. */

@@ -146,6 +146,17 @@ TEST(the_wrong_kind_of_path_is_refused_with_the_way_out) {
     }
 }
 
+TEST(metrics_that_are_cut_short_or_lost_come_from_the_commit) {
+    const char *sweep = train_sweep("cut", "seed = [0, 1, 2]", "");
+    const char *whole = run_ok(ANALYZE " sweep %s --csv", sweep);
+    run_ok("cd '%s' && head -n 4 " RUN_METRICS " > cut && mv cut " RUN_METRICS,
+           run_folder(sweep, 0));
+    run_ok("rm '%s/" RUN_METRICS "'", run_folder(sweep, 1));
+    run_ok("cd '%s' && sed -n 's/^5,/21,/p' " RUN_METRICS " > more && cat more >> " RUN_METRICS,
+           run_folder(sweep, 2));
+    assert_string_equal(run_ok(ANALYZE " sweep %s --csv", sweep), whole);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_run_with_no_transition_counts_as_never),
@@ -153,6 +164,7 @@ int main(void) {
         cmocka_unit_test(one_unreadable_run_does_not_stop_the_others),
         cmocka_unit_test(tables_over_checkpoints_and_runs_are_each_models_own),
         cmocka_unit_test(the_wrong_kind_of_path_is_refused_with_the_way_out),
+        cmocka_unit_test(metrics_that_are_cut_short_or_lost_come_from_the_commit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

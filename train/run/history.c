@@ -170,8 +170,6 @@ static bool is_committed(const Checkpoint *model, const Commit *commit) {
     return model->labels.step == commit->state.step;
 }
 
-/* Metrics that the user has edited are left alone. Those that are cut short, or that run on past
- * the commit because an extension was killed as it began, are not. */
 static bool find_damage(Arena *arena, const Setup *setup, const char *folder,
                         const History *history, Damage *damage, Error *err) {
     const Commit *commit = &history->commit;
@@ -179,11 +177,10 @@ static bool find_damage(Arena *arena, const Setup *setup, const char *folder,
     if (!stale_config(arena, folder, &history->config, &config, err)) return false;
     damage->config = config.size > 0;
 
-    Bytes metrics = {"", 0}, saved = commit->metrics;
+    Bytes metrics = {"", 0};
     const char *path = path_join(arena, folder, RUN_METRICS);
     if (!file_read(arena, path, machine_memory(), &metrics, err) && !only_wrong(err)) return false;
-    size_t shared = metrics.size < saved.size ? metrics.size : saved.size;
-    damage->metrics = metrics.size != saved.size && memcmp(metrics.data, saved.data, shared) == 0;
+    damage->metrics = commit_outdates(commit, metrics);
 
     Checkpoint model;
     path = path_join(arena, folder, RUN_MODEL);
