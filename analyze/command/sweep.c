@@ -113,8 +113,9 @@ static void add_runs(const Sweep *sweep, Findings *out) {
             put_cell(table, axis_cell(arena, listed->values[a]));
         put_text(table, sweep->labels[r]), put_bool(table, listed->in_grid),
             put_text(table, status);
-        put_text(table,
-                 listed->in_grid ? status : arena_format(arena, "%s, outside the grid", status));
+        put_text(table, listed->in_grid ? status
+                                        : arena_format(arena, "%s, outside the grid: %s", status,
+                                                       listed->name));
         put_integer(table,
                     run->state.status == RUN_DIVERGED ? run->state.diverged_at : run->state.step);
         for (int m = 0; m < MEASURE_ROLES; m++) put_number(table, run->measures[m]);

@@ -74,12 +74,13 @@ static bool add_piece(Walk *walk, const char *path, Piece piece, Error *err) {
     return true;
 }
 
-static bool walk_run(Walk *walk, Over over, const char *folder, const SweepRun *run, Error *err) {
+static bool walk_run(Walk *walk, Over over, const char *folder, SweepRun *run, Error *err) {
     Arena *arena = walk->kept.arena;
     Piece piece = {.run = run};
     RunCheckpoint *checkpoints;
     size_t count = 0;
-    if (!run_state(folder, &piece.state, err)) return false;
+    if (run ? !sweep_run_state(run, &piece.state, err) : !run_state(folder, &piece.state, err))
+        return false;
     if (over == OVER_RUNS)
         return add_piece(walk, path_exists(path_join(arena, folder, RUN_MODEL)) ? folder : NULL,
                          piece, err);
@@ -107,8 +108,7 @@ static bool walk_all(Walk *walk, Over over, Error *err) {
         return walk_run(walk, over, path, NULL, err);
     }
     if (!sweep_list(walk->kept.arena, path, &walk->listing, err)) return false;
-    for (const SweepRun *run = walk->listing.runs; run < walk->listing.runs + walk->listing.n_runs;
-         run++)
+    for (SweepRun *run = walk->listing.runs; run < walk->listing.runs + walk->listing.n_runs; run++)
         if (!walk_run(walk, over, run->folder, run, err)) return false;
     return true;
 }

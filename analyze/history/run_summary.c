@@ -66,9 +66,9 @@ static bool read_heads(Arena *arena, const Job *job, const char *folder, RunSumm
     return true;
 }
 
-static bool read_run(Arena *arena, const Job *job, const char *folder, RunSummary *run,
-                     Error *err) {
-    if (!run_state(folder, &run->state, err)) return false;
+static bool read_run(Arena *arena, const Job *job, SweepRun *listed, RunSummary *run, Error *err) {
+    const char *folder = listed->folder;
+    if (!sweep_run_state(listed, &run->state, err)) return false;
     RunStatus status = run->state.status;
     if (status == RUN_PENDING) return true;
     bool has_model = status == RUN_FINISHED ||
@@ -86,7 +86,7 @@ static void summarise_run(void *context, int index, int thread) {
     for (int m = 0; m < N_MEASURES; m++) run->measures[m] = NAN;
     Arena scratch = {0};
     Error err;
-    if (!read_run(&scratch, job, job->listing->runs[index].folder, run, &err)) {
+    if (!read_run(&scratch, job, &job->listing->runs[index], run, &err)) {
         if (is_run_problem(&err))
             run->problem = arena_format(&worker->problems, "%s", err.message);
         else

@@ -7,7 +7,6 @@
 #include "common/config/source.h"
 #include "common/format/json.h"
 #include "common/format/name_index.h"
-#include "common/run/folder.h"
 #include "common/run/lock.h"
 
 enum { LARGEST_INDEX = 64 << 20 };
@@ -38,6 +37,7 @@ static void write_index(Text *text, const SweepListing *listing) {
         if (!run->in_grid) continue;
         json_open_object(&json, NULL);
         json_string(&json, "name", run->name);
+        json_integer(&json, "steps", run->steps);
         json_open_array(&json, "values");
         for (size_t a = 0; a < listing->axes.count; a++) json_value(&json, NULL, run->values[a]);
         json_close_array(&json);
@@ -95,10 +95,13 @@ static bool take_index(Arena *arena, const Value *root, size_t spare, SweepListi
         if (!value_is(runs->items[r], VALUE_TABLE)) return false;
         const Value *name = value_get(runs->items[r], "name");
         const Value *values = value_get(runs->items[r], "values");
-        if (!value_is(name, VALUE_STRING) || strchr(name->string, '/') ||
-            !value_is(values, VALUE_ARRAY) || values->count != axes->count)
+        const Value *steps = value_get(runs->items[r], "steps");
+        if (!value_is(steps, VALUE_INTEGER) || !value_is(name, VALUE_STRING) ||
+            strchr(name->string, '/') || !value_is(values, VALUE_ARRAY) ||
+            values->count != axes->count)
             return false;
-        listing->runs[r] = (SweepRun){name->string, NULL, true, (const Value **)values->items};
+        listing->runs[r] =
+            (SweepRun){name->string, NULL, true, (const Value **)values->items, steps->integer};
     }
     return true;
 }
@@ -128,7 +131,7 @@ static bool add_outsider(Arena *arena, const char *folder, const char *name, Swe
     const Value **values = arena_new(arena, const Value *, listing->axes.count);
     const char *config = path_join(arena, path_join(arena, folder, name), RUN_CONFIG);
     if (!arena_ok(arena, err)) return false;
-    listing->runs[listing->n_runs++] = (SweepRun){name, NULL, false, values};
+    listing->runs[listing->n_runs++] = (SweepRun){name, NULL, false, values, 0};
     Source source;
     if (!source_read(arena, config, (StringList){0}, &source, err))
         return err->status == STATUS_BAD_INPUT;
@@ -160,4 +163,11 @@ bool sweep_list(Arena *arena, const char *folder, SweepListing *listing, Error *
     for (size_t r = 0; r < listing->n_runs; r++)
         listing->runs[r].folder = path_join(arena, folder, listing->runs[r].name);
     return arena_ok(arena, err);
+}
+
+bool sweep_run_state(SweepRun *run, RunState *state, Error *err) {
+    if (!run_state(run->folder, state, err)) return false;
+    if (state->step > run->steps) run->in_grid = false;
+    if (state->status == RUN_FINISHED && state->step < run->steps) state->status = RUN_UNFINISHED;
+    return true;
 }

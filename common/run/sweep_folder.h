@@ -5,6 +5,7 @@
 
 #include "common/config/key.h"
 #include "common/format/value.h"
+#include "common/run/folder.h"
 
 #define SWEEP_INDEX "sweep.json"
 
@@ -12,6 +13,7 @@ typedef struct {
     const char *name, *folder; /* the folder of a pending run may not exist yet */
     bool in_grid;              /* if not, an earlier grid left it: show it, but never pool it */
     const Value **values;      /* [axes.count]; an entry may be NULL outside the grid */
+    int64_t steps;             /* that the grid asks of it */
 } SweepRun;
 
 typedef struct {
@@ -30,7 +32,11 @@ const char *sweep_run_id(const char *name);
 /* Publishes the index of the listing's grid. */
 bool sweep_write_index(const char *folder, const SweepListing *listing, Error *err);
 
-/* Lists the runs. Ask run_state and metrics_read about each. */
+/* Lists the runs. Ask sweep_run_state and metrics_read about each. */
 bool sweep_list(Arena *arena, const char *folder, SweepListing *listing, Error *err);
+
+/* The run's state as the grid sees it. One that finished a shorter grid is unfinished, and one that
+ * was extended on its own leaves the grid. */
+bool sweep_run_state(SweepRun *run, RunState *state, Error *err);
 
 #endif

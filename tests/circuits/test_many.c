@@ -157,6 +157,25 @@ TEST(metrics_that_are_cut_short_or_lost_come_from_the_commit) {
     assert_string_equal(run_ok(ANALYZE " sweep %s --csv", sweep), whole);
 }
 
+TEST(only_runs_of_the_grids_length_are_pooled) {
+    const char *sweep = train_sweep("lengths", "seed = [0, 1]", ""), *longer = run_folder(sweep, 0);
+    const char *shorter = run_folder(sweep, 1);
+    run_ok(TRAIN " '%s/" RUN_CONFIG "' --out '%s' --set train.steps=40", longer, longer);
+    const Value *found = json_of("sweep %s", sweep), *runs = value_get(found, "runs");
+    assert_close(json_field(found, "outside_grid"), 1, 0);
+    assert_close(json_field(value_get(found, "settings")->items[0], "final_loss_median"),
+                 json_field(runs->items[1], "final_loss"), 0);
+    assert_contains(run_ok(ANALYZE " sweep %s", sweep), path_name(longer));
+    assert_contains(run_ok(ANALYZE " eval %s --over runs --table scalars", sweep),
+                    "false,finished,40");
+
+    /* As an extension leaves a run if it is killed just after renaming it. */
+    train_sweep("lengths", "seed = [0, 1]", "--set train.steps=30 --shard 0/999999999");
+    run_ok("mv '%s' '%s'", shorter, run_folder(sweep, 1));
+    runs = value_get(json_of("sweep %s", sweep), "runs");
+    assert_string_equal(json_text(runs->items[1], "status"), "unfinished");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_run_with_no_transition_counts_as_never),
@@ -165,6 +184,7 @@ int main(void) {
         cmocka_unit_test(tables_over_checkpoints_and_runs_are_each_models_own),
         cmocka_unit_test(the_wrong_kind_of_path_is_refused_with_the_way_out),
         cmocka_unit_test(metrics_that_are_cut_short_or_lost_come_from_the_commit),
+        cmocka_unit_test(only_runs_of_the_grids_length_are_pooled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -131,7 +131,7 @@ static bool list_grid(Arena *arena, const Plan *plan, SweepListing *listing, Err
     if (!arena_ok(arena, err)) return false;
     for (size_t a = 0; a < n_axes; a++) names[a] = plan->axes.items[a].setting.name;
     for (size_t r = 0; r < plan->n_runs; r++) {
-        listing->runs[r] = (SweepRun){plan->runs[r].name, NULL, true, values};
+        listing->runs[r] = (SweepRun){plan->runs[r].name, NULL, true, values, plan->runs[r].steps};
         for (size_t a = 0; a < n_axes; a++)
             *values++ = axis_value(&plan->axes.items[a], plan->runs[r].combination);
     }

@@ -7,6 +7,7 @@
 #include "common/base/machine.h"
 #include "common/cli/terminal.h"
 #include "common/format/json.h"
+#include "common/run/sweep_folder.h"
 #include "train/run/cost.h"
 #include "train/run/signals.h"
 #include "train/sweep/slurm.h"
@@ -82,9 +83,9 @@ static bool write_estimates(Text *text, const Plan *plan, Attempts share, int th
         if (!run->exists && !run->forebear) continue;
         const char *folder =
             path_join(text->arena, plan->folder, run->exists ? run->name : run->forebear);
-        if (!arena_ok(text->arena, err) || !run_state(folder, &attempt->state, err)) return false;
-        if (attempt->state.status == RUN_FINISHED && attempt->state.step < run->steps)
-            attempt->state.status = RUN_UNFINISHED;
+        SweepRun listed = {.folder = folder, .steps = run->steps};
+        if (!arena_ok(text->arena, err) || !sweep_run_state(&listed, &attempt->state, err))
+            return false;
     }
     summarise_estimates(text, plan, share, speed, threads, json);
     return true;
