@@ -134,6 +134,8 @@ TEST(more_steps_extend_a_sweep_unless_they_are_an_axis) {
     assert_int_equal(steps_trained("grown", "--set train.steps=30 --set train.eval_every=3"), 0);
     assert_int_equal(steps_trained("long", "--set sweep.train.steps=10,40"), 150);
     assert_int_equal(listing_of("long").n_runs, 9);
+    assert_int_equal(steps_trained("long", "--set train.steps=45"), 15); /* from the furthest */
+    assert_int_equal(listing_of("long").n_runs, 9);
 }
 
 TEST(shards_and_rivals_share_the_runs_out) {

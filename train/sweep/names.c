@@ -43,18 +43,22 @@ static const char *new_name(Arena *arena, const Axes *axes, size_t combination, 
     return text_string(&name);
 }
 
-/* Sets `lineage` and `steps`, or leaves steps at -1 if the folder has no commit to go on from. */
-static bool read_lineage(Arena *arena, const char *folder, uint64_t *lineage, int64_t *steps,
-                         Error *err) {
+/* A run outside the grid, as its commit describes it. */
+typedef struct {
+    uint64_t lineage;
+    int64_t steps, reached; /* `reached` is -1 if there is no commit to go on from */
+} Outsider;
+
+static bool read_outsider(Arena *arena, const char *folder, Outsider *outsider, Error *err) {
     Commit commit;
     Config config, defaults;
-    *steps = -1;
     if (!commit_read(arena, folder, &commit, err) ||
         !config_parse(arena, folder, commit.config, &config, err) ||
         !config_defaults(arena, config.task_kind, &defaults, err))
         return err->status == STATUS_BAD_INPUT;
-    *lineage = identity_of(arena, &config, &defaults, commit.data_hash, commit.start_hash).lineage;
-    *steps = config.optimizer.steps;
+    *outsider = (Outsider){
+        identity_of(arena, &config, &defaults, commit.data_hash, commit.start_hash).lineage,
+        config.optimizer.steps, commit.state.step};
     return arena_ok(arena, err);
 }
 
@@ -66,7 +70,8 @@ static bool varies_the_changeable(const Axes *axes) {
     return false;
 }
 
-/* Raising train.steps gives every run a new ID. Each then takes over its former self's folder. */
+/* Raising train.steps gives every run a new ID. Each then takes over the folder of the former self
+ * that got furthest. */
 static bool find_forebears(Arena *arena, Plan *plan, const char **outside, Error *err) {
     NameIndex homeless = {0};
     for (size_t r = 0; r < plan->n_runs && !varies_the_changeable(&plan->axes); r++) {
@@ -75,22 +80,25 @@ static bool find_forebears(Arena *arena, Plan *plan, const char **outside, Error
             name_index_find(&homeless, key, sizeof(uint64_t)) == NAME_ABSENT)
             name_index_add(arena, &homeless, key, sizeof(uint64_t), r);
     }
+    int64_t *furthest = arena_new(arena, int64_t, plan->n_runs);
+    if (!arena_ok(arena, err)) return false;
     size_t kept = 0;
     for (size_t i = 0; i < plan->outside.count; i++) {
         Arena scratch = {0};
-        uint64_t lineage = 0;
-        int64_t steps = -1;
+        Outsider old = {.reached = -1};
+        const char *left = outside[i];
         bool ok = homeless.count == 0 ||
-                  read_lineage(&scratch, path_join(&scratch, plan->folder, outside[i]), &lineage,
-                               &steps, err);
+                  read_outsider(&scratch, path_join(&scratch, plan->folder, left), &old, err);
         arena_free(&scratch);
         if (!ok) return false;
-        size_t r = name_index_find(&homeless, (const char *)&lineage, sizeof lineage);
-        if (steps >= 0 && r != NAME_ABSENT && !plan->runs[r].forebear &&
-            steps <= plan->runs[r].steps)
+        size_t r = name_index_find(&homeless, (const char *)&old.lineage, sizeof old.lineage);
+        if (old.reached >= 0 && r != NAME_ABSENT && old.steps <= plan->runs[r].steps &&
+            (!plan->runs[r].forebear || old.reached > furthest[r])) {
+            left = plan->runs[r].forebear;
             plan->runs[r].forebear = outside[i];
-        else
-            outside[kept++] = outside[i];
+            furthest[r] = old.reached;
+        }
+        if (left) outside[kept++] = left;
     }
     plan->outside.count = kept;
     return arena_ok(arena, err);
