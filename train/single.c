@@ -177,6 +177,8 @@ bool single_command(Arena *arena, const Source *source, const TrainOptions *opti
                         (Watcher){show_progress, &display}, &summary.result, err);
     summary.seconds += machine_seconds();
     progress_end(&display.progress);
+    if (ok && summary.result.other_intervals)
+        print_warning("%s was already over: " INTERVALS_KEPT, options->out);
     if (ok && summary.result.state.status == RUN_RUNNING)
         return run_failed(err,
                           "%s is locked: another process is training it; wait for that, or "

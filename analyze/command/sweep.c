@@ -302,7 +302,8 @@ static void add_problems(const Sweep *sweep, Findings *out) {
         findings_note(
             out,
             "In %zu of the runs with no transition, most of the fall is within the first %d "
-            "evaluations, where one could hide. A smaller train.eval_every would show it.",
+            "evaluations, where one could hide. A new sweep with a smaller train.eval_every would "
+            "show it.",
             coarse, TRANSITION_MIN_POINTS);
     for (size_t r = 0; r < sweep->listing.n_runs; r++)
         if (sweep->runs[r].problem && count++ < SHOWN_PROBLEMS)

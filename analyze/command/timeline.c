@@ -171,7 +171,7 @@ static void say_what_moved_first(const Timeline *t, Findings *out) {
     else
         findings_say(out,
                      "The first parts to move were %s. They passed halfway between the same two "
-                     "checkpoints; a smaller train.checkpoint_every may order them.",
+                     "checkpoints; a new run with a smaller train.checkpoint_every may order them.",
                      text_string(&names));
 }
 
@@ -194,7 +194,7 @@ static void add_transitions(const Transitions *found, const char *metric, Findin
     if (!found->judged)
         findings_say(out,
                      "There are too few evaluations to tell whether there is a phase transition: "
-                     "that takes %d. Lower train.eval_every.",
+                     "that takes %d. Train a new run with a smaller train.eval_every.",
                      TRANSITION_MIN_POINTS);
     else if (!found->count)
         findings_say(out,
@@ -203,7 +203,7 @@ static void add_transitions(const Transitions *found, const char *metric, Findin
     if (found->coarse && !found->count)
         findings_note(out,
                       "Most of its fall is within the first %d evaluations, where one could hide. "
-                      "A smaller train.eval_every would show it.",
+                      "A new run with a smaller train.eval_every would show it.",
                       TRANSITION_MIN_POINTS);
     const Transition *largest = found->largest;
     findings_number(out, "transition_step", NULL, largest ? largest->midpoint : NAN, SHOW_FIXED);

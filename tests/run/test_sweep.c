@@ -206,6 +206,17 @@ TEST(a_signal_saves_every_run_under_way) {
     assert_int_equal(state_of(runs[2].folder).status, RUN_PENDING);
 }
 
+TEST(new_intervals_are_said_to_come_too_late_for_finished_runs) {
+    const char *warning = "applies only to steps still to come";
+    steps_trained("late", "");
+    assert_null(strstr(run_command("%s", command("late", "")).err, warning));
+    for (int time = 0; time < 2; time++) /* as the runs are renamed, and after */
+        assert_fails(0, warning, "%s", command("late", "--set train.eval_every=3"));
+    const char *alone = test_format(TRAIN " %s --out %s", tiny_config(), scratch_path("alone"));
+    assert_null(strstr(run_command("%s && %s", alone, alone).err, warning));
+    assert_fails(0, warning, "%s --set train.checkpoint_every=3", alone);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(axes_are_lists_ranges_and_spacings),
@@ -219,6 +230,7 @@ int main(void) {
         cmocka_unit_test(an_axis_that_has_no_effect_is_warned_of_once),
         cmocka_unit_test(the_others_go_on_past_busy_and_damaged_runs),
         cmocka_unit_test(a_signal_saves_every_run_under_way),
+        cmocka_unit_test(new_intervals_are_said_to_come_too_late_for_finished_runs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

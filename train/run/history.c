@@ -71,6 +71,8 @@ static bool read_started(Arena *arena, const Setup *setup, const char *folder, H
                     (commit->state.status == RUN_FINISHED &&
                      commit->state.step >= setup->config.optimizer.steps);
     if (history->over) { /* only the places of its files may be news */
+        history->other_intervals = before.eval_every != setup->config.eval_every ||
+                                   before.checkpoint_every != setup->config.checkpoint_every;
         history->config.optimizer.steps = before.optimizer.steps;
         history->config.eval_every = before.eval_every;
         history->config.checkpoint_every = before.checkpoint_every;

@@ -6,10 +6,11 @@
 #include "train/run/setup.h"
 
 typedef struct {
-    bool started;  /* there is a commit */
-    bool over;     /* it diverged, or has all the steps that are asked for */
-    Commit commit; /* if started */
-    Config config; /* what the folder's config should say */
+    bool started;         /* there is a commit */
+    bool over;            /* it diverged, or has all the steps that are asked for */
+    bool other_intervals; /* it is over, and was evaluated or checkpointed otherwise than asked */
+    Commit commit;        /* if started */
+    Config config;        /* what the folder's config should say */
 } History;
 
 /* Writes nothing. Refuses another run's folder, changed data, a damaged or lost commit, and files

@@ -17,7 +17,7 @@ bool run_look(Arena *arena, const Setup *setup, const char *folder, RunResult *r
     bool whole = false;
     bool ok = history_read(&scratch, setup, folder, &history, err) &&
               (!history.over || history_is_whole(setup, folder, &history, &whole, err));
-    *result = (RunResult){0};
+    *result = (RunResult){.other_intervals = history.other_intervals};
     if (ok && whole) {
         take_result(&history.commit, result);
         result->metrics.data = arena_copy(arena, result->metrics.data, result->metrics.size);

@@ -86,6 +86,7 @@ static void look_at(void *context, int item, int thread) {
     bool ok = begin_turn(&turn, thread, &err) &&
               run_look(&turn.arena, &turn.setup, turn.folder, &result, &err);
     turn.attempt->state = result.state;
+    turn.attempt->other_intervals = result.other_intervals;
     end_turn(&turn, ok, &err);
 }
 
@@ -115,8 +116,8 @@ static void train_one(void *context, int item, int thread) {
     bool ok = begin_turn(&turn, thread, &err) && take_over(&turn, &busy, &err) &&
               (busy || run_train(&turn.arena, &turn.setup, turn.folder, threads,
                                  (Watcher){see_progress, &turn}, &result, &err));
-    *attempt =
-        (Attempt){attempt->planned, result.state, run_steps_trained(&result), result.trained};
+    *attempt = (Attempt){attempt->planned, result.state, run_steps_trained(&result), result.trained,
+                         result.other_intervals};
     if (ok && result.state.status != RUN_UNFINISHED)
         count_steps(&turn, attempt->planned->steps,
                     result.trained && result.state.status == RUN_FINISHED, true);

@@ -10,7 +10,7 @@ typedef struct {
     const PlannedRun *planned;
     RunState state; /* pending if it was not reached; damaged if its folder was refused */
     int64_t steps_trained;
-    bool trained;
+    bool trained, other_intervals; /* as in RunResult */
 } Attempt;
 
 typedef struct {

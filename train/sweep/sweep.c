@@ -9,6 +9,7 @@
 #include "common/format/json.h"
 #include "common/run/sweep_folder.h"
 #include "train/run/cost.h"
+#include "train/run/run.h"
 #include "train/run/signals.h"
 #include "train/sweep/slurm.h"
 #include "train/sweep/summary.h"
@@ -101,13 +102,17 @@ static void warn_of_plan(const Plan *plan) {
 }
 
 static void report_exceptions(Attempts share) {
+    size_t with_other_intervals = 0;
     for (const Attempt *attempt = share.items; attempt < share.items + share.count; attempt++) {
         const char *name = attempt->planned->name;
         if (attempt->state.status == RUN_RUNNING)
             print_warning("%s is busy: another process is training it, so it was skipped", name);
         if (attempt->state.status == RUN_DIVERGED && attempt->trained)
             print_warning("%s diverged at step %" PRId64, name, attempt->state.diverged_at);
+        with_other_intervals += attempt->other_intervals;
     }
+    if (with_other_intervals)
+        print_warning("%zu of the runs were already over: " INTERVALS_KEPT, with_other_intervals);
 }
 
 /* A run that diverged is a result of the sweep, not a failure of it. */
