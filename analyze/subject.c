@@ -155,8 +155,10 @@ static bool read_rows(Arena *arena, const Request *request, Subject *subject, Er
 
 /* The model's own task may be out of reach, its data file moved; that stops only what needs it. */
 static bool try_own_task(Arena *arena, Subject *subject, Error *err) {
-    return !subject->checkpoint.labels.task || open_own_task(arena, subject, err) ||
-           err->status == STATUS_BAD_INPUT;
+    if (!subject->checkpoint.labels.task || open_own_task(arena, subject, err)) return true;
+    if (err->status != STATUS_BAD_INPUT) return false;
+    subject->task_problem = arena_format(arena, "%s", err->message);
+    return arena_ok(arena, err);
 }
 
 static bool open_source(Arena *arena, const Request *request, DataNeed need, Subject *subject,
@@ -309,6 +311,10 @@ void subject_describe(const Subject *subject, Findings *out) {
     if (subject->data.n_rows > 0) {
         findings_text(out, "data", "data", subject->data.description);
         findings_integer(out, "rows", NULL, subject->data.n_rows);
+    } else if (subject->task_problem) {
+        findings_sentence(
+            out, "warnings",
+            arena_format(out->arena, "Only the weights were analysed. %s", subject->task_problem));
     }
     for (size_t i = 0; i < checkpoint->n_assumptions; i++)
         findings_sentence(out, "assumptions", checkpoint->assumptions[i]);

@@ -45,7 +45,8 @@ typedef struct {
     bool shows_progress; /* of long work, on standard error */
     Cells cells;         /* whether the user types ids or names */
     Checkpoint checkpoint;
-    const Task *own_task; /* NULL if unknown, and perhaps if the data comes from elsewhere */
+    const Task *own_task;     /* NULL if unknown, and perhaps if the data comes from elsewhere */
+    const char *task_problem; /* why the model's task could not be opened, or NULL */
 } Subject;
 
 bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *subject,
@@ -63,7 +64,7 @@ bool subject_with_weights(Arena *arena, const Subject *subject, const char *weig
  * description: it says "held-out" only after this, and otherwise gives the share that is not. */
 bool subject_check_held_out(Arena *arena, Subject *subject, Error *err);
 
-/* Adds the scalars `model`, `data` and `rows`, and the list `assumptions`. */
+/* Adds the scalars `model`, `data` and `rows`, and the lists `assumptions` and `warnings`. */
 void subject_describe(const Subject *subject, Findings *out);
 
 #endif

@@ -10,6 +10,7 @@ enum { SHOWN_STEPS = 16, SHOWN_SERIES = 6 };
 
 typedef struct {
     Arena *arena;
+    bool has_data; /* without it, only copying and composition are measured */
     RunCheckpoint *checkpoints;
     size_t n_checkpoints;
     History history;
@@ -123,9 +124,9 @@ static void add_digest(const Timeline *t, Findings *out) {
         for (int p = 0; p < n_parts; p++)
             put_number(table, t->history.series[t->parts.items[p].at[0]].values[c]);
     }
-    findings_note(out,
-                  "Measured on the data above, not read from the run's metrics. --csv gives every "
-                  "measure at all %zu checkpoints.",
+    findings_note(out, "%s --csv gives every measure at all %zu checkpoints.",
+                  t->has_data ? "Measured on the data above, not read from the run's metrics."
+                              : "With no data, the loss and the heads' roles were not measured.",
                   t->n_checkpoints);
 }
 
@@ -164,7 +165,8 @@ static void say_what_moved_first(const Timeline *t, Findings *out) {
                     series_name(t->arena, &t->history.series[parts[tied].at[0]]));
     findings_text(out, "first_to_move", NULL, tied == 1 ? names.data : NULL);
     if (tied == 0)
-        findings_say(out, "No head gained a role, copying or composition over these checkpoints.");
+        findings_say(out, "No head gained %scopying or composition over these checkpoints.",
+                     t->has_data ? "a role, " : "");
     else if (tied == 1)
         findings_say(out, "The first part to move was %s, halfway near step %.0f.",
                      text_string(&names), -parts[0].value);
@@ -216,7 +218,7 @@ static void add_transitions(const Transitions *found, const char *metric, Findin
 bool analyse_timeline(const Subject *subject, const TimelineOptions *options, Findings *out,
                       Error *err) {
     Arena scratch = {0};
-    Timeline t = {.arena = &scratch};
+    Timeline t = {.arena = &scratch, .has_data = subject->data.n_rows > 0};
     Metrics metrics;
     RunState state;
     bool ok = list_checkpoints(&t, subject->path, (size_t)options->checkpoints, err) &&

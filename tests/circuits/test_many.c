@@ -176,6 +176,21 @@ TEST(only_runs_of_the_grids_length_are_pooled) {
     assert_string_equal(json_text(runs->items[1], "status"), "unfinished");
 }
 
+TEST(a_timeline_without_its_data_says_what_it_left_out) {
+    const char *rows = scratch_file("rows.txt", "3 1 2 1\n2 2 0 1\n"), *run = scratch_path("moved");
+    run_ok(TRAIN " %s --out %s",
+           scratch_file(
+               "moved.toml",
+               "model.n_ctx = 4\ntrain.steps = 2\ntask = {name = 'file', path = 'rows.txt'}\n"),
+           run);
+    assert_null(value_get(json_of("timeline %s", run), "warnings"));
+    run_ok("rm %s", rows);
+    assert_contains(value_get(json_of("timeline %s", run), "warnings")->items[0]->string,
+                    "rows.txt");
+    assert_contains(run_ok(ANALYZE " timeline %s", run), "roles were not measured");
+    assert_contains(run_ok(ANALYZE " report %s -o %s.html", run, run), "rows.txt");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_run_with_no_transition_counts_as_never),
@@ -185,6 +200,7 @@ int main(void) {
         cmocka_unit_test(the_wrong_kind_of_path_is_refused_with_the_way_out),
         cmocka_unit_test(metrics_that_are_cut_short_or_lost_come_from_the_commit),
         cmocka_unit_test(only_runs_of_the_grids_length_are_pooled),
+        cmocka_unit_test(a_timeline_without_its_data_says_what_it_left_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
