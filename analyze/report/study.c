@@ -79,10 +79,11 @@ static bool consult_on_data(Page *page, Study *study, bool searches, Error *err)
     bool has_heads = subject->model.total_heads > 0;
     if (subject->data.n_rows == 0) {
         page_cut(page,
-                 "Only the weights were analysed: %s. With --data, --task or --tokens the page "
-                 "shows the model's attention and its circuit.",
-                 subject->task_problem ? subject->task_problem
-                                       : "the model has no task of its own");
+                 "The model's task is %s, so only its weights were analysed. With --data, --task "
+                 "or --tokens the page shows its attention and its circuit.",
+                 subject->task_problem
+                     ? arena_format(page->arena, "out of reach (%s)", subject->task_problem)
+                     : "unknown");
         return true;
     }
     return (!has_heads || consult(page, study, &HEADS_COMMAND, NULL, "", &study->heads, err)) &&
