@@ -227,7 +227,15 @@ static void draw_median(const SweepPage *s, const Chart *chart, const char *meas
                   chart_y(chart, median), (Pen){.width = 2});
 }
 
-/* Finished runs without the measure stand in a row of their own, above the scale. */
+/* The dots are the runs that the medians pool: finished, and with the measure or known to lack it.
+ */
+static bool has_dot(const SweepPage *s, const Drawn *run, const char *measure) {
+    const char *known = strcmp(measure, "transition_step") == 0 ? "transitions" : measure;
+    return strcmp(text_in(s->runs, run->row, "status"), "finished") == 0 &&
+           isfinite(number_in(s->runs, run->row, known));
+}
+
+/* Runs without the measure stand in a row of their own, above the scale. */
 static void draw_runs(const SweepPage *s, const Chart *chart, const char *axis, const char *measure,
                       const Places *places) {
     bool pooled = finding_cell(s->settings, 0, axis).kind != CELL_UNDEFINED, any_without = false;
@@ -238,8 +246,7 @@ static void draw_runs(const SweepPage *s, const Chart *chart, const char *axis, 
         double value = number_in(s->runs, run->row, measure), x = chart_x(chart, places->x[i]);
         if (pooled && places->leads[i])
             draw_median(s, chart, measure, run->setting, x, spread + 16);
-        if (!isfinite(value) && strcmp(text_in(s->runs, run->row, "status"), "finished") != 0)
-            continue;
+        if (!has_dot(s, run, measure)) continue;
         if (!isfinite(value) && !any_without) {
             draw_box(chart->figure, (Box){chart->box.x, none_y - 9, chart->box.width, 18},
                      INK_PANEL, 1);
@@ -268,7 +275,8 @@ static void add_against(const SweepPage *s, const char *axis, const char *measur
                    {axis, 0, (double)places->count, .exact = true, .silent = true},
                    scale_new(label)};
     for (size_t i = 0; i < s->n_drawn; i++)
-        scale_include(&chart.y, number_in(s->runs, s->drawn[i].row, measure));
+        if (has_dot(s, &s->drawn[i], measure))
+            scale_include(&chart.y, number_in(s->runs, s->drawn[i].row, measure));
     if (chart.y.low > chart.y.high) return;
     scale_choose_log(&chart.y);
     chart_frame(&chart);
@@ -324,7 +332,8 @@ static void add_sections(const SweepPage *s, const char *folder, StringList axes
     page_table(page, table_titled(&s->sweep, "Runs that have"), NULL);
     page_command(page, s->sweep.command, NULL);
     page_section(page, "axes", "Axes", "Against each axis");
-    page_paragraph(page, "notes", "A dot is a run, and a bar the median of a setting's seeds.%s",
+    page_paragraph(page, "notes",
+                   "A dot is a finished run, and a bar the median of a setting's seeds.%s",
                    finding_rows(s->settings) > N_SERIES_INKS
                        ? " Hollow dots are of the settings with dashed lines."
                        : "");

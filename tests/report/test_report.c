@@ -222,6 +222,22 @@ TEST(each_position_agrees_with_one_at_a_time) {
     assert_int_equal(matched, 10);
 }
 
+TEST(unfinished_and_unjudged_runs_have_no_dot) {
+    const char *folder = scratch_path("dots"), *figures = scratch_path("dots-figures");
+    run_ok(TRAIN " tests/report/sweep.toml --out %s --quiet --set model.n_layers=2 --set "
+                 "sweep.train.eval_every=10,20,1000",
+           folder);
+    page_of(folder, test_format("--rows 16 --figures %s", figures));
+    const char *steps = test_format("%s/transition_step-by-train.eval_every.svg", figures);
+    const char *losses = test_format("%s/final_loss-by-train.eval_every.svg", figures);
+    assert_int_equal(count_occurrences(read_whole(steps).data, "<circle"), 2);
+    assert_int_equal(count_occurrences(read_whole(losses).data, "<circle"), 3);
+    /* The grid now asks ten times the steps of its first run. */
+    run_ok("cd %s && sed 's/\"steps\":[0-9]*/&0/' sweep.json > new && mv new sweep.json", folder);
+    page_of(folder, test_format("--rows 16 --figures %s", figures));
+    assert_int_equal(count_occurrences(read_whole(losses).data, "<circle"), 2);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_run_s_page_has_every_section_and_working_commands),
@@ -235,6 +251,7 @@ int main(void) {
         cmocka_unit_test(a_sweep_s_page_draws_each_run),
         cmocka_unit_test(diverged_and_pending_runs_are_shown),
         cmocka_unit_test(each_position_agrees_with_one_at_a_time),
+        cmocka_unit_test(unfinished_and_unjudged_runs_have_no_dot),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
