@@ -17,7 +17,7 @@ typedef struct {
 } Worker;
 
 typedef struct {
-    const SweepListing *listing;
+    SweepListing *listing;
     Request request;
     const TransitionRule *rule;
     bool with_heads;
@@ -95,7 +95,7 @@ static void summarise_run(void *context, int index, int thread) {
     arena_free(&scratch);
 }
 
-bool summarise_runs(Arena *arena, const SweepListing *listing, const Request *request,
+bool summarise_runs(Arena *arena, SweepListing *listing, const Request *request,
                     const TransitionRule *rule, bool with_heads, RunSummary *summaries,
                     Error *err) {
     int n_threads = pool_threads(request->pool);

@@ -33,8 +33,9 @@ typedef struct {
 } RunSummary;
 
 /* Fills summaries[listing->n_runs], sharing the runs among the request's threads. A run that cannot
- * be read gets a `problem`; this fails only if the machine does. */
-bool summarise_runs(Arena *arena, const SweepListing *listing, const Request *request,
+ * be read gets a `problem`; this fails only if the machine does. It updates `in_grid`, as
+ * sweep_run_state does. */
+bool summarise_runs(Arena *arena, SweepListing *listing, const Request *request,
                     const TransitionRule *rule, bool with_heads, RunSummary *summaries, Error *err);
 
 #endif
