@@ -2,5 +2,5 @@
 
 .PHONY: bench-data
 
-bench-data: $(PROGRAMS)
-	@tests/format/scaling.sh $(TRAIN) $(ANALYZE)
+bench-data: $(TRAIN) $(ANALYZE) $(BUILD)/tests/bench/measure
+	@tests/format/scaling.sh $^

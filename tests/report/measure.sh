@@ -4,6 +4,7 @@
 set -eu
 train=$1/bin/headlight-train
 analyze=$1/bin/headlight-analyze
+timed=$1/tests/bench/measure
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -13,12 +14,9 @@ measure() {
     shift
     rm -rf "$work/run"
     $train configs/induction.toml --out "$work/run" --quiet "$@"
-    started=$(date +%s.%N)
-    cpu=$(sh -c '"$@" >/dev/null && times' sh "$analyze" report "$work/run" -o "$work/page.html")
-    echo "$started $(date +%s.%N) $(wc -c <"$work/page.html") $(echo "$cpu" | tail -n 1 | tr ms '  ')" |
-        awk -v name="$name" '{
-            printf "%-15s %5.1f s %5.1f s of CPU %5.2f MB\n", name, $2 - $1, 60 * ($4 + $6) + $5 + $7, $3 / 1e6
-        }'
+    usage=$("$timed" "$analyze" report "$work/run" -o "$work/page.html")
+    echo "$usage $(wc -c <"$work/page.html")" |
+        awk -v name="$name" '{ printf "%-15s %5.1f s %5.1f s of CPU %5.2f MB\n", name, $1, $2, $4 / 1e6 }'
 }
 
 briefly() {

@@ -12,7 +12,7 @@ test-browser: $(PROGRAMS)
 lint-js:
 	NODE_PATH="$${NODE_PATH:-/usr/share/nodejs}" eslint --format unix analyze/report/*.js tests/report/*.js
 
-bench-report: $(PROGRAMS)
+bench-report: $(PROGRAMS) $(BUILD)/tests/bench/measure
 	@tests/report/measure.sh $(BUILD)
 
 # The demo's own weights, evaluated and saved more often.
