@@ -1,7 +1,7 @@
 # make          both programs, in build/bin
 # make demo     train a two-layer model and take it apart
 # make install  into PREFIX (under DESTDIR); also uninstall, and dist for a source tarball
-# make test     the tests; tests/*/*.mk add the optional checks
+# make test     the tests; the .mk files in tests/ add the optional checks
 #
 # BUILD, CC, CFLAGS and LDFLAGS are yours to set. The flags that results depend on are not in them.
 
@@ -84,5 +84,5 @@ dist:
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
--include $(wildcard analyze/*/*.mk) tests/test.mk $(wildcard tests/*/*.mk)
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d $(BUILD)/tests/*/*/*.d)
+-include $(wildcard analyze/*/*.mk) tests/test.mk $(wildcard tests/*/*.mk tests/*/*/*.mk)

@@ -2,10 +2,11 @@
 #include <limits.h>
 #include <string.h>
 
-#include "analyze/command.h"
-#include "analyze/history/over.h"
+#include "analyze/command/command.h"
+#include "analyze/command/over.h"
 #include "analyze/render/render.h"
 #include "common/base/machine.h"
+#include "common/cli/progress.h"
 
 #define PROGRAM "headlight-analyze"
 
@@ -110,6 +111,19 @@ static bool print_findings(const Invocation *call, const Findings *findings, Err
     return true;
 }
 
+/* Work may go through other work, as a timeline through rows: the outermost has the bar. */
+static void show_progress(void *context, const char *unit, int64_t done, int64_t total) {
+    Progress *progress = context;
+    if (!progress->unit && done < total) *progress = progress_begin(unit, done, total, false);
+    if (!progress->unit || strcmp(unit, progress->unit) != 0) return;
+    if (done < total) {
+        progress_show(progress, (double)done, "");
+    } else {
+        progress_end(progress);
+        progress->unit = NULL;
+    }
+}
+
 static bool carry_out(Arena *arena, const Command *command, Invocation *call, const void *options,
                       Error *err) {
     call->csv |= call->over ? !call->json : call->table != NULL;
@@ -120,6 +134,8 @@ static bool carry_out(Arena *arena, const Command *command, Invocation *call, co
     if (call->save && !save_check(call->save, err)) return false;
     call->request.pool = pool_create(arena, call->threads, err);
     if (!call->request.pool) return false;
+    Progress progress = {0};
+    call->request.watcher = (Watcher){show_progress, &progress};
     Findings findings = findings_new(arena);
     findings.wants_tensors = call->save != NULL;
     bool ok = call->over ? execute_over(call->over, command, &call->request, options, call->table,

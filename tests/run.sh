@@ -14,7 +14,7 @@ for program in "$@"; do
     fi
     count=$(grep -c '^\[ *OK \]' "$program.log")
     passed=$((passed + count))
-    printf '%-6s %-44s %3d tests %3d s\n' "$verdict" "${program##*tests/}" "$count" \
+    printf '%-6s %-40s %3d tests %3d s\n' "$verdict" "${program##*tests/}" "$count" \
         $(($(date +%s) - started))
 done
 echo "$passed passed, $failed failed"

@@ -1,11 +1,11 @@
-# Every tests/*/test_*.c is a cmocka program, run from the top of the tree.
+# Every test_*.c under tests/ is a cmocka program, run from the top of the tree.
 #
 # make test                 all of them
 # make test ONLY=format     those whose path holds that text
 # make test-sanitize        the same under AddressSanitizer and UndefinedBehaviorSanitizer
 # make lint, make format    check or apply the style; FILES="..." narrows them
 
-TEST_SOURCES := $(sort $(wildcard tests/*/test_*.c))
+TEST_SOURCES := $(sort $(wildcard tests/*/test_*.c tests/*/*/test_*.c))
 TESTS := $(foreach t,$(TEST_SOURCES:%.c=$(BUILD)/%),$(if $(findstring $(or $(ONLY),/),$(t)),$(t)))
 TEST_LIBRARY := $(BUILD)/tests/libheadlight.a
 TEST_FLAGS = -DBUILD_FOLDER='"$(BUILD)"' $(shell pkg-config --cflags cmocka 2>/dev/null)
@@ -13,7 +13,7 @@ CMOCKA_LIBS = $(shell pkg-config --libs cmocka 2>/dev/null || echo -lcmocka)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -DARENA_UNSHARED -DKERNELS_UNTUNED
 FILES ?= $(shell find common train analyze tests -name '*.[ch]')
 
-.PHONY: test test-programs test-sanitize cmocka lint format
+.PHONY: test test-programs test-sanitize cmocka lint layers format
 
 test: test-programs
 	@tests/run.sh $(TESTS)
@@ -40,8 +40,11 @@ $(TEST_LIBRARY): $(COMMON_OBJECTS) $(TRAIN_OBJECTS) $(ANALYZE_OBJECTS) $(call ob
 $(TEST_SOURCES:%.c=$(BUILD)/%): %: %.o $(TEST_LIBRARY)
 	$(call SHOW,link) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CMOCKA_LIBS) $(LDLIBS)
 
-lint: $(addprefix tidy/,$(filter %.c,$(FILES)))
+lint: layers $(addprefix tidy/,$(filter %.c,$(FILES)))
 	@clang-format --dry-run --Werror $(FILES)
+
+layers:
+	@tests/layers/check.sh .
 
 tidy/%: | cmocka
 	@clang-tidy --quiet $* -- $(REQUIRED) $(TEST_FLAGS) 2>/dev/null

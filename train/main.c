@@ -7,11 +7,11 @@
 #include "common/cli/flags.h"
 #include "common/cli/terminal.h"
 #include "common/run/folder.h"
-#include "train/bench.h"
-#include "train/list_keys.h"
-#include "train/sample.h"
-#include "train/single.h"
-#include "train/sweep/sweep.h"
+#include "train/command/bench.h"
+#include "train/command/list_keys.h"
+#include "train/command/sample.h"
+#include "train/command/single.h"
+#include "train/command/sweep.h"
 
 static const struct {
     const char *name, *operands, *summary;

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_CIRCUIT_BACKGROUND_H
 #define HEADLIGHT_CIRCUIT_BACKGROUND_H
 
-#include "analyze/subject.h"
+#include "analyze/data/subject.h"
 
 typedef struct {
     double *counts;  /* [d_vocab]: how often each token stands before a scored position */

@@ -24,13 +24,13 @@ static void save_position_tables(Arena *scratch, const Tables *tables, int h) {
     const TokenAxis *axes = tables->axes;
     const Projection *into = folded->heads[h].into;
     const Head *head = &folded->model->heads[h];
-    Matrix destinations = axis_rows(scratch, &axes[DESTINATION], folded->W_E);
-    Matrix sources = axis_rows(scratch, &axes[SOURCE], folded->W_E);
-    Matrix W_U = transposed(axis_rows(scratch, &axes[OUTPUT], transposed(folded->W_U)));
-    Matrix q = matrix_product(scratch, destinations, into[INTO_Q].W);
-    Matrix k = transposed(matrix_product(scratch, sources, into[INTO_K].W));
-    Matrix q_at = into[INTO_Q].positions, k_at = transposed(into[INTO_K].positions);
-    Matrix k_back = transposed(matrix_of(head->W_rel, folded->model->spec.n_ctx, q.cols));
+    Matrix64 destinations = axis_rows(scratch, &axes[DESTINATION], folded->W_E);
+    Matrix64 sources = axis_rows(scratch, &axes[SOURCE], folded->W_E);
+    Matrix64 W_U = transposed(axis_rows(scratch, &axes[OUTPUT], transposed(folded->W_U)));
+    Matrix64 q = matrix_product(scratch, destinations, into[INTO_Q].W);
+    Matrix64 k = transposed(matrix_product(scratch, sources, into[INTO_K].W));
+    Matrix64 q_at = into[INTO_Q].positions, k_at = transposed(into[INTO_K].positions);
+    Matrix64 k_back = transposed(matrix_of(head->W_rel, folded->model->spec.n_ctx, q.cols));
     const struct {
         const char *part;
         Factored table;
@@ -47,7 +47,8 @@ static void save_position_tables(Arena *scratch, const Tables *tables, int h) {
             save_product(tables->out, part_name(tables, head->name, saved[i].part), saved[i].table);
 }
 
-static void map_positions(Arena *scratch, const Tables *tables, const char *owner, Matrix scores) {
+static void map_positions(Arena *scratch, const Tables *tables, const char *owner,
+                          Matrix64 scores) {
     int side = scores.rows < MAX_MAP_SIDE ? scores.rows : MAX_MAP_SIDE;
     HeatMap map = {.n_rows = side,
                    .n_columns = side,
@@ -66,7 +67,7 @@ static bool examine_positions(const Tables *tables, int h, PositionTable *table,
         map_positions(&scratch, tables, tables->folded.model->heads[h].name, table->scores);
     if (ok && tables->out->wants_tensors) save_position_tables(&scratch, tables, h);
     ok = ok && arena_ok(&scratch, err);
-    table->scores = (Matrix){0};
+    table->scores = (Matrix64){0};
     arena_free(&scratch);
     return ok;
 }
@@ -107,7 +108,7 @@ static bool examine_pair(const Tables *tables, PairCircuits *pair, Error *err) {
 static double composed_norm(const Tables *tables, int writer, int reader) {
     Arena scratch = {0};
     const FoldedHead *heads = tables->folded.heads;
-    Matrix tokens = tables->reduced[CIRCUIT_QK];
+    Matrix64 tokens = tables->reduced[CIRCUIT_QK];
     Factored inner = composed_circuit(&scratch, &heads[writer], &heads[reader], INTO_K);
     double norm = matrix_norm(
         factored_dense(&scratch, factored_between(&scratch, tokens, inner, transposed(tokens))));
@@ -185,7 +186,7 @@ bool catalogue_examine(const Tables *tables, const bool *chosen, StringList sums
     const Model *model = tables->folded.model;
     *catalogue = (Catalogue){.heads = arena_new(arena, HeadCircuits, (size_t)model->total_heads),
                              .groups = arena_new(arena, GroupCircuits, sums.count)};
-    Matrix unchanged = matrix_identity(arena, model->spec.d_model);
+    Matrix64 unchanged = matrix_identity(arena, model->spec.d_model);
     if (!arena_ok(arena, err)) return false;
     for (size_t i = 0; i < sums.count; i++)
         if (!examine_group(tables, sums.items[i], catalogue, err)) return false;

@@ -48,7 +48,7 @@ static void put_singular_values(Finding *table, const Spectrum *s) {
 }
 
 /* A conjugate pair is shown once. */
-static void put_eigenvalues(Finding *table, Matrix values) {
+static void put_eigenvalues(Finding *table, Matrix64 values) {
     Text text = text_new(table->arena);
     for (int i = 0, shown = 0; i < values.rows && shown < SHOWN_VALUES; i++) {
         if (AT(values, i, 1) < 0) continue;

@@ -8,7 +8,7 @@
 
 /* Fills scores[READERS_PER_HEAD], each [writer, reader] over all heads. An entry is 0 unless the
  * writer's layer is earlier, and NaN if either circuit is zero. */
-bool composition_scores(Arena *arena, const Folded *folded, Matrix *scores, Error *err);
+bool composition_scores(Arena *arena, const Folded *folded, Matrix64 *scores, Error *err);
 
 /* The score of random circuits of the same shape, whose factors are Gaussian and, if `centred`,
  * centred as folding would leave them. It is simulated from a fixed seed. */

@@ -4,7 +4,7 @@
 
 #include "analyze/linalg/eigen.h"
 
-bool table_eigenvalues(Arena *arena, Factored m, Matrix around, Matrix *values, Error *err) {
+bool table_eigenvalues(Arena *arena, Factored m, Matrix64 around, Matrix64 *values, Error *err) {
     m.right = matrix_product(arena, m.right, around);
     return factored_eigenvalues(arena, m, values, err);
 }
@@ -12,7 +12,7 @@ bool table_eigenvalues(Arena *arena, Factored m, Matrix around, Matrix *values, 
 static bool score_heads(Arena *arena, const Model *model, double *scores, Error *err) {
     Folded folded;
     if (!fold_model(arena, model, false, &folded, err)) return false;
-    Matrix around = matrix_product(arena, folded.W_U, folded.W_E), values;
+    Matrix64 around = matrix_product(arena, folded.W_U, folded.W_E), values;
     for (int h = 0; h < model->total_heads; h++) {
         if (!table_eigenvalues(arena, head_ov(&folded.heads[h]), around, &values, err))
             return false;

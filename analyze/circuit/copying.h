@@ -13,6 +13,6 @@ bool copying_scores(const Model *model, double *scores, Error *err);
 
 /* The eigenvalues of the token table A m B, given the small matrix `around` = B A, such as
  * W_U W_E. */
-bool table_eigenvalues(Arena *arena, Factored m, Matrix around, Matrix *values, Error *err);
+bool table_eigenvalues(Arena *arena, Factored m, Matrix64 around, Matrix64 *values, Error *err);
 
 #endif

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "analyze/circuit/routes.h"
-#include "analyze/focus.h"
-#include "analyze/ranking.h"
+#include "analyze/data/focus.h"
+#include "analyze/linalg/ranking.h"
 #include "common/base/machine.h"
 
 typedef struct {

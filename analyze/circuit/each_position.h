@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_CIRCUIT_EACH_POSITION_H
 #define HEADLIGHT_CIRCUIT_EACH_POSITION_H
 
-#include "analyze/subject.h"
+#include "analyze/data/subject.h"
 
 enum { TOP_OUTPUTS = 5 };
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-double typical_scale(const FirstLayer *layer, Matrix x) {
+double typical_scale(const FirstLayer *layer, Matrix64 x) {
     const Model *model = layer->folded->model;
     if (model->spec.normalization == NORM_NONE) return 1;
     double scale;
@@ -10,15 +10,15 @@ double typical_scale(const FirstLayer *layer, Matrix x) {
     return sqrt(scale * scale + layer->position_variance);
 }
 
-void first_layer_project(const FirstLayer *layer, int head, int into, int first, Matrix out) {
+void first_layer_project(const FirstLayer *layer, int head, int into, int first, Matrix64 out) {
     const Projection *p = &layer->folded->heads[head].into[into];
     bool in_stream = layer->folded->W_pos.rows > 0;
-    Matrix mean_position = matrix_rows(layer->mean_positions, READERS_PER_HEAD * head + into, 1);
+    Matrix64 mean_position = matrix_rows(layer->mean_positions, READERS_PER_HEAD * head + into, 1);
     multiply(out, matrix_rows(layer->folded->W_E, first, out.rows), p->W);
     for (int i = 0; i < out.rows; i++) {
         bool opens = first + i == layer->background->start_token && p->positions.rows > 0;
         double scale = AT(layer->scales, first + i, 0);
-        Matrix row = matrix_rows(out, i, 1);
+        Matrix64 row = matrix_rows(out, i, 1);
         matrix_scale(row, 1 / scale);
         matrix_add(row, opens ? matrix_rows(p->positions, 0, 1) : mean_position,
                    in_stream ? 1 / scale : 1);
@@ -27,9 +27,9 @@ void first_layer_project(const FirstLayer *layer, int head, int into, int first,
 }
 
 /* Turns keys back by the mean rotation over the pairs of positions in a full row. */
-static void turn_by_mean_distance(const Model *model, Matrix k) {
+static void turn_by_mean_distance(const Model *model, Matrix64 k) {
     int half = k.cols / 2, length = model->spec.n_ctx;
-    Matrix turns = matrix_of(model->turns, length, k.cols);
+    Matrix64 turns = matrix_of(model->turns, length, k.cols);
     for (int j = 0; j < half; j++) {
         double cosine = 0, sine = 0;
         for (int distance = 0; distance < length; distance++) {
@@ -46,8 +46,8 @@ static void turn_by_mean_distance(const Model *model, Matrix k) {
 }
 
 /* `x` is scratch, [1, d_model]. */
-static void place_tokens(FirstLayer *layer, Matrix x) {
-    Matrix W_E = layer->folded->W_E, W_pos = layer->folded->W_pos;
+static void place_tokens(FirstLayer *layer, Matrix64 x) {
+    Matrix64 W_E = layer->folded->W_E, W_pos = layer->folded->W_pos;
     mean_of_rows(layer->resting, W_pos);
     for (int i = 0; i < W_pos.rows; i++) {
         matrix_copy(x, matrix_rows(W_pos, i, 1));
@@ -80,13 +80,13 @@ bool first_layer_create(Arena *arena, const Folded *folded, const Background *ba
     *layer = (FirstLayer){
         .folded = folded,
         .background = background,
-        .k = arena_new(arena, Matrix, (size_t)spec->n_heads),
-        .v = arena_new(arena, Matrix, (size_t)spec->n_heads),
+        .k = arena_new(arena, Matrix64, (size_t)spec->n_heads),
+        .v = arena_new(arena, Matrix64, (size_t)spec->n_heads),
         .resting = matrix_new(arena, 1, spec->d_model),
         .scales = matrix_new(arena, spec->d_vocab, 1),
         .mean_positions = matrix_new(arena, READERS_PER_HEAD * spec->n_heads, spec->d_head),
     };
-    Matrix x = matrix_new(arena, 1, spec->d_model);
+    Matrix64 x = matrix_new(arena, 1, spec->d_model);
     for (int h = 0; !arena->failed && h < spec->n_heads; h++) {
         layer->k[h] = matrix_new(arena, spec->d_vocab, spec->d_head);
         layer->v[h] = matrix_new(arena, spec->d_vocab, spec->d_head);

@@ -1,13 +1,13 @@
 #include "analyze/circuit/fold.h"
 
-static Matrix fold_writer(Arena *arena, Matrix W, bool centred) {
+static Matrix64 fold_writer(Arena *arena, Matrix64 W, bool centred) {
     if (!centred) return W;
     W = matrix_clone(arena, W);
     centre_rows(W);
     return W;
 }
 
-static Projection fold_reader(Arena *arena, const Norm *norm, bool centred, Matrix W,
+static Projection fold_reader(Arena *arena, const Norm *norm, bool centred, Matrix64 W,
                               const double *b) {
     Projection folded = {.W = centred || norm->w ? matrix_clone(arena, W) : W,
                          .b = matrix_new(arena, 1, W.cols)};
@@ -25,10 +25,10 @@ static FoldedHead fold_head(Arena *arena, const Folded *folded, const Norm *norm
     const ModelSpec *spec = &folded->model->spec;
     const double *weights[] = {head->W_Q, head->W_K, head->W_V};
     const double *biases[] = {head->b_Q, head->b_K, head->b_V};
-    Matrix W_O = matrix_of(head->W_O, spec->d_head, spec->d_model);
+    Matrix64 W_O = matrix_of(head->W_O, spec->d_head, spec->d_model);
     FoldedHead result = {.W_O = fold_writer(arena, W_O, folded->centred)};
     for (int into = 0; into < READERS_PER_HEAD; into++) {
-        Matrix W = matrix_of(weights[into], spec->d_model, spec->d_head);
+        Matrix64 W = matrix_of(weights[into], spec->d_model, spec->d_head);
         Projection *p = &result.into[into];
         *p = fold_reader(arena, norm, folded->centred, W, biases[into]);
         if (spec->positions == POSITIONS_LEARNED)
@@ -66,8 +66,8 @@ bool fold_model(Arena *arena, const Model *model, bool raw, Folded *folded, Erro
 }
 
 Factored composed_circuit(Arena *arena, const FoldedHead *early, const FoldedHead *late, int into) {
-    Matrix passed = matrix_product(arena, early->W_O, late->into[into].W);
-    Matrix reads = matrix_product(arena, early->into[INTO_V].W, passed);
+    Matrix64 passed = matrix_product(arena, early->W_O, late->into[into].W);
+    Matrix64 reads = matrix_product(arena, early->into[INTO_V].W, passed);
     if (into == INTO_K) return (Factored){late->into[INTO_Q].W, transposed(reads)};
     return (Factored){reads, into == INTO_Q ? transposed(late->into[INTO_K].W) : late->W_O};
 }
@@ -75,7 +75,7 @@ Factored composed_circuit(Arena *arena, const FoldedHead *early, const FoldedHea
 /* ---- Back into a flat array ---- */
 
 /* Copies `from` into one of a new model's tensors, if it has that tensor. */
-static void store(const double *tensor, Matrix from) {
+static void store(const double *tensor, Matrix64 from) {
     if (tensor) matrix_copy(matrix_of(tensor, from.rows, from.cols), from);
 }
 

@@ -3,30 +3,30 @@
 #ifndef HEADLIGHT_CIRCUIT_FOLD_H
 #define HEADLIGHT_CIRCUIT_FOLD_H
 
-#include "analyze/forward.h"
 #include "analyze/linalg/factored.h"
+#include "analyze/model/forward.h"
 
 /* A head's q, k or v is (x / scale) W + b, for the residual stream x. A missing bias is zeros. */
 typedef struct {
-    Matrix W, b; /* [d_model, d_head] and [1, d_head] */
+    Matrix64 W, b; /* [d_model, d_head] and [1, d_head] */
 
     /* [n_ctx, d_head]: what each position adds, or no rows if positions add nothing. Learned
      * positions are part of x, and so are divided by the scale. Shortformer's come after the norm:
      * they are not, and they meet the unfolded weights, which is what keeps folding exact. */
-    Matrix positions;
+    Matrix64 positions;
 } Projection;
 
 typedef struct {
     Projection into[READERS_PER_HEAD]; /* by INTO_Q, INTO_K, INTO_V */
-    Matrix W_O;                        /* [d_head, d_model] */
+    Matrix64 W_O;                      /* [d_head, d_model] */
 } FoldedHead;
 
 /* Only to be read: a matrix that folding does not change is a view of the model's. */
 typedef struct {
     const Model *model;
-    bool centred;      /* every writer's output sums to zero over d_model */
-    Matrix W_E, W_pos; /* W_pos has no rows unless positions are in the residual stream */
-    Matrix W_U, b_U;
+    bool centred;        /* every writer's output sums to zero over d_model */
+    Matrix64 W_E, W_pos; /* W_pos has no rows unless positions are in the residual stream */
+    Matrix64 W_U, b_U;
     FoldedHead *heads; /* [total_heads] */
 } Folded;
 

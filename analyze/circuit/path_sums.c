@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analyze/saved.h"
+#include "analyze/data/saved.h"
 
 typedef struct {
     Flow flow;
@@ -20,8 +20,9 @@ typedef struct {
     Array **saved;    /* [n_terms + 1], ending in the logits; or NULL */
 } Job;
 
-static void add_share(const Visit *visit, Matrix part, double loss, double *without, Share *share) {
-    Matrix logits = matrix_of(visit->cache->logits, part.rows, part.cols);
+static void add_share(const Visit *visit, Matrix64 part, double loss, double *without,
+                      Share *share) {
+    Matrix64 logits = matrix_of(visit->cache->logits, part.rows, part.cols);
     double raw = 0, means = 0, loss_without = 0, count = 0;
     for (int i = 0; i < part.rows; i++) {
         int target = visit->row->sequence.targets[i];
@@ -48,9 +49,9 @@ static void add_row(void *context, const Visit *visit) {
     Scratch *scratch = &job->scratch[visit->thread];
     int length = cache->length, n_outputs = routes->model->spec.d_vocab_out;
     int n_orders = routes->model->spec.n_layers + 1, scored = row_scored(visit->row);
-    Matrix logits = matrix_of(cache->logits, length, n_outputs);
-    Matrix part = matrix_of(scratch->logits, length, n_outputs);
-    Matrix by_order = matrix_of(scratch->by_order, n_orders * length, n_outputs);
+    Matrix64 logits = matrix_of(cache->logits, length, n_outputs);
+    Matrix64 part = matrix_of(scratch->logits, length, n_outputs);
+    Matrix64 by_order = matrix_of(scratch->by_order, n_orders * length, n_outputs);
     Share *shares = visit->sums;
     Tally *orders = (Tally *)(shares + job->n_shares);
     double loss = row_loss(visit->row, logits.data, n_outputs);
@@ -70,7 +71,7 @@ static void add_row(void *context, const Visit *visit) {
         head_logits(routes, cache, &scratch->flow, h, part.data);
         add_share(visit, part, loss, scratch->without, &shares[routes->n_terms + h]);
     }
-    Matrix so_far = matrix_rows(by_order, 0, length);
+    Matrix64 so_far = matrix_rows(by_order, 0, length);
     for (int order = 0; order < n_orders; order++) {
         if (order > 0) matrix_add(so_far, matrix_rows(by_order, order * length, length), 1);
         tally_add(&orders[order], row_loss(visit->row, so_far.data, n_outputs), scored);

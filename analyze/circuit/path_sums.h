@@ -3,7 +3,7 @@
 #define HEADLIGHT_CIRCUIT_PATH_SUMS_H
 
 #include "analyze/circuit/routes.h"
-#include "analyze/rows.h"
+#include "analyze/data/row_loop.h"
 
 typedef struct {
     Tally raw_logit; /* of the target */

@@ -2,16 +2,16 @@
 
 #include <math.h>
 
-void add_distance_scores(Matrix scores, const Head *head, Matrix q) {
+void add_distance_scores(Matrix64 scores, const Head *head, Matrix64 q) {
     for (int i = 0; head->W_rel && i < q.rows; i++) {
-        Matrix backwards = {&AT(scores, i, i), 1, i + 1, scores.row_step, -scores.col_step};
+        Matrix64 backwards = {&AT(scores, i, i), 1, i + 1, scores.row_step, -scores.col_step};
         multiply_add(backwards, matrix_rows(q, i, 1),
                      transposed(matrix_of(head->W_rel, i + 1, q.cols)));
     }
 }
 
-static Matrix project(Arena *arena, const Projection *p, Matrix mean_token, int length) {
-    Matrix x = matrix_new(arena, length, p->W.cols);
+static Matrix64 project(Arena *arena, const Projection *p, Matrix64 mean_token, int length) {
+    Matrix64 x = matrix_new(arena, length, p->W.cols);
     matrix_copy(x, matrix_product(arena, mean_token, p->W));
     matrix_add(x, p->b, 1);
     matrix_add(x, p->positions, 1);
@@ -23,7 +23,7 @@ static void summarise(PositionTable *table, int *peaks) {
     int length = table->scores.rows, at_first = 0;
     double squares = 0, before_centring = matrix_norm(table->scores) / length;
     for (int i = 0; i < length; i++) {
-        Matrix seen = matrix_block(table->scores, i, 0, 1, i + 1);
+        Matrix64 seen = matrix_block(table->scores, i, 0, 1, i + 1);
         matrix_fill(matrix_block(table->scores, i, i + 1, 1, length - i - 1), NAN);
         centre_rows(seen);
         squares += matrix_dot(seen, seen);
@@ -42,10 +42,10 @@ bool position_table(Arena *arena, const Folded *folded, int head, PositionTable 
                     Error *err) {
     const Model *model = folded->model;
     int length = model->spec.n_ctx < MAX_TABLE_POSITIONS ? model->spec.n_ctx : MAX_TABLE_POSITIONS;
-    Matrix mean_token = matrix_new(arena, 1, model->spec.d_model);
+    Matrix64 mean_token = matrix_new(arena, 1, model->spec.d_model);
     mean_of_rows(mean_token, folded->W_E);
-    Matrix q = project(arena, &folded->heads[head].into[INTO_Q], mean_token, length);
-    Matrix k = project(arena, &folded->heads[head].into[INTO_K], mean_token, length);
+    Matrix64 q = project(arena, &folded->heads[head].into[INTO_Q], mean_token, length);
+    Matrix64 k = project(arena, &folded->heads[head].into[INTO_K], mean_token, length);
     *table = (PositionTable){.scores = matrix_new(arena, length, length)};
     int *peaks = arena_new(arena, int, (size_t)length);
     if (!arena_ok(arena, err)) return false;

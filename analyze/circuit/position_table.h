@@ -11,7 +11,7 @@ enum { MAX_TABLE_POSITIONS = 1024 };
 typedef struct {
     /* [destination, source], for the first MAX_TABLE_POSITIONS. Each row is centred over the
      * sources that it can see, and is NaN beyond them. */
-    Matrix scores;
+    Matrix64 scores;
     double spread; /* their root mean square */
 
     /* Of the rows after the first: the distance back at which most of them peak, the share that do,
@@ -23,6 +23,6 @@ typedef struct {
 bool position_table(Arena *arena, const Folded *folded, int head, PositionTable *table, Error *err);
 
 /* scores[i, j] += q_i . W_rel[i - j] for j <= i. q is dense, [length, d_head]. */
-void add_distance_scores(Matrix scores, const Head *head, Matrix q);
+void add_distance_scores(Matrix64 scores, const Head *head, Matrix64 q);
 
 #endif

@@ -77,26 +77,26 @@ typedef struct {
     Flow *flow;
 } Walk;
 
-static Matrix stream_at(Walk walk, const double *streams, int index) {
+static Matrix64 stream_at(Walk walk, const double *streams, int index) {
     return matrix_of(streams + (size_t)index * walk.flow->stride, walk.cache->length,
                      walk.model->spec.d_model);
 }
 
 /* flow->read = the norm at `depth` of x, with its scale held. Only the bias term gets its bias. */
-static void read_through_norm(Walk walk, int depth, Matrix x, bool with_bias) {
+static void read_through_norm(Walk walk, int depth, Matrix64 x, bool with_bias) {
     const Norm *norm = norm_at(walk.model, depth);
     norm_linear(walk.model, norm, x.data, walk.cache->resids[depth].scale, x.rows, walk.flow->read);
     if (with_bias) add_bias(walk.flow->read, norm->b, x.rows, x.cols);
 }
 
 /* A (flow->read W_V) W_O, with the head's pattern A held. */
-static Matrix move_through_head(Walk walk, int h, bool with_bias) {
+static Matrix64 move_through_head(Walk walk, int h, bool with_bias) {
     const Head *head = &walk.model->heads[h];
     int length = walk.cache->length, d_model = walk.model->spec.d_model,
         d_head = walk.model->spec.d_head;
-    Matrix values = matrix_of(walk.flow->values, length, d_head);
-    Matrix mixed = matrix_of(walk.flow->mixed, length, d_head);
-    Matrix written = stream_at(walk, walk.flow->written, 0);
+    Matrix64 values = matrix_of(walk.flow->values, length, d_head);
+    Matrix64 mixed = matrix_of(walk.flow->mixed, length, d_head);
+    Matrix64 written = stream_at(walk, walk.flow->written, 0);
     multiply(values, stream_at(walk, walk.flow->read, 0), matrix_of(head->W_V, d_model, d_head));
     if (with_bias) add_bias(values.data, head->b_V, length, d_head);
     multiply_causal(mixed, matrix_of(walk.cache->heads[h].pattern, length, length), values);
@@ -117,13 +117,13 @@ static void follow_layer(const Routes *routes, Walk walk, int layer) {
         if (!exists_before(model, &routes->terms[from], layer)) continue;
         read_through_norm(walk, layer, stream_at(walk, walk.flow->streams, from), from == bias);
         for (int h = layer * n_heads; h < (layer + 1) * n_heads; h++) {
-            Matrix written = move_through_head(walk, h, from == bias);
+            Matrix64 written = move_through_head(walk, h, from == bias);
             int to = from == bias ? bias : term_after(routes, from, h);
             matrix_add(stream_at(walk, walk.flow->streams, to), written, 1);
             if (from != bias) matrix_add(stream_at(walk, walk.flow->totals, h), written, 1);
         }
     }
-    Matrix constant = stream_at(walk, walk.flow->streams, bias);
+    Matrix64 constant = stream_at(walk, walk.flow->streams, bias);
     add_bias(constant.data, model->layers[layer].b_O, constant.rows, constant.cols);
 }
 
@@ -137,7 +137,7 @@ void routes_follow(const Routes *routes, const Cache *cache, Flow *flow) {
         follow_layer(routes, walk, layer);
 }
 
-static void to_logits(Walk walk, Matrix stream, bool with_bias, double *logits) {
+static void to_logits(Walk walk, Matrix64 stream, bool with_bias, double *logits) {
     const ModelSpec *spec = &walk.model->spec;
     read_through_norm(walk, spec->n_layers, stream, with_bias);
     multiply(matrix_of(logits, stream.rows, spec->d_vocab_out), stream_at(walk, walk.flow->read, 0),
@@ -157,18 +157,18 @@ void head_logits(const Routes *routes, const Cache *cache, Flow *flow, int head,
 
 /* ---- Following one backwards: each step is the transpose of its step above ---- */
 
-static void back_through_norm(Walk walk, int depth, Matrix g) {
+static void back_through_norm(Walk walk, int depth, Matrix64 g) {
     const double *gain = norm_at(walk.model, depth)->w, *scale = walk.cache->resids[depth].scale;
     for (int i = 0; i < g.rows; i++)
         for (int d = 0; d < g.cols; d++) AT(g, i, d) *= (gain ? gain[d] : 1) / scale[i];
     if (spec_centres(&walk.model->spec)) centre_rows(g);
 }
 
-static void back_through_head(Walk walk, int h, Matrix g) {
+static void back_through_head(Walk walk, int h, Matrix64 g) {
     const Head *head = &walk.model->heads[h];
     int d_head = walk.model->spec.d_head;
-    Matrix mixed = matrix_of(walk.flow->mixed, g.rows, d_head);
-    Matrix values = matrix_of(walk.flow->values, g.rows, d_head);
+    Matrix64 mixed = matrix_of(walk.flow->mixed, g.rows, d_head);
+    Matrix64 values = matrix_of(walk.flow->values, g.rows, d_head);
     multiply(mixed, g, transposed(matrix_of(head->W_O, d_head, g.cols)));
     multiply(values, transposed(matrix_of(walk.cache->heads[h].pattern, g.rows, g.rows)), mixed);
     multiply(g, values, transposed(matrix_of(head->W_V, g.cols, d_head)));
@@ -179,7 +179,7 @@ void term_by_source(const Routes *routes, const Cache *cache, Flow *flow, int te
     const Model *model = routes->model;
     int n_outputs = model->spec.d_vocab_out;
     Walk walk = {model, cache, flow};
-    Matrix g = stream_at(walk, flow->written, 0), input = stream_at(walk, cache->resids[0].x, 0);
+    Matrix64 g = stream_at(walk, flow->written, 0), input = stream_at(walk, cache->resids[0].x, 0);
     matrix_fill(g, 0);
     multiply(matrix_rows(g, position, 1), matrix_of(direction, 1, n_outputs),
              transposed(matrix_of(model->W_U, g.cols, n_outputs)));

@@ -5,7 +5,7 @@
 #ifndef HEADLIGHT_CIRCUIT_ROUTES_H
 #define HEADLIGHT_CIRCUIT_ROUTES_H
 
-#include "analyze/forward.h"
+#include "analyze/model/forward.h"
 
 /* Past this many paths, chains of two heads or more are summed by their length. */
 enum { MOST_PATHS = 1024 };

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "analyze/saved.h"
+#include "analyze/data/saved.h"
 
-static void tally_term(TermSums *sums, Matrix term, Matrix pattern, const bool *counts) {
+static void tally_term(TermSums *sums, Matrix64 term, Matrix64 pattern, const bool *counts) {
     double lift = 0, destinations = 0;
     for (int i = 1; i < term.rows; i++) {
         if (!counts[i]) continue;
@@ -22,15 +22,15 @@ static void tally_term(TermSums *sums, Matrix term, Matrix pattern, const bool *
     tally_add(&sums->lift, lift, destinations);
 }
 
-static Matrix saved_square(const Array *array, int64_t row, int length) {
+static Matrix64 saved_square(const Array *array, int64_t row, int length) {
     return matrix_cols(saved_row(array, row, length), 0, length);
 }
 
 static void visit_head(const HeadStudy *study, TermScratch *scratch, const Visit *visit) {
     const HeadCache *head = &visit->cache->heads[study->split.head];
     int n = visit->cache->length, n_terms = count_terms(&study->split);
-    Matrix term = matrix_of(scratch->term, n, n), rebuilt = matrix_of(scratch->rebuilt, n, n);
-    Matrix real = matrix_of(head->scores, n, n), pattern = matrix_of(head->pattern, n, n);
+    Matrix64 term = matrix_of(scratch->term, n, n), rebuilt = matrix_of(scratch->rebuilt, n, n);
+    Matrix64 real = matrix_of(head->scores, n, n), pattern = matrix_of(head->pattern, n, n);
     TermSums *sums = (TermSums *)visit->sums + study->first;
     score_parts(&study->split, visit->cache, scratch->q, scratch->k);
     matrix_fill(rebuilt, 0);

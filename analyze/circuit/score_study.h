@@ -3,8 +3,8 @@
 #define HEADLIGHT_CIRCUIT_SCORE_STUDY_H
 
 #include "analyze/circuit/score_terms.h"
-#include "analyze/ranking.h"
-#include "analyze/rows.h"
+#include "analyze/data/row_loop.h"
+#include "analyze/linalg/ranking.h"
 
 /* A term's lift at a destination is its mean over the sources by attention, less its plain mean. */
 typedef struct {

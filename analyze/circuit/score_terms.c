@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "analyze/circuit/position_table.h"
-#include "analyze/graph.h"
+#include "analyze/model/graph.h"
 
 ScoreSplit score_split_new(Arena *arena, const Folded *folded, int head) {
     const Model *model = folded->model;
@@ -31,12 +31,12 @@ ScoreSplit score_split_new(Arena *arena, const Folded *folded, int head) {
     return split;
 }
 
-static Matrix part_of(const ScoreSplit *split, const double *parts, int part, int length) {
+static Matrix64 part_of(const ScoreSplit *split, const double *parts, int part, int length) {
     int d_head = split->folded->model->spec.d_head;
     return matrix_of(parts + (size_t)part * (size_t)length * (size_t)d_head, length, d_head);
 }
 
-static void project(const ScoreSplit *split, const Cache *cache, int feed, int into, Matrix out) {
+static void project(const ScoreSplit *split, const Cache *cache, int feed, int into, Matrix64 out) {
     const Model *model = split->folded->model;
     const Projection *p = &split->folded->heads[split->head].into[into];
     const double *scale = cache->resids[model->heads[split->head].layer].scale;
@@ -54,8 +54,8 @@ static void project(const ScoreSplit *split, const Cache *cache, int feed, int i
 }
 
 /* The first key is not smeared. */
-static void split_smeared(Matrix own, Matrix previous, double own_share) {
-    Matrix later = matrix_rows(previous, 1, own.rows - 1);
+static void split_smeared(Matrix64 own, Matrix64 previous, double own_share) {
+    Matrix64 later = matrix_rows(previous, 1, own.rows - 1);
     matrix_fill(previous, 0);
     matrix_add(later, matrix_rows(own, 0, later.rows), 1 - own_share);
     matrix_scale(matrix_rows(own, 1, later.rows), own_share);
@@ -66,7 +66,7 @@ void score_parts(const ScoreSplit *split, const Cache *cache, double *q, double 
     int length = cache->length;
     bool turns = model->spec.positions == POSITIONS_ROTARY;
     for (int part = 0; part < split->n_queries; part++) {
-        Matrix query = part_of(split, q, part, length), key = part_of(split, k, part, length);
+        Matrix64 query = part_of(split, q, part, length), key = part_of(split, k, part, length);
         project(split, cache, split->parts[part].feed, INTO_Q, query);
         project(split, cache, split->parts[part].feed, INTO_K, key);
         matrix_scale(query, 1 / sqrt(query.cols));
@@ -80,9 +80,9 @@ void score_parts(const ScoreSplit *split, const Cache *cache, double *q, double 
 }
 
 void score_term(const ScoreSplit *split, const double *q, const double *k, int term,
-                Matrix scores) {
+                Matrix64 scores) {
     int key = term % split->n_keys, length = scores.rows;
-    Matrix query = part_of(split, q, term / split->n_keys, length);
+    Matrix64 query = part_of(split, q, term / split->n_keys, length);
     if (split->parts[key].feed == FEED_DISTANCE) {
         matrix_fill(scores, 0);
         add_distance_scores(scores, &split->folded->model->heads[split->head], query);

@@ -20,8 +20,8 @@ typedef struct {
 typedef struct {
     const Folded *folded;
     int head, n_queries, n_keys;
-    ScorePart *parts;   /* [n_keys] */
-    Matrix stream_bias; /* [1, d_model]: the sum of the earlier layers' b_O */
+    ScorePart *parts;     /* [n_keys] */
+    Matrix64 stream_bias; /* [1, d_model]: the sum of the earlier layers' b_O */
 } ScoreSplit;
 
 /* Check the arena afterwards. */
@@ -35,6 +35,7 @@ static inline int count_terms(const ScoreSplit *split) {
 void score_parts(const ScoreSplit *split, const Cache *cache, double *q, double *k);
 
 /* Fills one term from them: [length, length], over sqrt(d_head), and 0 above the diagonal. */
-void score_term(const ScoreSplit *split, const double *q, const double *k, int term, Matrix scores);
+void score_term(const ScoreSplit *split, const double *q, const double *k, int term,
+                Matrix64 scores);
 
 #endif

@@ -4,13 +4,13 @@
 
 enum { ROWS_AT_ONCE = 64 };
 
-Matrix row_squares(Arena *arena, Factored m) {
-    Matrix gram = matrix_product(arena, m.right, transposed(m.right));
-    Matrix squares = matrix_new(arena, m.left.rows, 1);
-    Matrix room = matrix_new(arena, ROWS_AT_ONCE, gram.cols);
+Matrix64 row_squares(Arena *arena, Factored m) {
+    Matrix64 gram = matrix_product(arena, m.right, transposed(m.right));
+    Matrix64 squares = matrix_new(arena, m.left.rows, 1);
+    Matrix64 room = matrix_new(arena, ROWS_AT_ONCE, gram.cols);
     for (int first = 0; room.data && first < squares.rows; first += ROWS_AT_ONCE) {
         int count = squares.rows - first < ROWS_AT_ONCE ? squares.rows - first : ROWS_AT_ONCE;
-        Matrix rows = matrix_rows(m.left, first, count);
+        Matrix64 rows = matrix_rows(m.left, first, count);
         multiply(matrix_rows(room, 0, count), rows, gram);
         for (int i = 0; i < count; i++)
             AT(squares, first + i, 0) =
@@ -20,7 +20,7 @@ Matrix row_squares(Arena *arena, Factored m) {
 }
 
 Factored table_chosen(Arena *arena, const TokenTable *table) {
-    Matrix columns = axis_rows(arena, table->cols, transposed(table->factors.right));
+    Matrix64 columns = axis_rows(arena, table->cols, transposed(table->factors.right));
     return (Factored){table->factors.left, transposed(columns)};
 }
 
@@ -37,10 +37,10 @@ static bool search_row(const double *row, int token, const TokenAxis *cols, Rank
 static bool search(Arena *scratch, const TokenTable *table, int shortlist, Survey *survey,
                    Error *err) {
     Factored m = table->factors;
-    Matrix squares = row_squares(scratch, m);
+    Matrix64 squares = row_squares(scratch, m);
     Ranking longest = ranking_new(scratch, shortlist < m.left.rows ? shortlist : m.left.rows);
-    Matrix left = matrix_new(scratch, ROWS_AT_ONCE, m.left.cols);
-    Matrix rows = matrix_new(scratch, ROWS_AT_ONCE, m.right.cols);
+    Matrix64 left = matrix_new(scratch, ROWS_AT_ONCE, m.left.cols);
+    Matrix64 rows = matrix_new(scratch, ROWS_AT_ONCE, m.right.cols);
     if (!arena_ok(scratch, err)) return false;
     double total = 0, peaks = 0;
     for (int i = 0; i < squares.rows; i++) {

@@ -4,8 +4,8 @@
 #define HEADLIGHT_CIRCUIT_SURVEY_H
 
 #include "analyze/linalg/factored.h"
-#include "analyze/ranking.h"
-#include "analyze/token_axis.h"
+#include "analyze/linalg/ranking.h"
+#include "analyze/model/token_axis.h"
 
 typedef struct {
     const TokenAxis *rows, *cols;
@@ -23,7 +23,7 @@ bool survey_table(Arena *arena, TokenTable *table, int shortlist, int n_top, Sur
                   Error *err);
 
 /* The squared norm of each row of the product, [rows, 1]. Fails like matrix_new. */
-Matrix row_squares(Arena *arena, Factored m);
+Matrix64 row_squares(Arena *arena, Factored m);
 
 /* The chosen rows and columns of the table. */
 Factored table_chosen(Arena *arena, const TokenTable *table);

@@ -15,7 +15,7 @@ static const Column EIGEN_COLUMNS[] = {
 
 bool tables_prepare(Tables *tables, Error *err) {
     Arena *arena = tables->arena;
-    Matrix W_E = tables->folded.W_E, W_U = tables->folded.W_U;
+    Matrix64 W_E = tables->folded.W_E, W_U = tables->folded.W_U;
     tables->reduced[CIRCUIT_QK] = triangular_factor(arena, W_E);
     tables->reduced[CIRCUIT_OV] = triangular_factor(arena, transposed(W_U));
     tables->around[CIRCUIT_QK] = matrix_product(arena, transposed(W_E), W_E);
@@ -60,7 +60,7 @@ static bool add_singular_values(Arena *scratch, const Tables *tables, const char
     return arena_ok(tables->arena, err);
 }
 
-static void add_eigenvalues(const Tables *tables, const char *name, Matrix values) {
+static void add_eigenvalues(const Tables *tables, const char *name, Matrix64 values) {
     for (int i = 0; i < values.rows; i++) {
         put_text(tables->eigenvalues, name), put_integer(tables->eigenvalues, i);
         put_number(tables->eigenvalues, AT(values, i, 0));
@@ -73,7 +73,7 @@ static bool add_spectrum(Arena *scratch, const Tables *tables, const Circuit *ci
     int side = circuit->kind == CIRCUIT_QK ? CIRCUIT_QK : CIRCUIT_OV;
     *spectrum = (Spectrum){.positivity = NAN};
     if (tables->around[side].data) {
-        Matrix values;
+        Matrix64 values;
         if (!table_eigenvalues(scratch, circuit->inner, tables->around[side], &values, err))
             return false;
         /* A table over fewer tokens than its rank has no room for the rest, which are zeros. */
@@ -163,8 +163,8 @@ bool tables_examine_bias(const Tables *tables, int head, Survey *survey, Error *
     const TokenAxis *sources = &tables->axes[SOURCE];
     Arena scratch = {0};
     const char *name = arena_format(&scratch, "%s.qk_bias", tables->folded.model->heads[head].name);
-    Matrix direction = matrix_product(&scratch, into[INTO_K].W, transposed(into[INTO_Q].b));
-    Matrix preference = matrix_product(&scratch, tables->folded.W_E, direction);
+    Matrix64 direction = matrix_product(&scratch, into[INTO_K].W, transposed(into[INTO_Q].b));
+    Matrix64 preference = matrix_product(&scratch, tables->folded.W_E, direction);
     if (tables->out->wants_tensors) {
         double *saved =
             findings_tensor(tables->out, name, 1, &(size_t){(size_t)sources->count})->values;

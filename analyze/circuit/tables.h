@@ -6,7 +6,7 @@
 #include "analyze/circuit/fold.h"
 #include "analyze/circuit/survey.h"
 #include "analyze/circuit/trigram.h"
-#include "analyze/findings.h"
+#include "analyze/findings/findings.h"
 
 typedef enum {
     CIRCUIT_QK, /* W_E inner W_E^T: [destination, source] */
@@ -24,9 +24,9 @@ typedef struct {
 typedef struct {
     double *singular_values; /* [n_singular], largest first */
     int n_singular;
-    Matrix eigenvalues; /* no rows unless the table is square */
-    double positivity;  /* of the eigenvalues, or NaN */
-    int rank;           /* how many singular values hold RANK_SHARE of the squared norm */
+    Matrix64 eigenvalues; /* no rows unless the table is square */
+    double positivity;    /* of the eigenvalues, or NaN */
+    int rank;             /* how many singular values hold RANK_SHARE of the squared norm */
 } Spectrum;
 
 #define RANK_SHARE 0.9
@@ -46,8 +46,8 @@ typedef struct {
     Findings *out;
 
     /* From tables_prepare. For qk and then for ov: */
-    Matrix around[2];  /* W_E^T W_E, and W_U W_E if it exists */
-    Matrix reduced[2]; /* the triangular factors of W_E and of W_U^T */
+    Matrix64 around[2];  /* W_E^T W_E, and W_U W_E if it exists */
+    Matrix64 reduced[2]; /* the triangular factors of W_E and of W_U^T */
     Finding *entries, *singular_values, *eigenvalues;
 } Tables;
 

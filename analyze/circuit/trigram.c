@@ -10,29 +10,29 @@ enum { PAIRS_AT_ONCE = 32, CHEAP_PRODUCTS = 1 << 30, CHEAP_EXPONENTIALS = 1 << 2
 /* Attention to a set of tokens: the log of their total weight, and their mean value. */
 typedef struct {
     double log_weight;
-    Matrix z; /* [1, d_head] */
+    Matrix64 z; /* [1, d_head] */
 } Mix;
 
 /* What a head sees from one destination. The background's heaviest token may outweigh the rest
  * beyond rounding, so the mix without it is summed on its own, and not found by subtraction. */
 typedef struct {
-    Matrix scores; /* [d_vocab, 1] */
+    Matrix64 scores; /* [d_vocab, 1] */
     int heaviest;
     Mix all, all_but_heaviest;
 
     double attention; /* to the source that was added last */
-    Matrix z;         /* [2, d_head]: without that source, and with it */
+    Matrix64 z;       /* [2, d_head]: without that source, and with it */
 } View;
 
 typedef struct {
     const FirstLayer *layer;
     const ModelSpec *spec;
     int destination;
-    bool weights_only;  /* the mixes get no z, which saves reading every value */
-    View *views;        /* [n_heads] */
-    double *log_counts; /* [d_vocab] */
-    Matrix q, weights;  /* scratch: [1, d_head] and [1, d_vocab] */
-    Matrix x, probs;    /* two rows a pair, without the source and with it */
+    bool weights_only;   /* the mixes get no z, which saves reading every value */
+    View *views;         /* [n_heads] */
+    double *log_counts;  /* [d_vocab] */
+    Matrix64 q, weights; /* scratch: [1, d_head] and [1, d_vocab] */
+    Matrix64 x, probs;   /* two rows a pair, without the source and with it */
 } Probe;
 
 static Probe probe_new(Arena *arena, const FirstLayer *layer) {
@@ -57,7 +57,7 @@ static Probe probe_new(Arena *arena, const FirstLayer *layer) {
 }
 
 /* `to` becomes `from` and one more value. Returns that value's share of the attention. */
-static double mix_with(Mix *to, Mix from, double log_weight, Matrix value) {
+static double mix_with(Mix *to, Mix from, double log_weight, Matrix64 value) {
     double gap = log_weight - from.log_weight, share = 1 / (1 + exp(-gap));
     to->log_weight = fmax(log_weight, from.log_weight) + log1p(exp(-fabs(gap)));
     matrix_copy(to->z, from.z);
@@ -68,7 +68,7 @@ static double mix_with(Mix *to, Mix from, double log_weight, Matrix value) {
 
 static void look_with_head(Probe *probe, int h) {
     View *view = &probe->views[h];
-    Matrix v = probe->layer->v[h];
+    Matrix64 v = probe->layer->v[h];
     first_layer_project(probe->layer, h, INTO_Q, probe->destination, probe->q);
     multiply(view->scores, probe->layer->k[h], transposed(probe->q));
 
@@ -98,7 +98,7 @@ static void look_from(Probe *probe, int destination) {
 
 static void add_source(const Probe *probe, int h, int source) {
     View *view = &probe->views[h];
-    Matrix value = matrix_rows(probe->layer->v[h], source, 1);
+    Matrix64 value = matrix_rows(probe->layer->v[h], source, 1);
     double score = view->scores.data[source];
     Mix without = {view->all_but_heaviest.log_weight, matrix_rows(view->z, 0, 1)};
     Mix with = {.z = matrix_rows(view->z, 1, 1)};
@@ -115,7 +115,7 @@ static void add_source(const Probe *probe, int h, int source) {
 /* Fills a pair's two rows of x with the normed stream. Returns the scale with the source. */
 static double run_pair(Probe *probe, const Ranked *pair, int slot) {
     const Folded *folded = probe->layer->folded;
-    Matrix x = matrix_rows(probe->x, 2 * slot, 2);
+    Matrix64 x = matrix_rows(probe->x, 2 * slot, 2);
     look_from(probe, pair->at[DESTINATION]);
     matrix_copy(x, matrix_rows(folded->W_E, probe->destination, 1));
     matrix_add(x, probe->layer->resting, 1);
@@ -132,7 +132,7 @@ static double run_pair(Probe *probe, const Ranked *pair, int slot) {
 }
 
 static void predict(const Probe *probe, int n_pairs) {
-    Matrix probs = matrix_rows(probe->probs, 0, 2 * n_pairs);
+    Matrix64 probs = matrix_rows(probe->probs, 0, 2 * n_pairs);
     matrix_copy(probs, probe->layer->folded->b_U);
     multiply_add(probs, matrix_rows(probe->x, 0, probs.rows), probe->layer->folded->W_U);
     for (int i = 0; i < probs.rows; i++) softmax(&AT(probs, i, 0), probs.cols, &AT(probs, i, 0));
@@ -141,7 +141,7 @@ static void predict(const Probe *probe, int n_pairs) {
 /* ---- Given trigrams ---- */
 
 /* `direction` [d_model, 1] reads the output's logit from the stream. */
-static TrigramHead credit_head(const Probe *probe, int h, int source, Matrix direction) {
+static TrigramHead credit_head(const Probe *probe, int h, int source, Matrix64 direction) {
     const View *view = &probe->views[h];
     multiply(transposed(probe->q), probe->layer->folded->heads[h].W_O, direction);
     double ov = matrix_dot(matrix_rows(probe->layer->v[h], source, 1), probe->q);
@@ -152,8 +152,8 @@ static TrigramHead credit_head(const Probe *probe, int h, int source, Matrix dir
 bool trigram_effects(Arena *arena, const FirstLayer *layer, const Ranked *trigrams, int count,
                      TrigramEffect *effects, Error *err) {
     Probe probe = probe_new(arena, layer);
-    Matrix W_U = layer->folded->W_U;
-    Matrix mean = matrix_new(arena, W_U.rows, 1), direction = matrix_new(arena, W_U.rows, 1);
+    Matrix64 W_U = layer->folded->W_U;
+    Matrix64 mean = matrix_new(arena, W_U.rows, 1), direction = matrix_new(arena, W_U.rows, 1);
     for (int i = 0; i < count; i++)
         effects[i].heads = arena_new(arena, TrigramHead, (size_t)probe.spec->n_heads);
     if (!arena_ok(arena, err)) return false;
@@ -186,7 +186,7 @@ static int count_eligible(const TokenAxis *axis, const bool *plausible, int *tok
 
 /* Fills a row of `sizes` [2, n_heads * d_vocab] with each head's spread of scores from each
  * destination, and the other with the size of what it writes to the logits for each source. */
-static bool measure_tokens(const FirstLayer *layer, Matrix sizes, Error *err) {
+static bool measure_tokens(const FirstLayer *layer, Matrix64 sizes, Error *err) {
     const Folded *folded = layer->folded;
     int n_tokens = folded->W_E.rows;
     bool ok = true;
@@ -198,7 +198,7 @@ static bool measure_tokens(const FirstLayer *layer, Matrix sizes, Error *err) {
                        matrix_product(&scratch, folded->heads[h].W_O, folded->W_U)};
         first_layer_project(layer, h, INTO_Q, 0, qk.left);
         centre_rows(qk.right), centre_rows(ov.right), centre_rows(transposed(ov.left));
-        Matrix both = transposed(matrix_cols(sizes, h * n_tokens, n_tokens));
+        Matrix64 both = transposed(matrix_cols(sizes, h * n_tokens, n_tokens));
         matrix_copy(matrix_cols(both, DESTINATION, 1), row_squares(&scratch, qk));
         matrix_copy(matrix_cols(both, SOURCE, 1), row_squares(&scratch, ov));
         ok = arena_ok(&scratch, err);
@@ -209,7 +209,7 @@ static bool measure_tokens(const FirstLayer *layer, Matrix sizes, Error *err) {
 }
 
 /* Roughly how far one copy of the source moves the logits. */
-static double promise_of(const Probe *probe, Matrix sizes, int source) {
+static double promise_of(const Probe *probe, Matrix64 sizes, int source) {
     double promise = 0;
     for (int h = 0; h < probe->spec->n_heads; h++) {
         const View *view = &probe->views[h];
@@ -233,7 +233,7 @@ typedef struct {
 static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all, int shortlist,
                             Ranking *pairs, Error *err) {
     int n_tokens = probe->spec->d_vocab, n_heads = probe->spec->n_heads;
-    Matrix sizes = matrix_new(arena, 2, n_heads * n_tokens);
+    Matrix64 sizes = matrix_new(arena, 2, n_heads * n_tokens);
     Ranking destinations = ranking_new(arena, shortlist);
     if (!arena_ok(arena, err) || !measure_tokens(probe->layer, sizes, err)) return false;
     for (int i = 0; i < all->count[DESTINATION]; i++) {

@@ -8,8 +8,8 @@
 #define HEADLIGHT_CIRCUIT_TRIGRAM_H
 
 #include "analyze/circuit/first_layer.h"
-#include "analyze/ranking.h"
-#include "analyze/token_axis.h"
+#include "analyze/linalg/ranking.h"
+#include "analyze/model/token_axis.h"
 
 enum { SOURCE, DESTINATION, OUTPUT, TRIGRAM_PARTS };
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analyze/words.h"
+#include "common/base/words.h"
 
 /* A head carries a trigram if it gives this share of all that the heads add to its logit. */
 #define CARRYING_SHARE 0.2

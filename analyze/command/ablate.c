@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "analyze/words.h"
+#include "common/base/words.h"
 
 enum { LONGEST_LIST_SHOWN = 80 };
 

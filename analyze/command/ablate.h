@@ -2,8 +2,8 @@
 #ifndef HEADLIGHT_COMMAND_ABLATE_H
 #define HEADLIGHT_COMMAND_ABLATE_H
 
-#include "analyze/ablation.h"
-#include "analyze/command.h"
+#include "analyze/command/command.h"
+#include "analyze/measure/ablation.h"
 
 /* With no heads or edges named, each head is removed in turn. */
 typedef struct {

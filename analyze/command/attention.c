@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "analyze/focus.h"
-#include "analyze/saved.h"
+#include "analyze/data/focus.h"
+#include "analyze/data/saved.h"
 
 /* Past this many pairs of positions, the table keeps each destination's strongest source alone. */
 enum { MOST_PAIRS_LISTED = 250000, MOST_HEADS_IN_DIGEST = 6 };
@@ -23,7 +23,7 @@ static size_t square(const Job *job) {
     return (size_t)job->side * (size_t)job->side;
 }
 
-static Matrix pattern_in(const Job *job, const double *sums, int chosen, int kind) {
+static Matrix64 pattern_in(const Job *job, const double *sums, int chosen, int kind) {
     return matrix_of(sums + (size_t)(chosen * N_KINDS + kind) * square(job), job->side, job->side);
 }
 
@@ -35,12 +35,12 @@ static double *counts_in(const Job *job, double *sums) {
 
 /* to[d, s] += A[d, s] |v_s W_O|, or A[d, s] alone; for the destinations that count, or for all. */
 static void add_pattern(const Job *job, const Visit *visit, int h, int kind, const bool *counts,
-                        Matrix to) {
+                        Matrix64 to) {
     const ModelSpec *spec = &job->model->spec;
     const HeadCache *head = &visit->cache->heads[h];
     int length = visit->cache->length;
-    Matrix pattern = matrix_of(head->pattern, length, length);
-    Matrix written =
+    Matrix64 pattern = matrix_of(head->pattern, length, length);
+    Matrix64 written =
         matrix_of(job->written + (size_t)visit->thread * (size_t)job->side * (size_t)spec->d_model,
                   length, spec->d_model);
     if (kind == VALUE_WEIGHTED)
@@ -101,7 +101,7 @@ static bool average_patterns(Arena *arena, const Subject *subject, const Data *d
         .visit = add_row, .context = job, .sums = job->sums, .sums_size = n_sums * sizeof(double)};
     if (!arena_ok(arena, err) || !for_each_row(subject, data, &loop, err)) return false;
     const double *counts = counts_in(job, job->sums);
-    Matrix all = matrix_of(job->sums, job->n_heads * N_KINDS * job->side, job->side);
+    Matrix64 all = matrix_of(job->sums, job->n_heads * N_KINDS * job->side, job->side);
     for (int r = 0; r < all.rows; r++)
         for (int s = 0, d = r % job->side; s < all.cols; s++)
             AT(all, r, s) = s <= d && counts[d] > 0 ? AT(all, r, s) / counts[d] : NAN;

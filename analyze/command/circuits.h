@@ -3,7 +3,7 @@
 #ifndef HEADLIGHT_COMMAND_CIRCUITS_H
 #define HEADLIGHT_COMMAND_CIRCUITS_H
 
-#include "analyze/command.h"
+#include "analyze/command/command.h"
 
 /* Zero is the default of every field. */
 typedef struct {

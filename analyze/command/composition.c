@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "analyze/circuit/composition.h"
-#include "analyze/ranking.h"
+#include "analyze/linalg/ranking.h"
 
 enum { SHOWN_EDGES = 24, NAMED_EDGES = 4 };
 #define MEASURABLE 3.0    /* standard errors */
@@ -11,7 +11,7 @@ enum { SHOWN_EDGES = 24, NAMED_EDGES = 4 };
 
 typedef struct {
     const Model *model;
-    Matrix scores[READERS_PER_HEAD];
+    Matrix64 scores[READERS_PER_HEAD];
     CompositionNull null;
     Edge *edges;
     int n_edges;
@@ -100,7 +100,7 @@ static void conclude(const Links *links, const Ranking *order, Findings *out) {
 static void save_scores(const Links *links, Findings *out) {
     size_t layers = (size_t)links->model->spec.n_layers, heads = (size_t)links->model->spec.n_heads;
     for (int into = 0; out->wants_tensors && into < READERS_PER_HEAD; into++) {
-        Matrix scores = links->scores[into];
+        Matrix64 scores = links->scores[into];
         const char *name = arena_format(out->arena, "composition.%c", "qkv"[into]);
         Array *saved = findings_tensor(out, name, 4, (size_t[]){layers, heads, layers, heads});
         if (saved->values) matrix_copy(matrix_of(saved->values, scores.rows, scores.cols), scores);

@@ -3,8 +3,8 @@
 #ifndef HEADLIGHT_COMMAND_COMPOSITION_H
 #define HEADLIGHT_COMMAND_COMPOSITION_H
 
-#include "analyze/ablation.h"
-#include "analyze/command.h"
+#include "analyze/command/command.h"
+#include "analyze/measure/ablation.h"
 
 /* Zero is the default of every field. */
 typedef struct {

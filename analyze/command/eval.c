@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/hooks.h"
-#include "analyze/worst.h"
+#include "analyze/measure/hooks.h"
+#include "analyze/measure/worst.h"
 
 enum { RANGES_SHOWN = 8 };
 

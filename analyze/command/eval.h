@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_COMMAND_EVAL_H
 #define HEADLIGHT_COMMAND_EVAL_H
 
-#include "analyze/command.h"
+#include "analyze/command/command.h"
 
 typedef struct {
     int worst;         /* how many of the worst predictions to list */

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "analyze/explain/explanation.h"
-#include "analyze/ranking.h"
+#include "analyze/linalg/ranking.h"
 
 enum { EDGES_SHOWN = 24, POINTS_SHOWN = 11 };
 

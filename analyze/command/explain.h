@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_COMMAND_EXPLAIN_H
 #define HEADLIGHT_COMMAND_EXPLAIN_H
 
-#include "analyze/command.h"
+#include "analyze/command/command.h"
 
 typedef struct {
     double threshold;    /* in nats an edge; NaN to let the search choose */

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_COMMAND_EXPORT_H
 #define HEADLIGHT_COMMAND_EXPORT_H
 
-#include "analyze/command.h"
+#include "analyze/command/command.h"
 
 extern const Command EXPORT_COMMAND;
 

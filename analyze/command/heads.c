@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "analyze/circuit/copying.h"
-#include "analyze/head_scores.h"
+#include "analyze/measure/head_scores.h"
 
 static const char *const LABELS[N_HEAD_SCORES] = {"previous", "induction", "duplicate",
                                                   "self",     "first",     "uniform"};

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_COMMAND_HEADS_H
 #define HEADLIGHT_COMMAND_HEADS_H
 
-#include "analyze/command.h"
+#include "analyze/command/command.h"
 
 extern const Command HEADS_COMMAND;
 

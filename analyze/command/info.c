@@ -4,10 +4,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "common/config/task_label.h"
 #include "common/format/tensor_file.h"
 #include "common/run/folder.h"
 #include "common/run/metrics.h"
+#include "common/run/task_label.h"
 
 enum { SHOWN_NAMES = 12 };
 

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_COMMAND_INFO_H
 #define HEADLIGHT_COMMAND_INFO_H
 
-#include "analyze/command.h"
+#include "analyze/command/command.h"
 
 /* The subject must have been opened from a file. */
 bool analyse_info(const Subject *subject, Findings *out, Error *err);

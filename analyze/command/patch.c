@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-#include "analyze/focus.h"
-#include "analyze/graph.h"
+#include "analyze/data/focus.h"
 #include "analyze/linalg/matrix.h"
-#include "analyze/ranking.h"
+#include "analyze/linalg/ranking.h"
+#include "analyze/model/graph.h"
 
 enum { EVERY = -1, SITES_SHOWN = 10 };
 
@@ -53,8 +53,8 @@ static void patch_site(void *context, int item, int thread) {
     int length = job->host.length, d_model = model->spec.d_model;
 
     /* Nothing upstream of the writer changes, so elsewhere its live output is the host's. */
-    Matrix mixed = matrix_of(scratch->mixed, length, d_model);
-    Matrix donated = matrix_of(job->donor.writes[site->writer], length, d_model);
+    Matrix64 mixed = matrix_of(scratch->mixed, length, d_model);
+    Matrix64 donated = matrix_of(job->donor.writes[site->writer], length, d_model);
     int first = site->position == EVERY ? 0 : site->position,
         count = site->position == EVERY ? length : 1;
     matrix_copy(mixed, matrix_of(job->host.writes[site->writer], length, d_model));

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_COMMAND_PATCH_H
 #define HEADLIGHT_COMMAND_PATCH_H
 
-#include "analyze/command.h"
+#include "analyze/command/command.h"
 
 /* The clean input is the subject's one row. */
 typedef struct {

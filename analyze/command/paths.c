@@ -2,11 +2,11 @@
 
 #include <math.h>
 
-#include "analyze/ablation.h"
 #include "analyze/circuit/each_position.h"
 #include "analyze/circuit/path_sums.h"
-#include "analyze/focus.h"
-#include "analyze/ranking.h"
+#include "analyze/data/focus.h"
+#include "analyze/linalg/ranking.h"
+#include "analyze/measure/ablation.h"
 
 enum { TERMS_SHOWN = 20, SOURCES_SHOWN = 8, SOURCES_LISTED = 10000 };
 

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_COMMAND_PATHS_H
 #define HEADLIGHT_COMMAND_PATHS_H
 
-#include "analyze/command.h"
+#include "analyze/command/command.h"
 
 /* All are for data of a single row; see focus_choose. */
 typedef struct {

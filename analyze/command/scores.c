@@ -4,7 +4,7 @@
 
 #include "analyze/circuit/copying.h"
 #include "analyze/circuit/score_study.h"
-#include "analyze/focus.h"
+#include "analyze/data/focus.h"
 #include "analyze/linalg/eigen.h"
 
 enum { SHOWN_TERMS = 4, SHOWN_SOURCES = 6 };
@@ -12,7 +12,7 @@ enum { SHOWN_TERMS = 4, SHOWN_SOURCES = 6 };
 
 /* Lists the eigenvalues of a term's table over tokens, if it has one: tokens with tokens, or with
  * what one earlier head moved. `gram` is W_E^T W_E. */
-static bool add_spectrum(const HeadStudy *study, int term, Matrix gram, Finding *table,
+static bool add_spectrum(const HeadStudy *study, int term, Matrix64 gram, Finding *table,
                          double *positive, Error *err) {
     const FoldedHead *heads = study->split.folded->heads, *late = &heads[study->split.head];
     int query = query_of(study, term)->feed, key = key_of(study, term)->feed;
@@ -24,7 +24,7 @@ static bool add_spectrum(const HeadStudy *study, int term, Matrix gram, Finding 
                          ? head_qk(late)
                          : composed_circuit(&scratch, &heads[other - WRITER_HEADS], late,
                                             other == key ? INTO_K : INTO_Q);
-    Matrix values;
+    Matrix64 values;
     bool ok = table_eigenvalues(&scratch, inner, gram, &values, err);
     for (int i = 0; ok && i < values.rows && i < study->split.folded->W_E.rows; i++) {
         put_text(table, head_of(study));
@@ -77,7 +77,7 @@ static bool add_terms(const ScoreStudies *all, Findings *out, Error *err) {
     Finding *eigen = findings_table(out, "eigenvalues", NULL, EIGEN_COLUMNS);
     Finding *shown = findings_table(
         out, NULL, "Why each head attends where it does: the largest terms", COLUMNS);
-    Matrix gram = matrix_product(all->arena, transposed(all->folded.W_E), all->folded.W_E);
+    Matrix64 gram = matrix_product(all->arena, transposed(all->folded.W_E), all->folded.W_E);
     if (!arena_ok(all->arena, err)) return false;
     for (const HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
         const TermSums *sums = all->sums + study->first, *whole = sums + count_terms(&study->split);
@@ -104,14 +104,14 @@ static bool add_terms(const ScoreStudies *all, Findings *out, Error *err) {
 }
 
 /* Each term at one destination, centred over its sources: [n_terms + 1, position + 1]. */
-static Matrix terms_at(const ScoreStudies *all, const HeadStudy *study, const Focus *focus,
-                       int position) {
+static Matrix64 terms_at(const ScoreStudies *all, const HeadStudy *study, const Focus *focus,
+                         int position) {
     const TermScratch *scratch = &all->threads[0];
     int n = focus->cache.length, n_terms = count_terms(&study->split);
-    Matrix rows = matrix_new(all->arena, n_terms + 1, position + 1);
+    Matrix64 rows = matrix_new(all->arena, n_terms + 1, position + 1);
     score_parts(&study->split, &focus->cache, scratch->q, scratch->k);
     for (int t = 0; t < rows.rows; t++) {
-        Matrix term = matrix_of(
+        Matrix64 term = matrix_of(
             t < n_terms ? scratch->term : focus->cache.heads[study->split.head].scores, n, n);
         if (t < n_terms) score_term(&study->split, scratch->q, scratch->k, t, term);
         matrix_copy(matrix_rows(rows, t, 1), matrix_rows(term, position, 1));
@@ -127,7 +127,7 @@ static void add_head_sources(const ScoreStudies *all, const HeadStudy *study, co
                                      {.name = "attention"},
                                      {"score", NULL, SHOW_SIGNED},
                                      {0}};
-    Matrix terms = terms_at(all, study, focus, position);
+    Matrix64 terms = terms_at(all, study, focus, position);
     const double *attention =
         focus->cache.heads[study->split.head].pattern + position * focus->cache.length;
     Ranking sources = ranking_new(all->arena, position + 1);

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_COMMAND_SCORES_H
 #define HEADLIGHT_COMMAND_SCORES_H
 
-#include "analyze/command.h"
+#include "analyze/command/command.h"
 
 typedef struct {
     const char *heads; /* NULL for all */

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/history/median.h"
 #include "analyze/history/run_summary.h"
+#include "analyze/linalg/median.h"
 #include "common/format/name_index.h"
 #include "common/format/toml.h"
 

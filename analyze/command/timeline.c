@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "analyze/history/series.h"
-#include "analyze/ranking.h"
+#include "analyze/linalg/ranking.h"
 
 enum { SHOWN_STEPS = 16, SHOWN_SERIES = 6 };
 

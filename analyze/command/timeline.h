@@ -3,7 +3,7 @@
 #ifndef HEADLIGHT_COMMAND_TIMELINE_H
 #define HEADLIGHT_COMMAND_TIMELINE_H
 
-#include "analyze/command.h"
+#include "analyze/command/command.h"
 #include "analyze/history/reading.h"
 
 /* Zero is the default of every field. */

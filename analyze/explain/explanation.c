@@ -6,7 +6,7 @@
 
 #include "analyze/circuit/copying.h"
 #include "analyze/explain/search.h"
-#include "analyze/ranking.h"
+#include "analyze/linalg/ranking.h"
 
 enum { LEAST_ROWS = 8, MOST_SEARCH_ROWS = 256, CURVE_POINTS = 16, ALWAYS_COMPACT = 24 };
 
@@ -63,7 +63,7 @@ static bool choose_guess(const Subject *subject, double *losses, Error *err) {
 
 /* Tallies the guess's loss less the model's. */
 static void compare_with_guess(void *context, const Visit *visit) {
-    const Matrix *losses = context;
+    const Matrix64 *losses = context;
     const Sequence *row = &visit->row->sequence;
     double gain = -row_loss(visit->row, visit->cache->logits, losses->cols);
     for (int i = 0; i < row->length; i++)
@@ -78,7 +78,7 @@ typedef struct {
 } Baselines;
 
 static bool measure_baselines(Arena *arena, const Subject *subject, Baselines *base, Error *err) {
-    Matrix losses = matrix_new(arena, 1, subject->model.spec.d_vocab_out);
+    Matrix64 losses = matrix_new(arena, 1, subject->model.spec.d_vocab_out);
     RowLoop loop = {.visit = compare_with_guess,
                     .context = &losses,
                     .sums = &base->over_guess,

@@ -3,8 +3,8 @@
 #ifndef HEADLIGHT_EXPLAIN_EXPLANATION_H
 #define HEADLIGHT_EXPLAIN_EXPLANATION_H
 
-#include "analyze/ablation.h"
-#include "analyze/head_scores.h"
+#include "analyze/measure/ablation.h"
+#include "analyze/measure/head_scores.h"
 
 typedef enum {
     VERDICT_CIRCUIT,

@@ -5,11 +5,9 @@
 #include "analyze/explain/search.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "analyze/ranking.h"
-#include "common/cli/terminal.h"
+#include "analyze/linalg/ranking.h"
 
 /* An edge that cost this many times the bar is not measured again until the last stage. */
 static const double OUT_OF_REACH = 3;
@@ -28,7 +26,7 @@ static const Stage STAGES[] = {{1.0 / 9, .only_logits = true},
 
 typedef struct {
     Subject subject; /* its passes are many and short, so they show no progress of their own */
-    bool shows_progress;
+    Watcher watcher;
     const Model *model;
     Edge *edges;      /* [n_edges], in the graph's order */
     double *costs;    /* of each when it was last measured; -INFINITY before that */
@@ -116,18 +114,10 @@ static size_t line_up(Search *search, Stage stage, double bar) {
     return count;
 }
 
-/* Nothing tells how many rounds are to come, so there is no bar. */
-static void show_progress(const Search *search) {
-    Phrase line;
-    snprintf(line.text, sizeof line.text, "pruning: %d of %d edges left",
-             search->n_edges - search->n_cut, search->n_edges);
-    if (search->shows_progress) print_status(line.text);
-}
-
 static bool run_stage(Search *search, Stage stage, double threshold, Error *err) {
     double bar = stage.bar * threshold;
     for (bool again = true; again;) {
-        show_progress(search);
+        watcher_tell(search->watcher, "edge", search->n_cut, search->n_edges);
         if (!update_costs(search, stage, bar, err)) return false;
         size_t count = line_up(search, stage, bar), taken = 0;
         if (!run_pass(search, count, true, err)) return false;
@@ -159,11 +149,10 @@ bool prune_edges(Arena *arena, const Subject *subject, double threshold, Pruning
                  Error *err) {
     Arena scratch = {0};
     Search search = {.subject = *subject,
-                     .shows_progress =
-                         subject->shows_progress && terminal_of(STREAM_ERR).interactive,
+                     .watcher = subject->watcher,
                      .model = &subject->model,
                      .result = pruning};
-    search.subject.shows_progress = false;
+    search.subject.watcher = (Watcher){0};
     search.edges = graph_edges(&scratch, search.model, &search.n_edges);
     size_t n_edges = (size_t)search.n_edges;
     search.costs = arena_new(&scratch, double, n_edges);
@@ -177,7 +166,7 @@ bool prune_edges(Arena *arena, const Subject *subject, double threshold, Pruning
                          .n_edges = search.n_edges};
     bool ok = search.trials && arena_ok(&scratch, err) && arena_ok(arena, err) &&
               run_search(&search, threshold, err);
-    if (search.shows_progress) print_status("");
+    watcher_tell(search.watcher, "edge", search.n_edges, search.n_edges);
     arena_free(&scratch);
     return ok;
 }

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_EXPLAIN_SEARCH_H
 #define HEADLIGHT_EXPLAIN_SEARCH_H
 
-#include "analyze/ablation.h"
+#include "analyze/measure/ablation.h"
 
 /* Every edge, from the first to be cut to the last. The circuit is the last `n_kept`. */
 typedef struct {

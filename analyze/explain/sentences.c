@@ -3,7 +3,7 @@
 
 #include "analyze/circuit/copying.h"
 #include "analyze/explain/explanation.h"
-#include "analyze/words.h"
+#include "common/base/words.h"
 
 enum { MOST_HEADS_TOLD = 6 };
 

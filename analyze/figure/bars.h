@@ -3,7 +3,7 @@
 #define HEADLIGHT_FIGURE_BARS_H
 
 #include "analyze/figure/figure.h"
-#include "analyze/findings.h"
+#include "analyze/findings/findings.h"
 
 typedef struct {
     const char *column, *error_column; /* of the table; the second may be NULL */

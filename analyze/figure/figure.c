@@ -4,8 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "analyze/render/render.h"
+#include "analyze/findings/shown.h"
 #include "common/base/version.h"
+#include "common/cli/terminal.h"
 
 Figure figure_new(Arena *arena, double width, double height) {
     return (Figure){arena, width, height, text_new(arena), text_new(arena)};

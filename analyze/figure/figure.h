@@ -5,7 +5,7 @@
 
 #include "analyze/figure/markup.h"
 #include "analyze/figure/palette.h"
-#include "analyze/findings.h"
+#include "analyze/findings/findings.h"
 
 /* Starts a comment in every file that a report writes, and so marks it as ours to replace. */
 #define REPORT_MARK "<!-- Made by headlight-analyze report"

@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "analyze/figure/chart.h"
-#include "analyze/render/render.h"
+#include "analyze/findings/shown.h"
+#include "common/format/json.h"
 
 enum { LONGEST_LABEL = 10, SMALLEST_FONT = 7 };
 enum { LARGEST_CELL = 40, SHORTEST_BAR = 96, BAR_WIDTH = 9, BAR_ROOM = 45 };

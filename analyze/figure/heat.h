@@ -3,7 +3,7 @@
 #define HEADLIGHT_FIGURE_HEAT_H
 
 #include "analyze/figure/figure.h"
-#include "analyze/findings.h"
+#include "analyze/findings/findings.h"
 
 typedef struct {
     const char *quantity; /* labels the colour bar */

@@ -2,8 +2,8 @@
 #ifndef HEADLIGHT_HISTORY_READING_H
 #define HEADLIGHT_HISTORY_READING_H
 
+#include "analyze/data/subject.h"
 #include "analyze/history/transition.h"
-#include "analyze/subject.h"
 #include "common/run/folder.h"
 #include "common/run/metrics.h"
 #include "common/run/sweep_folder.h"

@@ -2,8 +2,8 @@
 #ifndef HEADLIGHT_HISTORY_RUN_SUMMARY_H
 #define HEADLIGHT_HISTORY_RUN_SUMMARY_H
 
-#include "analyze/head_scores.h"
 #include "analyze/history/reading.h"
+#include "analyze/measure/head_scores.h"
 
 /* Heads are matched across runs by role: each run gives its best score for each of these. */
 enum { N_MATCHED_ROLES = ROLE_UNIFORM };

@@ -4,8 +4,8 @@
 
 #include "analyze/circuit/composition.h"
 #include "analyze/circuit/copying.h"
-#include "analyze/head_scores.h"
-#include "analyze/rows.h"
+#include "analyze/data/row_loop.h"
+#include "analyze/measure/head_scores.h"
 
 #define ROSE 0.2 /* the least rise of a head score or copying score that is part of a circuit */
 
@@ -14,7 +14,7 @@ typedef struct {
     double loss;
     HeadScores *heads; /* NULL without data */
     double *copying;
-    Matrix composition[READERS_PER_HEAD];
+    Matrix64 composition[READERS_PER_HEAD];
 } Snapshot;
 
 static void add_loss(void *context, const Visit *visit) {

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_HISTORY_SERIES_H
 #define HEADLIGHT_HISTORY_SERIES_H
 
-#include "analyze/subject.h"
+#include "analyze/data/subject.h"
 #include "common/run/folder.h"
 
 typedef struct {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analyze/history/median.h"
+#include "analyze/linalg/median.h"
 
 #define FIT_SHARE 0.01 /* of the whole fall: how closely straight pieces follow the curve */
 #define FIT_NOISES 3.0 /* or this many times the noise, if that is more */

@@ -11,7 +11,7 @@ enum { STEPS_PER_VALUE = 300, STUCK_EVERY = 10 };
 
 /* A similarity that zeroes column j of h below row j + 1, where `count` entries from that row on
  * may be nonzero. For j = -1 the caller has put the reflection in v. */
-static void clear_column(Matrix h, int j, int count, double *v) {
+static void clear_column(Matrix64 h, int j, int count, double *v) {
     int top = j + 1, left = j < 0 ? 0 : j,
         reached = top + count < h.rows ? top + count + 1 : h.rows;
     if (j >= 0) reflection_for(matrix_block(h, top, j, count, 1), v);
@@ -21,7 +21,7 @@ static void clear_column(Matrix h, int j, int count, double *v) {
 }
 
 /* The two eigenvalues of a 2 by 2 block, as two rows of `values`. */
-static void solve_pair(Matrix h, Matrix values) {
+static void solve_pair(Matrix64 h, Matrix64 values) {
     double middle = (AT(h, 0, 0) + AT(h, 1, 1)) / 2, half = (AT(h, 0, 0) - AT(h, 1, 1)) / 2;
     double square = half * half + AT(h, 0, 1) * AT(h, 1, 0), root = sqrt(fabs(square));
     for (int i = 0; i < 2; i++, root = -root) {
@@ -32,7 +32,7 @@ static void solve_pair(Matrix h, Matrix values) {
 
 /* One step on a block of at least three rows. The shifts s and t are the eigenvalues of its last
  * two rows; some matrices (a cyclic permutation) never move under those, and get others. */
-static void francis_step(Matrix h, bool stuck) {
+static void francis_step(Matrix64 h, bool stuck) {
     int n = h.rows;
     double shifts[4], v[3];
     solve_pair(matrix_block(h, n - 2, n - 2, 2, 2), matrix_of(shifts, 2, 2));
@@ -52,12 +52,12 @@ static void francis_step(Matrix h, bool stuck) {
 }
 
 /* For a Hessenberg matrix of norm 1. Values split off at the bottom, one or two at a time. */
-static bool iterate(Matrix h, Matrix values) {
+static bool iterate(Matrix64 h, Matrix64 values) {
     for (int end = h.rows, steps = 0; end > 0;) {
         int start = end - 1;
         while (start > 0 && !(fabs(AT(h, start, start - 1)) <= DBL_EPSILON)) start--;
         int size = end - start;
-        Matrix block = matrix_block(h, start, start, size, size);
+        Matrix64 block = matrix_block(h, start, start, size, size);
         if (size > 2) {
             if (++steps > STEPS_PER_VALUE) return false;
             francis_step(block, steps % STUCK_EVERY == 0);
@@ -77,8 +77,8 @@ static int by_falling_modulus(const void *left, const void *right) {
     return (order > 0) - (order < 0);
 }
 
-bool eigenvalues(Arena *arena, Matrix m, Matrix *values, Error *err) {
-    Matrix h = matrix_clone(arena, m);
+bool eigenvalues(Arena *arena, Matrix64 m, Matrix64 *values, Error *err) {
+    Matrix64 h = matrix_clone(arena, m);
     double *v = arena_new(arena, double, (size_t)m.rows);
     *values = matrix_new(arena, m.rows, 2);
     if (!arena_ok(arena, err)) return false;
@@ -92,7 +92,7 @@ bool eigenvalues(Arena *arena, Matrix m, Matrix *values, Error *err) {
     return true;
 }
 
-double positivity(Matrix values) {
+double positivity(Matrix64 values) {
     double sum = 0, moduli = 0;
     for (int i = 0; i < values.rows; i++) {
         sum += AT(values, i, 0);

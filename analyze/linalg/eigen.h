@@ -6,10 +6,10 @@
 
 /* Makes `values`, [m.rows, 2]: real and imaginary parts, by falling modulus. Complex values come in
  * exactly conjugate pairs, and real ones have no imaginary part at all. */
-bool eigenvalues(Arena *arena, Matrix m, Matrix *values, Error *err);
+bool eigenvalues(Arena *arena, Matrix64 m, Matrix64 *values, Error *err);
 
 /* Re(sum of the values) / sum of their moduli: 1 if all are positive, -1 if all are negative, and
  * NaN if all are zero. */
-double positivity(Matrix values);
+double positivity(Matrix64 values);
 
 #endif

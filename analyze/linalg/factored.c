@@ -3,21 +3,21 @@
 #include "analyze/linalg/eigen.h"
 #include "analyze/linalg/svd.h"
 
-Factored factored_between(Arena *arena, Matrix before, Factored m, Matrix after) {
+Factored factored_between(Arena *arena, Matrix64 before, Factored m, Matrix64 after) {
     return (Factored){matrix_product(arena, before, m.left), matrix_product(arena, m.right, after)};
 }
 
-Matrix factored_dense(Arena *arena, Factored m) {
+Matrix64 factored_dense(Arena *arena, Factored m) {
     return matrix_product(arena, m.left, m.right);
 }
 
-Matrix factored_core(Arena *arena, Factored m) {
+Matrix64 factored_core(Arena *arena, Factored m) {
     return matrix_product(arena, triangular_factor(arena, m.left),
                           transposed(triangular_factor(arena, transposed(m.right))));
 }
 
 /* A B and B A have the same nonzero eigenvalues. They do not have the same norm. */
-bool factored_eigenvalues(Arena *arena, Factored m, Matrix *values, Error *err) {
+bool factored_eigenvalues(Arena *arena, Factored m, Matrix64 *values, Error *err) {
     if (m.left.cols < m.left.rows) m = (Factored){m.right, m.left};
     return eigenvalues(arena, factored_dense(arena, m), values, err);
 }

@@ -6,7 +6,7 @@
 #include "analyze/linalg/matrix.h"
 
 typedef struct {
-    Matrix left, right; /* [rows, rank] and [rank, cols] */
+    Matrix64 left, right; /* [rows, rank] and [rank, cols] */
 } Factored;
 
 static inline Factored factored_transposed(Factored m) {
@@ -16,16 +16,16 @@ static inline Factored factored_transposed(Factored m) {
 /* These three fail like matrix_new. */
 
 /* before m after. */
-Factored factored_between(Arena *arena, Matrix before, Factored m, Matrix after);
+Factored factored_between(Arena *arena, Matrix64 before, Factored m, Matrix64 after);
 
 /* The product itself. */
-Matrix factored_dense(Arena *arena, Factored m);
+Matrix64 factored_dense(Arena *arena, Factored m);
 
 /* A matrix of at most rank by rank entries with the same norm and singular values. */
-Matrix factored_core(Arena *arena, Factored m);
+Matrix64 factored_core(Arena *arena, Factored m);
 
 /* The eigenvalues of a square product, as eigenvalues() gives them, less the zeros that its rank
  * forces. */
-bool factored_eigenvalues(Arena *arena, Factored m, Matrix *values, Error *err);
+bool factored_eigenvalues(Arena *arena, Factored m, Matrix64 *values, Error *err);
 
 #endif

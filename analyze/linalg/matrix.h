@@ -12,74 +12,74 @@ typedef struct {
     double *data;
     int rows, cols;
     ptrdiff_t row_step, col_step; /* in elements */
-} Matrix;
+} Matrix64;
 
 #define AT(m, row, col) ((m).data[(row) * (m).row_step + (col) * (m).col_step])
 
 /* Rows that start `row_step` elements apart. A view of const data is only to be read. */
-static inline Matrix matrix_strided(const double *data, int rows, int cols, ptrdiff_t row_step) {
-    return (Matrix){(double *)data, rows, cols, row_step, 1};
+static inline Matrix64 matrix_strided(const double *data, int rows, int cols, ptrdiff_t row_step) {
+    return (Matrix64){(double *)data, rows, cols, row_step, 1};
 }
 
-static inline Matrix matrix_of(const double *data, int rows, int cols) {
+static inline Matrix64 matrix_of(const double *data, int rows, int cols) {
     return matrix_strided(data, rows, cols, cols);
 }
 
-static inline Matrix transposed(Matrix m) {
-    return (Matrix){m.data, m.cols, m.rows, m.col_step, m.row_step};
+static inline Matrix64 transposed(Matrix64 m) {
+    return (Matrix64){m.data, m.cols, m.rows, m.col_step, m.row_step};
 }
 
-static inline Matrix matrix_block(Matrix m, int row, int col, int rows, int cols) {
-    return (Matrix){rows && cols ? &AT(m, row, col) : m.data, rows, cols, m.row_step, m.col_step};
+static inline Matrix64 matrix_block(Matrix64 m, int row, int col, int rows, int cols) {
+    return (Matrix64){rows && cols ? &AT(m, row, col) : m.data, rows, cols, m.row_step, m.col_step};
 }
 
-static inline Matrix matrix_rows(Matrix m, int first, int count) {
+static inline Matrix64 matrix_rows(Matrix64 m, int first, int count) {
     return matrix_block(m, first, 0, count, m.cols);
 }
 
-static inline Matrix matrix_cols(Matrix m, int first, int count) {
+static inline Matrix64 matrix_cols(Matrix64 m, int first, int count) {
     return matrix_block(m, 0, first, m.rows, count);
 }
 
 /* c = a b, and c += a b. c overlaps neither factor. They allocate nothing and use no threads. */
-void multiply(Matrix c, Matrix a, Matrix b);
-void multiply_add(Matrix c, Matrix a, Matrix b);
+void multiply(Matrix64 c, Matrix64 a, Matrix64 b);
+void multiply_add(Matrix64 c, Matrix64 a, Matrix64 b);
 
 /* c = a b in about half the work, where one matrix is square with zeros above its diagonal. In the
  * first that is a, a pattern. In the second it is c, dense, whose upper part is set to zero. */
-void multiply_causal(Matrix c, Matrix a, Matrix b);
-void multiply_into_causal(Matrix c, Matrix a, Matrix b);
+void multiply_causal(Matrix64 c, Matrix64 a, Matrix64 b);
+void multiply_into_causal(Matrix64 c, Matrix64 a, Matrix64 b);
 
 /* New dense matrices: zeros, I, a copy, and a b. If the arena fails, or has failed, the result has
  * no rows and no columns, and the functions here do nothing with it. So a chain of them needs one
  * arena_ok, before the first AT. */
-Matrix matrix_new(Arena *arena, int rows, int cols);
-Matrix matrix_identity(Arena *arena, int size);
-Matrix matrix_clone(Arena *arena, Matrix m);
-Matrix matrix_product(Arena *arena, Matrix a, Matrix b);
+Matrix64 matrix_new(Arena *arena, int rows, int cols);
+Matrix64 matrix_identity(Arena *arena, int size);
+Matrix64 matrix_clone(Arena *arena, Matrix64 m);
+Matrix64 matrix_product(Arena *arena, Matrix64 a, Matrix64 b);
 
 /* to = from, to += scale * from, and m *= scale. A `from` of one row serves every row of `to`. */
-void matrix_copy(Matrix to, Matrix from);
-void matrix_add(Matrix to, Matrix from, double scale);
-void matrix_scale(Matrix m, double scale);
-void matrix_fill(Matrix m, double value);
+void matrix_copy(Matrix64 to, Matrix64 from);
+void matrix_add(Matrix64 to, Matrix64 from, double scale);
+void matrix_scale(Matrix64 m, double scale);
+void matrix_fill(Matrix64 m, double value);
 
 /* Subtracts from each row its own mean. */
-void centre_rows(Matrix m);
+void centre_rows(Matrix64 m);
 
 /* mean, [1, m.cols], becomes the mean of m's rows; zeros if it has none. */
-void mean_of_rows(Matrix mean, Matrix m);
+void mean_of_rows(Matrix64 mean, Matrix64 m);
 
 /* The sum of a[i, j] b[i, j], and the Frobenius norm. */
-double matrix_dot(Matrix a, Matrix b);
-double matrix_norm(Matrix m);
+double matrix_dot(Matrix64 a, Matrix64 b);
+double matrix_norm(Matrix64 m);
 
 /* The largest |a[i, j] - b[i, j]|; infinite if any is NaN, so that fmax cannot lose it. */
-double largest_gap(Matrix a, Matrix b);
+double largest_gap(Matrix64 a, Matrix64 b);
 
 /* The products behind multiply, one per instruction set, for tests: fastest first, and only those
  * that this machine can run. */
-typedef void Product(Matrix c, Matrix a, Matrix b, bool add);
+typedef void Product(Matrix64 c, Matrix64 a, Matrix64 b, bool add);
 enum { MAX_PRODUCTS = 3 };
 int available_products(Product *products[MAX_PRODUCTS]);
 

@@ -12,7 +12,7 @@ static int at_most(int limit, int n) {
     return n < limit ? n : limit;
 }
 
-static void by_blocks(Product *block, Matrix c, Matrix a, Matrix b, bool add) {
+static void by_blocks(Product *block, Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
     if (!c.data || !a.data || !b.data) return;
     if (a.cols == 0 && !add) matrix_fill(c, 0);
     for (int i = 0; i < c.rows; i += BLOCK) {
@@ -64,15 +64,15 @@ static Product *fastest_product(void) {
     return products[0];
 }
 
-void multiply(Matrix c, Matrix a, Matrix b) {
+void multiply(Matrix64 c, Matrix64 a, Matrix64 b) {
     fastest_product()(c, a, b, false);
 }
 
-void multiply_add(Matrix c, Matrix a, Matrix b) {
+void multiply_add(Matrix64 c, Matrix64 a, Matrix64 b) {
     fastest_product()(c, a, b, true);
 }
 
-void multiply_causal(Matrix c, Matrix a, Matrix b) {
+void multiply_causal(Matrix64 c, Matrix64 a, Matrix64 b) {
     for (int i = 0; i < c.rows; i += CAUSAL_ROWS) {
         int rows = at_most(CAUSAL_ROWS, c.rows - i);
         multiply(matrix_rows(c, i, rows), matrix_block(a, i, 0, rows, i + rows),
@@ -80,7 +80,7 @@ void multiply_causal(Matrix c, Matrix a, Matrix b) {
     }
 }
 
-void multiply_into_causal(Matrix c, Matrix a, Matrix b) {
+void multiply_into_causal(Matrix64 c, Matrix64 a, Matrix64 b) {
     for (int i = 0; i < c.rows; i += CAUSAL_ROWS) {
         int rows = at_most(CAUSAL_ROWS, c.rows - i);
         multiply(matrix_block(c, i, 0, rows, i + rows), matrix_rows(a, i, rows),

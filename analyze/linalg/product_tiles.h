@@ -11,7 +11,7 @@ typedef double Vector __attribute__((vector_size(8 * LANES), aligned(8), may_ali
 
 /* c (+)= a b for at most TILE_ROWS by TILE_COLS outputs, which stay in registers throughout.
  * b's rows are dense and TILE_COLS wide. Surplus rows of the tile repeat a's last row. */
-TARGET static inline void NAMED(tile)(Matrix c, Matrix a, Matrix b, bool add) {
+TARGET static inline void NAMED(tile)(Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
     Vector sum[TILE_ROWS][2];
     const double *row[TILE_ROWS];
     EACH_TILE_ROW {
@@ -40,7 +40,7 @@ TARGET static inline void NAMED(tile)(Matrix c, Matrix a, Matrix b, bool add) {
 
 /* Copies a panel into dense rows of TILE_COLS. The rows of a wide matrix lie too far apart for the
  * processor to foresee, so what `ahead` columns further on will need is asked for meanwhile. */
-TARGET static inline void NAMED(pack)(double *packed, Matrix panel, int ahead) {
+TARGET static inline void NAMED(pack)(double *packed, Matrix64 panel, int ahead) {
     bool dense = panel.cols == TILE_COLS && panel.col_step == 1;
     for (int k = 0; dense && k < panel.rows; k++) {
         memcpy(packed + k * TILE_COLS, &AT(panel, k, 0), sizeof(double) * TILE_COLS);
@@ -52,11 +52,11 @@ TARGET static inline void NAMED(pack)(double *packed, Matrix panel, int ahead) {
 }
 
 /* The same as a tile for an `a` of at most BLOCK rows and columns, which stays in cache. */
-TARGET static void NAMED(block)(Matrix c, Matrix a, Matrix b, bool add) {
+TARGET static void NAMED(block)(Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
     _Alignas(64) double packed[BLOCK * TILE_COLS];
     for (int j = 0; j < c.cols; j += TILE_COLS) {
         int cols = at_most(TILE_COLS, c.cols - j);
-        Matrix panel = matrix_cols(b, j, cols);
+        Matrix64 panel = matrix_cols(b, j, cols);
         if (cols < TILE_COLS || b.col_step != 1 || b.row_step > BLOCK) {
             NAMED(pack)(packed, panel, at_most(2 * TILE_COLS, c.cols - j - cols));
             panel = matrix_of(packed, b.rows, TILE_COLS);
@@ -69,7 +69,7 @@ TARGET static void NAMED(block)(Matrix c, Matrix a, Matrix b, bool add) {
 }
 
 /* A dense `a` times one dense column, which would leave all but one column of a tile idle. */
-TARGET static void NAMED(dots)(Matrix c, Matrix a, const double *column, bool add) {
+TARGET static void NAMED(dots)(Matrix64 c, Matrix64 a, const double *column, bool add) {
     for (int i = 0; i < c.rows; i++) {
         const double *row = &AT(a, i, 0);
         Vector lanes = {0};
@@ -83,7 +83,7 @@ TARGET static void NAMED(dots)(Matrix c, Matrix a, const double *column, bool ad
     }
 }
 
-static void NAMED(product)(Matrix c, Matrix a, Matrix b, bool add) {
+static void NAMED(product)(Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
     if (c.cols == 1 && a.cols > 0 && a.col_step == 1 && b.row_step == 1 && b.data && c.data)
         NAMED(dots)(c, a, b.data, add);
     else

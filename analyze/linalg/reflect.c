@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-void reflection_for(Matrix column, double *v) {
+void reflection_for(Matrix64 column, double *v) {
     double largest = 0, square = 0;
     for (int i = 0; i < column.rows; i++) largest = fmax(largest, fabs(AT(column, i, 0)));
     for (int i = 0; i < column.rows; i++) {
@@ -15,12 +15,12 @@ void reflection_for(Matrix column, double *v) {
     matrix_scale(matrix_of(v, 1, column.rows), 1 / sqrt(length * v[0]));
 }
 
-void reflect(Matrix m, const double *v) {
+void reflect(Matrix64 m, const double *v) {
     enum { SIDE_BY_SIDE = 64, FEW_ROWS = 8 };
-    Matrix column = matrix_of(v, m.rows, 1);
+    Matrix64 column = matrix_of(v, m.rows, 1);
     for (int first = 0; m.rows > FEW_ROWS && first < m.cols; first += SIDE_BY_SIDE) {
         double room[SIDE_BY_SIDE];
-        Matrix along =
+        Matrix64 along =
             matrix_of(room, 1, m.cols - first < SIDE_BY_SIDE ? m.cols - first : SIDE_BY_SIDE);
         multiply(along, transposed(column), matrix_cols(m, first, along.cols));
         matrix_scale(along, -1);

@@ -6,9 +6,9 @@
 
 /* Fills v, [column.rows], so that I - v v^T is the reflection that zeroes all of a column but its
  * first entry. For a column of zeros it is the identity. */
-void reflection_for(Matrix column, double *v);
+void reflection_for(Matrix64 column, double *v);
 
 /* m = (I - v v^T) m. To reflect from the right, pass transposed(m). */
-void reflect(Matrix m, const double *v);
+void reflect(Matrix64 m, const double *v);
 
 #endif

@@ -9,7 +9,7 @@
 
 enum { MAX_SWEEPS = 100 };
 
-static void turn_rows(Matrix m, int p, int q, double cosine, double sine) {
+static void turn_rows(Matrix64 m, int p, int q, double cosine, double sine) {
     for (int j = 0; j < m.cols; j++) {
         double x = AT(m, p, j), y = AT(m, q, j);
         AT(m, p, j) = cosine * x - sine * y;
@@ -18,7 +18,7 @@ static void turn_rows(Matrix m, int p, int q, double cosine, double sine) {
 }
 
 /* Makes rows p and q orthogonal, with p the longer. Returns whether they needed it. */
-static bool separate(Matrix m, Matrix turns, int p, int q, double negligible) {
+static bool separate(Matrix64 m, Matrix64 turns, int p, int q, double negligible) {
     double pp = 0, qq = 0, pq = 0;
     for (int j = 0; j < m.cols; j++) {
         double x = AT(m, p, j), y = AT(m, q, j);
@@ -32,7 +32,7 @@ static bool separate(Matrix m, Matrix turns, int p, int q, double negligible) {
     return true;
 }
 
-static bool separate_all(Matrix m, Matrix turns) {
+static bool separate_all(Matrix64 m, Matrix64 turns) {
     double negligible = pow(DBL_EPSILON * matrix_norm(m), 2);
     for (int sweep = 0; sweep < MAX_SWEEPS; sweep++) {
         bool turned = false;
@@ -43,10 +43,10 @@ static bool separate_all(Matrix m, Matrix turns) {
     return false;
 }
 
-bool svd(Arena *arena, Matrix m, Svd *result, Error *err) {
+bool svd(Arena *arena, Matrix64 m, Svd *result, Error *err) {
     bool tall = m.rows > m.cols;
-    Matrix rows = matrix_clone(arena, tall ? transposed(m) : m);
-    Matrix turns = matrix_identity(arena, rows.rows);
+    Matrix64 rows = matrix_clone(arena, tall ? transposed(m) : m);
+    Matrix64 turns = matrix_identity(arena, rows.rows);
     double *values = arena_new(arena, double, (size_t)rows.rows);
     if (!arena_ok(arena, err)) return false;
     if (!separate_all(rows, turns)) return run_failed(err, "singular values did not converge");
@@ -63,11 +63,11 @@ bool svd(Arena *arena, Matrix m, Svd *result, Error *err) {
 }
 
 /* Rows join a few at a time, under the R so far, so that the work stays small and in cache. */
-Matrix triangular_factor(Arena *arena, Matrix m) {
+Matrix64 triangular_factor(Arena *arena, Matrix64 m) {
     int joining = 2 * m.cols + 64, held = 0;
-    Matrix r = matrix_new(arena, m.rows < m.cols ? m.rows : m.cols, m.cols);
+    Matrix64 r = matrix_new(arena, m.rows < m.cols ? m.rows : m.cols, m.cols);
     Arena scratch = {0};
-    Matrix work = matrix_new(&scratch, m.cols + joining, m.cols);
+    Matrix64 work = matrix_new(&scratch, m.cols + joining, m.cols);
     double *v = arena_new(&scratch, double, (size_t)work.rows);
     arena->failed |= scratch.failed;
     for (int first = 0; !arena->failed && first < m.rows; first += joining) {
@@ -82,5 +82,5 @@ Matrix triangular_factor(Arena *arena, Matrix m) {
     }
     matrix_copy(r, work);
     arena_free(&scratch);
-    return arena->failed ? (Matrix){0} : r;
+    return arena->failed ? (Matrix64){0} : r;
 }

@@ -9,13 +9,13 @@
 typedef struct {
     int count;
     double *values; /* [count], largest first */
-    Matrix u, v;    /* [m.rows, count] and [m.cols, count] */
+    Matrix64 u, v;  /* [m.rows, count] and [m.cols, count] */
 } Svd;
 
-bool svd(Arena *arena, Matrix m, Svd *result, Error *err);
+bool svd(Arena *arena, Matrix64 m, Svd *result, Error *err);
 
 /* The R of m = Q R, [min(rows, cols), cols]. Q's columns are orthonormal, so R B has the norm and
  * the singular values of m B, for any B. Fails like matrix_new. */
-Matrix triangular_factor(Arena *arena, Matrix m);
+Matrix64 triangular_factor(Arena *arena, Matrix64 m);
 
 #endif

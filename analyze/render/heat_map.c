@@ -243,15 +243,6 @@ static void put_blocks(Text *text, const Block *blocks, size_t count) {
     }
 }
 
-double heat_map_limit(const HeatMap *map) {
-    double largest = 0;
-    for (size_t i = 0; i < (size_t)map->n_rows * (size_t)map->n_columns; i++)
-        if (isfinite(map->values[i])) largest = fmax(largest, fabs(map->values[i]));
-    if (largest < 1e-300 || (!map->is_signed && largest < 1 + 1e-9)) return 1;
-    double unit = pow(10, floor(log10(largest)) - 1);
-    return ceil(largest / unit) * unit;
-}
-
 const Finding *render_heat_maps(Text *text, const Finding *first, Terminal terminal) {
     size_t count = 1, start = 0;
     const Finding *last = first;

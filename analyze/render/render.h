@@ -3,16 +3,13 @@
 #ifndef HEADLIGHT_RENDER_RENDER_H
 #define HEADLIGHT_RENDER_RENDER_H
 
-#include "analyze/findings.h"
+#include "analyze/findings/shown.h"
 #include "common/cli/grid.h"
 #include "common/cli/terminal.h"
 #include "common/format/json.h"
 
 /* Every finding that has a title. Control characters are escaped. */
 void render_text(Text *text, const Findings *findings, Terminal terminal);
-
-/* A cell as the text rendering shows it, not yet escaped; "" if it is undefined. */
-const char *cell_shown(Arena *arena, Cell cell, Show show, bool unicode);
 
 /* How a column is shown to a reader, going by its first `n_rows`. An empty one is hidden. */
 typedef struct {
@@ -30,16 +27,8 @@ size_t bar_after(const Finding *table, const Look *looks, size_t c);
 /* A heat map and those with titles that directly follow it. Returns the last. */
 const Finding *render_heat_maps(Text *text, const Finding *first, Terminal terminal);
 
-/* Where its colours end: its largest magnitude, rounded up to two digits; at least 1 if unsigned.
- */
-double heat_map_limit(const HeatMap *map);
-
 /* One object, with all but the tensors. It always has "summary", "notes" and "assumptions". */
 void render_json(JsonWriter *json, const char *key, const Findings *findings);
-
-/* The table of that name; for NULL the main one, and for "scalars" the scalars as one row. The
- * result may be made in the findings' arena. NULL if there is no such table. */
-const Finding *choose_table(const Findings *findings, const char *name, Error *err);
 
 /* Text that a spreadsheet would take for a formula gets an apostrophe before it. With `escape`,
  * control characters are spelt out, for a terminal. */

@@ -7,38 +7,6 @@
 
 enum { INDENT = 2, BAR_WIDTH = 12, PROSE_WIDTH = 100 };
 
-/* Fixed-point, without the sign of a zero, and with an exponent where digits would run on. */
-static const char *decimal(Arena *arena, double x, int digits, bool with_sign) {
-    if (fabs(x) >= 1e7) return arena_format(arena, with_sign ? "%+.2e" : "%.2e", x);
-    if (fabs(x) < 0.5 * pow(10, -digits)) return arena_format(arena, "%.*f", digits, 0.0);
-    return arena_format(arena, with_sign ? "%+.*f" : "%.*f", digits, x);
-}
-
-const char *cell_shown(Arena *arena, Cell cell, Show show, bool unicode) {
-    double x = cell.number;
-    switch (cell.kind) {
-    case CELL_UNDEFINED: return "";
-    case CELL_TEXT: return cell.text;
-    case CELL_BOOL: return x != 0 ? "yes" : "no";
-    case CELL_INTEGER: return arena_format(arena, "%.0f", x);
-    case CELL_NUMBER: break;
-    }
-    switch (show) {
-    case SHOW_SHORT: return decimal(arena, x, 2, false);
-    case SHOW_SIGNED:
-    case SHOW_BAR: return decimal(arena, x, 3, true);
-    case SHOW_ERROR:
-        return arena_format(arena, "%s%s", unicode ? "±" : "+-", decimal(arena, x, 3, false));
-    case SHOW_PERCENT:
-        /* 99.97% is not 100%. */
-        return arena_format(arena, "%s%%",
-                            decimal(arena, 100 * x, x > 0.999 && x < 1 ? 2 : 1, false));
-    case SHOW_SCIENTIFIC: return x == 0 ? "0" : arena_format(arena, "%.1e", x);
-    case SHOW_GENERAL: return arena_format(arena, "%.4g", x);
-    default: return decimal(arena, x, 3, false);
-    }
-}
-
 /* Wraps, and styles each line on its own so that a pager can start anywhere. */
 static void put_prose(Text *text, const char *prose, Style style, Terminal terminal) {
     Text escaped = text_new(text->arena), wrapped = text_new(text->arena);

@@ -4,7 +4,7 @@
 
 #include "analyze/figure/chart.h"
 #include "analyze/figure/heat.h"
-#include "analyze/head_scores.h"
+#include "analyze/measure/head_scores.h"
 #include "analyze/report/sections.h"
 
 enum { MAP_SIDE = 240, TRIGRAMS_SHOWN = 8, SUMS_SHOWN = 2 };

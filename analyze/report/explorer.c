@@ -5,7 +5,7 @@
 #include "analyze/circuit/each_position.h"
 #include "analyze/command/attention.h"
 #include "analyze/figure/heat.h"
-#include "analyze/ranking.h"
+#include "analyze/linalg/ranking.h"
 #include "analyze/report/assets.h"
 #include "analyze/report/sections.h"
 #include "analyze/report/tour.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analyze/figure/diagram.h"
-#include "analyze/ranking.h"
+#include "analyze/linalg/ranking.h"
 #include "analyze/render/render.h"
 #include "analyze/report/sections.h"
 #include "common/run/folder.h"

@@ -4,7 +4,7 @@
 #define HEADLIGHT_REPORT_PAGE_H
 
 #include "analyze/figure/figure.h"
-#include "analyze/findings.h"
+#include "analyze/findings/findings.h"
 
 enum { HALF_WIDTH = 540 }; /* of a figure that shares its row with one other */
 

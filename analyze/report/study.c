@@ -14,8 +14,8 @@
 #include "analyze/command/info.h"
 #include "analyze/command/paths.h"
 #include "analyze/command/timeline.h"
-#include "analyze/graph.h"
-#include "analyze/ranking.h"
+#include "analyze/linalg/ranking.h"
+#include "analyze/model/graph.h"
 #include "common/run/folder.h"
 
 /* The work that a report may take unasked, in the units of pass_cost: tens of seconds of a core.

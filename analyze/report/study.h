@@ -3,7 +3,7 @@
 #ifndef HEADLIGHT_REPORT_STUDY_H
 #define HEADLIGHT_REPORT_STUDY_H
 
-#include "analyze/command.h"
+#include "analyze/command/command.h"
 #include "analyze/report/page.h"
 
 /* Heat maps on a page hold about this many cells in all, at some 20 bytes each. */

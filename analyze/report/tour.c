@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analyze/head_scores.h"
+#include "analyze/measure/head_scores.h"
 
 enum { MOST_POSITIONS = 128, LONGEST_REPEAT = 16, SHORTEST_REPEAT = 4, ROWS_SEARCHED = 16 };
 enum { MOST_FRAMES = 64, MOST_BYTES = 2000000, BYTES_PER_POSITION = 160 };

@@ -24,17 +24,17 @@ typedef struct {
     Panel panels[N_PANELS];
     size_t left_out;
     double last_step, onset, midpoint, end;
-} History;
+} Plot;
 
-static void add_curve(History *history, int panel, Curve curve) {
-    Panel *to = &history->panels[panel];
+static void add_curve(Plot *plot, int panel, Curve curve) {
+    Panel *to = &plot->panels[panel];
     if (to->count < MOST_CURVES)
         to->curves[to->count++] = curve;
     else
-        history->left_out++;
+        plot->left_out++;
 }
 
-static void add_losses(History *history, const Metrics *metrics) {
+static void add_losses(Plot *plot, const Metrics *metrics) {
     static const char REFERENCE[] = "reference_loss_";
     const double *steps = metrics_column(metrics, "step");
     const struct {
@@ -46,17 +46,17 @@ static void add_losses(History *history, const Metrics *metrics) {
     for (size_t i = 0; i < COUNT_OF(losses); i++) {
         const double *values = metrics_column(metrics, losses[i].column);
         if (values)
-            add_curve(history, PANEL_LOSS,
+            add_curve(plot, PANEL_LOSS,
                       (Curve){losses[i].name, metrics->n_rows, steps, values, losses[i].pen});
     }
     for (size_t c = 0; c < metrics->n_columns; c++) {
         if (strncmp(metrics->names[c], REFERENCE, strlen(REFERENCE)) != 0) continue;
-        const char *name = in_words(history->arena, metrics->names[c] + strlen(REFERENCE));
-        add_curve(history, PANEL_LOSS,
+        const char *name = in_words(plot->arena, metrics->names[c] + strlen(REFERENCE));
+        add_curve(plot, PANEL_LOSS,
                   (Curve){name, metrics->n_rows, steps, metrics_column(metrics, metrics->names[c]),
                           .pen = REFERENCE_PEN});
     }
-    history->last_step = steps[metrics->n_rows - 1];
+    plot->last_step = steps[metrics->n_rows - 1];
 }
 
 /* A head has one colour in every panel. */
@@ -68,10 +68,10 @@ static Pen head_pen(const Study *study, const char *head) {
     return series_pen((size_t)place);
 }
 
-static void add_measure(History *history, const char *measure, const char *head, const char *from) {
-    Arena *arena = history->arena;
-    const Finding *table = table_of(&history->study->timeline, "timeline");
-    size_t room = (size_t)value_of(&history->study->timeline, "checkpoints"), count = 0;
+static void add_measure(Plot *plot, const char *measure, const char *head, const char *from) {
+    Arena *arena = plot->arena;
+    const Finding *table = table_of(&plot->study->timeline, "timeline");
+    size_t room = (size_t)value_of(&plot->study->timeline, "checkpoints"), count = 0;
     double *steps = arena_new(arena, double, room), *values = arena_new(arena, double, room);
     for (size_t r = 0; values && r < finding_rows(table) && count < room; r++) {
         if (strcmp(text_in(table, r, "measure"), measure) != 0 ||
@@ -80,7 +80,7 @@ static void add_measure(History *history, const char *measure, const char *head,
             continue;
         steps[count] = number_in(table, r, "step"), values[count++] = number_in(table, r, "value");
     }
-    Curve curve = {head, count, steps, values, head_pen(history->study, head)};
+    Curve curve = {head, count, steps, values, head_pen(plot->study, head)};
     int panel = *from                                   ? PANEL_COMPOSITION
                 : strcmp(measure, "copying_score") == 0 ? PANEL_COPYING
                                                         : PANEL_ATTENTION;
@@ -89,33 +89,32 @@ static void add_measure(History *history, const char *measure, const char *head,
     if (panel == PANEL_COMPOSITION)
         curve.name =
             arena_format(arena, "%s → %s %c", from, head, toupper(strrchr(measure, '_')[1]));
-    if (count) add_curve(history, panel, curve);
+    if (count) add_curve(plot, panel, curve);
 }
 
 /* What uniform attention would score. */
-static void add_chance(History *history) {
-    Curve line = history->panels[PANEL_ATTENTION].curves[0];
-    double *values = arena_new(history->arena, double, line.count);
+static void add_chance(Plot *plot) {
+    Curve line = plot->panels[PANEL_ATTENTION].curves[0];
+    double *values = arena_new(plot->arena, double, line.count);
     if (!values || line.count == 0) return;
     for (size_t i = 0; i < line.count; i++)
-        values[i] = number_in(table_of(&history->study->heads, "chance"), 0, "induction");
-    add_curve(history, PANEL_ATTENTION,
-              (Curve){"chance", line.count, line.x, values, REFERENCE_PEN});
+        values[i] = number_in(table_of(&plot->study->heads, "chance"), 0, "induction");
+    add_curve(plot, PANEL_ATTENTION, (Curve){"chance", line.count, line.x, values, REFERENCE_PEN});
 }
 
 /* The parts of the final circuit; and where no head has a role, every head's induction score, whose
  * staying at chance is then the finding. */
-static void add_scores(History *history) {
-    const Study *study = history->study;
+static void add_scores(Plot *plot) {
+    const Study *study = plot->study;
     const Finding *parts = table_of(&study->timeline, "parts");
     for (size_t r = 0; r < finding_rows(parts); r++)
-        add_measure(history, text_in(parts, r, "measure"), text_in(parts, r, "head"),
+        add_measure(plot, text_in(parts, r, "measure"), text_in(parts, r, "head"),
                     text_in(parts, r, "from"));
-    if (history->panels[PANEL_ATTENTION].count || !study->heads.command) return;
+    if (plot->panels[PANEL_ATTENTION].count || !study->heads.command) return;
     for (int i = 0; i < study->n_shown && i + 1 < MOST_CURVES; i++)
-        add_measure(history, "induction",
+        add_measure(plot, "induction",
                     study->subject.model.heads[study->shown[study->n_shown - 1 - i]].name, "");
-    add_chance(history);
+    add_chance(plot);
 }
 
 static Scale y_scale(const Panel *panel, int kind, double last_step) {
@@ -131,30 +130,30 @@ static Scale y_scale(const Panel *panel, int kind, double last_step) {
     return y;
 }
 
-static void mark_transition(const Chart *chart, const History *history, bool named) {
-    if (!isfinite(history->midpoint)) return;
-    chart_band(chart, history->onset, history->end);
-    chart_rule(chart, history->midpoint, (Pen){.ink = INK_MUTED, .width = 0.75});
-    const char *name = arena_format(history->arena, "transition, step %.0f", history->midpoint);
-    double x = chart_x(chart, history->midpoint) - text_width(name, SMALL_FONT_SIZE) / 2;
+static void mark_transition(const Chart *chart, const Plot *plot, bool named) {
+    if (!isfinite(plot->midpoint)) return;
+    chart_band(chart, plot->onset, plot->end);
+    chart_rule(chart, plot->midpoint, (Pen){.ink = INK_MUTED, .width = 0.75});
+    const char *name = arena_format(plot->arena, "transition, step %.0f", plot->midpoint);
+    double x = chart_x(chart, plot->midpoint) - text_width(name, SMALL_FONT_SIZE) / 2;
     if (named)
         draw_text(chart->figure, fmax(x, chart->box.x + 4), chart->box.y - 10, name,
                   (Font){.ink = INK_MUTED, .size = SMALL_FONT_SIZE});
 }
 
-static Figure history_figure(const History *history, double last_step) {
-    Figure figure = figure_new(history->arena, HALF_WIDTH, 0);
+static Figure plot_figure(const Plot *plot, double last_step) {
+    Figure figure = figure_new(plot->arena, HALF_WIDTH, 0);
     Box box = {LEFT, 22, HALF_WIDTH - LEFT - RIGHT, LOSS_HEIGHT};
     int last = N_PANELS - 1;
-    while (last > 0 && history->panels[last].count == 0) last--;
+    while (last > 0 && plot->panels[last].count == 0) last--;
     for (int p = 0; p <= last; p++) {
-        const Panel *panel = &history->panels[p];
+        const Panel *panel = &plot->panels[p];
         if (panel->count == 0) continue;
         Scale x = {p == last ? "step" : NULL, 0, last_step, .whole = true, .exact = true,
                    .silent = p != last};
         Chart chart = {&figure, box, x, y_scale(panel, p, last_step)};
         chart_frame(&chart);
-        mark_transition(&chart, history, p == PANEL_LOSS);
+        mark_transition(&chart, plot, p == PANEL_LOSS);
         chart_lines(&chart, panel->curves, panel->count, "step");
         figure.height = box_bottom(box) + 44;
         box.y = box_bottom(box) + GAP, box.height = PANEL_HEIGHT;
@@ -162,26 +161,26 @@ static Figure history_figure(const History *history, double last_step) {
     return figure;
 }
 
-static bool is_early(const History *history) {
-    return history->end < EARLY * history->last_step;
+static bool is_early(const Plot *plot) {
+    return plot->end < EARLY * plot->last_step;
 }
 
-static void add_figures(Page *page, const History *history) {
-    const Study *study = history->study;
+static void add_figures(Page *page, const Plot *plot) {
+    const Study *study = plot->study;
     Text command = text_new(page->arena);
     text_puts(&command, "cat ");
     text_shell_word(&command, path_join(page->arena, study->subject.path, "metrics.csv"));
     if (study->timeline.command) text_printf(&command, "\n%s --csv", study->timeline.command);
-    Figure whole = history_figure(history, history->last_step);
+    Figure whole = plot_figure(plot, plot->last_step);
     page_figure(page, &whole,
                 (Caption){"training", "The whole run",
-                          history->panels[PANEL_ATTENTION].count
+                          plot->panels[PANEL_ATTENTION].count
                               ? "The loss on the run's own evaluation rows, and beneath it the "
                                 "heads' scores at each checkpoint."
                               : "The loss on the run's own evaluation rows.",
                           .command = text_string(&command)});
-    if (!is_early(history)) return;
-    Figure close = history_figure(history, 2 * history->end);
+    if (!is_early(plot)) return;
+    Figure close = plot_figure(plot, 2 * plot->end);
     page_figure(page, &close,
                 (Caption){"transition", "Around the transition",
                           "The band runs from the onset of the drop to its end.",
@@ -195,22 +194,22 @@ bool section_training(Page *page, const Study *study, Error *err) {
         !metrics_read(page->arena, study->subject.path, &metrics, err))
         return false;
     if (metrics.n_rows < 2) return true;
-    History history = {page->arena, study, .onset = value_of(timeline, "transition_onset"),
-                       .midpoint = value_of(timeline, "transition_step"),
-                       .end = value_of(timeline, "transition_end")};
-    add_losses(&history, &metrics);
-    if (timeline->command) add_scores(&history);
+    Plot plot = {page->arena, study, .onset = value_of(timeline, "transition_onset"),
+                 .midpoint = value_of(timeline, "transition_step"),
+                 .end = value_of(timeline, "transition_end")};
+    add_losses(&plot, &metrics);
+    if (timeline->command) add_scores(&plot);
     page_section(page, "training", "Training", "How it was learnt");
     page_open(page, "columns");
-    page_open(page, is_early(&history) ? "wide" : "");
+    page_open(page, is_early(&plot) ? "wide" : "");
     page_sentences(page, &timeline->found, "summary");
-    (is_early(&history) ? page_folded_table : page_table)(page, table_of(timeline, "parts"),
-                                                          "The order in which the circuit formed");
+    (is_early(&plot) ? page_folded_table : page_table)(page, table_of(timeline, "parts"),
+                                                       "The order in which the circuit formed");
     page_close(page);
-    add_figures(page, &history);
+    add_figures(page, &plot);
     page_close(page);
-    if (history.left_out)
+    if (plot.left_out)
         page_cut(page, "A training panel shows its first %d curves; %zu more are left out.",
-                 MOST_CURVES, history.left_out);
+                 MOST_CURVES, plot.left_out);
     return true;
 }

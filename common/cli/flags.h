@@ -3,8 +3,8 @@
 #ifndef HEADLIGHT_CLI_FLAGS_H
 #define HEADLIGHT_CLI_FLAGS_H
 
+#include "common/base/key.h"
 #include "common/base/text.h"
-#include "common/config/key.h"
 
 /* Beside each, the C type of the field that it fills. */
 typedef enum {

@@ -2,8 +2,8 @@
 #ifndef HEADLIGHT_CONFIG_KEYS_H
 #define HEADLIGHT_CONFIG_KEYS_H
 
+#include "common/base/key.h"
 #include "common/base/text.h"
-#include "common/config/key.h"
 #include "common/format/value.h"
 
 /* NULL if the table has no such key. */

@@ -3,7 +3,7 @@
 #ifndef HEADLIGHT_RUN_SWEEP_FOLDER_H
 #define HEADLIGHT_RUN_SWEEP_FOLDER_H
 
-#include "common/config/key.h"
+#include "common/base/key.h"
 #include "common/format/value.h"
 #include "common/run/folder.h"
 

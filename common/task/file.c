@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/base/hash.h"
-#include "common/format/tokens.h"
+#include "common/data/dataset.h"
 #include "common/model/spec.h"
 #include "common/task/generator.h"
 

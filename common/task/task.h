@@ -7,9 +7,9 @@
 #define HEADLIGHT_TASK_TASK_H
 
 #include "common/base/arena.h"
+#include "common/base/key.h"
 #include "common/base/random.h"
-#include "common/config/key.h"
-#include "common/task/sequence.h"
+#include "common/data/sequence.h"
 
 typedef struct Task Task;
 

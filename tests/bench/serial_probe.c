@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "common/base/machine.h"
-#include "train/optimizer.h"
+#include "train/run/optimizer.h"
 #include "train/step/plan.h"
 
 void __real_pool_run(Pool *pool, int n_items, PoolWork *work, void *context);

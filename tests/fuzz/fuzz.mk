@@ -22,5 +22,5 @@ fuzz: $(BUILD)/tests/fuzz/test_fuzz
 
 $(BUILD)/fuzzer: $(addprefix $(BUILD)/tests/,fuzz/fuzzer.o support/fuzz_targets.o support/torch_file.o \
                    support/support.o) $(call objects,common/base) $(call objects,common/format) \
-                 $(call objects,common/model)
+                 $(call objects,common/model) $(call objects,common/data)
 	$(call SHOW,link) $(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(CMOCKA_LIBS) $(LDLIBS)

@@ -54,7 +54,7 @@ TestModel *random_model(ModelSpec spec, uint64_t seed) {
     return made;
 }
 
-Matrix weights_of(const TestModel *model, TensorKind kind, int layer, int head) {
+Matrix64 weights_of(const TestModel *model, TensorKind kind, int layer, int head) {
     const TensorInfo *info = layout_find(&model->layout, kind, layer);
     require(info, "the model has no tensor of kind %d in layer %d", kind, layer);
     size_t cols = info->shape[info->rank - 1],

@@ -2,9 +2,9 @@
 #ifndef HEADLIGHT_TESTS_ANALYSIS_H
 #define HEADLIGHT_TESTS_ANALYSIS_H
 
-#include "analyze/forward.h"
+#include "analyze/data/subject.h"
 #include "analyze/linalg/matrix.h"
-#include "analyze/subject.h"
+#include "analyze/model/forward.h"
 #include "common/format/value.h"
 #include "tests/support/support.h"
 
@@ -25,7 +25,7 @@ TestModel *blank_model(ModelSpec spec);
 TestModel *random_model(ModelSpec spec, uint64_t seed);
 
 /* A tensor as a matrix. Of one with a block per head, the block of `head`. */
-Matrix weights_of(const TestModel *model, TensorKind kind, int layer, int head);
+Matrix64 weights_of(const TestModel *model, TensorKind kind, int layer, int head);
 
 /* Writes the weights, as float32, to scratch_path(name), and returns that. `task` is TOML or NULL.
  */

@@ -25,7 +25,7 @@ void set_weights(const double *tensor, const double *values, int count) {
     matrix_copy(matrix_of(tensor, 1, count), matrix_of(values, 1, count));
 }
 
-Matrix saved_matrix(const Findings *findings, const char *name) {
+Matrix64 saved_matrix(const Findings *findings, const char *name) {
     const Array *array = tensor_of(findings, name);
     size_t rows = 1, cols = array->rank ? array->shape[array->rank - 1] : 1;
     for (int axis = 0; axis < array->rank - 1; axis++) rows *= array->shape[axis];
@@ -48,8 +48,8 @@ size_t matching_row(const Finding *table, ...) {
     }
 }
 
-Matrix plain_product(Matrix a, Matrix b) {
-    Matrix c = matrix_new(&test_arena, a.rows, b.cols);
+Matrix64 plain_product(Matrix64 a, Matrix64 b) {
+    Matrix64 c = matrix_new(&test_arena, a.rows, b.cols);
     assert_int_equal(a.cols, b.rows);
     for (int i = 0; i < c.rows; i++)
         for (int j = 0; j < c.cols; j++)
@@ -57,7 +57,7 @@ Matrix plain_product(Matrix a, Matrix b) {
     return c;
 }
 
-void assert_matrix(Matrix actual, Matrix expected, double tolerance) {
+void assert_matrix(Matrix64 actual, Matrix64 expected, double tolerance) {
     assert_int_equal(actual.rows, expected.rows);
     assert_int_equal(actual.cols, expected.cols);
     for (int i = 0; i < actual.rows; i++)

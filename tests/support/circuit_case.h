@@ -22,13 +22,13 @@ ModelSpec with_options(ModelSpec spec, int n);
 void set_weights(const double *tensor, const double *values, int count);
 
 /* A saved tensor's last axis is its columns. */
-Matrix saved_matrix(const Findings *findings, const char *name);
+Matrix64 saved_matrix(const Findings *findings, const char *name);
 
 /* The first row whose cells in some columns have given texts: "head", "L0H0", ..., NULL. */
 size_t matching_row(const Finding *table, ...);
 
-Matrix plain_product(Matrix a, Matrix b);
-void assert_matrix(Matrix actual, Matrix expected, double tolerance);
+Matrix64 plain_product(Matrix64 a, Matrix64 b);
+void assert_matrix(Matrix64 actual, Matrix64 expected, double tolerance);
 
 #define json_of(...) analyze_json(test_format(__VA_ARGS__))
 

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/data/dataset.h"
 #include "common/format/json.h"
 #include "common/format/npy.h"
 #include "common/format/safetensors.h"
-#include "common/format/tokens.h"
 #include "common/format/toml.h"
 #include "common/model/labels.h"
 #include "tests/support/torch_file.h"

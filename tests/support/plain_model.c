@@ -7,11 +7,11 @@ typedef struct {
     int length;
     const bool *cut;
     double *const *stand_ins;
-    Matrix *writes;
+    Matrix64 *writes;
 } Plain;
 
-static Matrix zeros(int rows, int cols) {
-    Matrix m = matrix_new(&test_arena, rows, cols);
+static Matrix64 zeros(int rows, int cols) {
+    Matrix64 m = matrix_new(&test_arena, rows, cols);
     require(m.data, "out of memory");
     return m;
 }
@@ -37,11 +37,11 @@ static void apply_norm(const ModelSpec *spec, const Norm *norm, double *x) {
                (norm->b ? norm->b[d] : 0);
 }
 
-static Matrix read_input(const Plain *plain, int depth, int reader) {
+static Matrix64 read_input(const Plain *plain, int depth, int reader) {
     const Model *model = plain->model;
     const ModelSpec *spec = &model->spec;
     bool is_query_or_key = depth < spec->n_layers && reader % 3 != INTO_V;
-    Matrix x = zeros(plain->length, spec->d_model);
+    Matrix64 x = zeros(plain->length, spec->d_model);
     for (int i = 0; i < x.rows; i++) {
         for (int d = 0; d < x.cols; d++) {
             for (int w = 0; w < WRITER_HEADS + depth * spec->n_heads; w++)
@@ -58,8 +58,8 @@ static Matrix read_input(const Plain *plain, int depth, int reader) {
     return x;
 }
 
-static Matrix affine(Matrix x, const double *W, const double *b, int width) {
-    Matrix y = zeros(x.rows, width);
+static Matrix64 affine(Matrix64 x, const double *W, const double *b, int width) {
+    Matrix64 y = zeros(x.rows, width);
     for (int i = 0; i < x.rows; i++)
         for (int e = 0; e < width; e++) {
             AT(y, i, e) = b ? b[e] : 0;
@@ -68,7 +68,7 @@ static Matrix affine(Matrix x, const double *W, const double *b, int width) {
     return y;
 }
 
-static void turn(Matrix x) {
+static void turn(Matrix64 x) {
     for (int i = 0, half = x.cols / 2; i < x.rows; i++)
         for (int j = 0; j < half; j++) {
             double angle = i / pow(10000, 2.0 * j / x.cols), a = AT(x, i, j),
@@ -78,8 +78,8 @@ static void turn(Matrix x) {
         }
 }
 
-static Matrix attend(Matrix q, Matrix k, Matrix v, const double *W_rel) {
-    Matrix z = zeros(v.rows, v.cols);
+static Matrix64 attend(Matrix64 q, Matrix64 k, Matrix64 v, const double *W_rel) {
+    Matrix64 z = zeros(v.rows, v.cols);
     for (int i = 0; i < z.rows; i++) {
         double total = 0;
         for (int j = 0; j <= i; j++) {
@@ -95,14 +95,14 @@ static Matrix attend(Matrix q, Matrix k, Matrix v, const double *W_rel) {
     return z;
 }
 
-static Matrix head_result(const Plain *plain, int h) {
+static Matrix64 head_result(const Plain *plain, int h) {
     const ModelSpec *spec = &plain->model->spec;
     const Head *head = &plain->model->heads[h];
-    Matrix q =
+    Matrix64 q =
         affine(read_input(plain, head->layer, 3 * h + INTO_Q), head->W_Q, head->b_Q, spec->d_head);
-    Matrix k =
+    Matrix64 k =
         affine(read_input(plain, head->layer, 3 * h + INTO_K), head->W_K, head->b_K, spec->d_head);
-    Matrix v =
+    Matrix64 v =
         affine(read_input(plain, head->layer, 3 * h + INTO_V), head->W_V, head->b_V, spec->d_head);
     for (int j = k.rows - 1; spec->smeared_keys && j > 0; j--) {
         double own = 1 / (1 + exp(-*head->smear));
@@ -117,10 +117,10 @@ static Matrix head_result(const Plain *plain, int h) {
                   spec->d_model);
 }
 
-Matrix plain_logits(const Model *model, const int32_t *tokens, int length, const bool *cut,
-                    double *const *stand_ins) {
+Matrix64 plain_logits(const Model *model, const int32_t *tokens, int length, const bool *cut,
+                      double *const *stand_ins) {
     const ModelSpec *spec = &model->spec;
-    Matrix *writes = arena_new(&test_arena, Matrix, (size_t)count_writers(model));
+    Matrix64 *writes = arena_new(&test_arena, Matrix64, (size_t)count_writers(model));
     require(writes, "out of memory");
     Plain plain = {model, length, cut, stand_ins, writes};
     writes[WRITER_TOKENS] = zeros(length, spec->d_model);
@@ -133,7 +133,7 @@ Matrix plain_logits(const Model *model, const int32_t *tokens, int length, const
                   spec->d_vocab_out);
 }
 
-double largest_difference(Matrix a, Matrix b) {
+double largest_difference(Matrix64 a, Matrix64 b) {
     double largest = 0;
     for (int i = 0; i < a.rows; i++)
         for (int j = 0; j < a.cols; j++) {

@@ -8,7 +8,7 @@ enum { SIDE = 12 };
 static const double SHARPNESS = 12;
 
 /* m[row + i + shift, col + i] = value. */
-static void set_diagonal(Matrix m, int row, int col, int shift, double value) {
+static void set_diagonal(Matrix64 m, int row, int col, int shift, double value) {
     for (int i = 0; i + shift < SIDE; i++) AT(m, row + i + shift, col + i) = value;
 }
 
@@ -49,11 +49,11 @@ void plant_copy(TestModel *model, int layer, int head, Space to, double strength
 }
 
 /* Gram-Schmidt on Gaussian rows. */
-static Matrix random_rotation(int size, uint64_t seed) {
+static Matrix64 random_rotation(int size, uint64_t seed) {
     Random random = random_stream(seed, RANDOM_TEST, 3, 0);
-    Matrix rotation = matrix_new(&test_arena, size, size);
+    Matrix64 rotation = matrix_new(&test_arena, size, size);
     for (int i = 0; i < rotation.rows; i++) {
-        Matrix row = matrix_rows(rotation, i, 1);
+        Matrix64 row = matrix_rows(rotation, i, 1);
         for (int j = 0; j < size; j++) AT(row, 0, j) = random_normal(&random);
         for (int j = 0; j < i; j++)
             matrix_add(row, matrix_rows(rotation, j, 1),
@@ -64,13 +64,13 @@ static Matrix random_rotation(int size, uint64_t seed) {
 }
 
 /* `m` has a column for each dimension of the stream. */
-static void turn(Matrix m, Matrix rotation) {
+static void turn(Matrix64 m, Matrix64 rotation) {
     matrix_copy(m, matrix_product(&test_arena, m, rotation));
 }
 
 void scramble_basis(TestModel *model, uint64_t seed) {
     const ModelSpec *spec = &model->model.spec;
-    Matrix rotation = random_rotation(spec->d_model, seed);
+    Matrix64 rotation = random_rotation(spec->d_model, seed);
     turn(weights_of(model, TENSOR_W_E, 0, 0), rotation);
     turn(weights_of(model, TENSOR_W_POS, 0, 0), rotation);
     turn(transposed(weights_of(model, TENSOR_W_U, 0, 0)), rotation);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/forward.h"
+#include "analyze/model/forward.h"
 #include "common/base/random.h"
 #include "tests/support/support.h"
 

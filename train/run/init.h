@@ -4,7 +4,7 @@
 #define HEADLIGHT_RUN_INIT_H
 
 #include "common/config/config.h"
-#include "train/optimizer.h"
+#include "train/run/optimizer.h"
 
 typedef enum {
     INIT_NORMAL,   /* N(0, scale^2) */

@@ -13,20 +13,20 @@ static void take_result(const Commit *commit, RunResult *result) {
 
 bool run_look(Arena *arena, const Setup *setup, const char *folder, RunResult *result, Error *err) {
     Arena scratch = {0};
-    History history;
+    Resume resume;
     bool whole = false;
-    bool ok = history_read(&scratch, setup, folder, &history, err) &&
-              (!history.over || history_is_whole(setup, folder, &history, &whole, err));
-    *result = (RunResult){.other_intervals = history.other_intervals};
+    bool ok = resume_read(&scratch, setup, folder, &resume, err) &&
+              (!resume.over || resume_is_whole(setup, folder, &resume, &whole, err));
+    *result = (RunResult){.other_intervals = resume.other_intervals};
     if (ok && whole) {
-        take_result(&history.commit, result);
+        take_result(&resume.commit, result);
         result->metrics.data = arena_copy(arena, result->metrics.data, result->metrics.size);
     } else if ((ok || err->status == STATUS_BAD_INPUT) && lock_is_taken(&scratch, folder)) {
         /* What looked wrong may be another process between two of its writes. */
         result->state.status = RUN_RUNNING;
         ok = true;
-    } else if (ok && history.started) {
-        result->state = (RunState){.status = RUN_UNFINISHED, .step = history.commit.state.step};
+    } else if (ok && resume.started) {
+        result->state = (RunState){.status = RUN_UNFINISHED, .step = resume.commit.state.step};
     }
     ok = arena_ok(&scratch, err) && arena_ok(arena, err) && ok;
     arena_free(&scratch);
@@ -36,18 +36,18 @@ bool run_look(Arena *arena, const Setup *setup, const char *folder, RunResult *r
 static bool train_locked(Arena *arena, const Setup *setup, const char *folder, Trainer *trainer,
                          Watcher watcher, RunResult *result, Error *err) {
     const char *checkpoints = path_join(arena, folder, RUN_CHECKPOINTS);
-    History history;
-    if (!arena_ok(arena, err) || !history_read(arena, setup, folder, &history, err)) return false;
-    result->first_step = history.commit.state.step;
-    if (history.over) {
-        take_result(&history.commit, result);
-        return history_repair(setup, folder, &history, err);
+    Resume resume;
+    if (!arena_ok(arena, err) || !resume_read(arena, setup, folder, &resume, err)) return false;
+    result->first_step = resume.commit.state.step;
+    if (resume.over) {
+        take_result(&resume.commit, result);
+        return resume_repair(setup, folder, &resume, err);
     }
     Commit last;
-    result->trained = history_write_config(folder, &history.config, err) &&
+    result->trained = resume_write_config(folder, &resume.config, err) &&
                       folder_create(checkpoints, err) && folder_tidy(folder, err) &&
                       folder_tidy(checkpoints, err) &&
-                      trainer_run(trainer, folder, &history, watcher, &last, err);
+                      trainer_run(trainer, folder, &resume, watcher, &last, err);
     if (result->trained) take_result(&last, result);
     return result->trained;
 }

@@ -8,13 +8,13 @@ typedef struct {
     RunState state;       /* running if another process has it; unfinished if a signal stopped it */
     bool trained;         /* by this call; if not, it was busy or already over */
     int64_t first_step;   /* where this call found it */
-    bool other_intervals; /* as in History; tell the user INTERVALS_KEPT */
+    bool other_intervals; /* as in Resume; tell the user INTERVALS_KEPT */
     Bytes metrics;
 } RunResult;
 
 #define INTERVALS_KEPT                                                                             \
     "a new train.eval_every or train.checkpoint_every applies only to steps still to come; for a " \
-    "new history, train into another --out"
+    "new resume, train into another --out"
 
 static inline int64_t run_steps_trained(const RunResult *result) {
     const RunState *state = &result->state;

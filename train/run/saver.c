@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "common/config/task_label.h"
+#include "common/run/task_label.h"
 
 /* Beyond this many bytes of copies, training waits for the disk. */
 enum { MOST_QUEUED = 4 << 20, JOB_OVERHEAD = 32 << 10 };

@@ -184,13 +184,13 @@ static bool train_and_commit(Trainer *t, Commit *last, Error *err) {
     return save_commit(t->saver, last, true, err) && saver_wait(t->saver, err);
 }
 
-bool trainer_run(Trainer *t, const char *folder, const History *history, Watcher watcher,
+bool trainer_run(Trainer *t, const char *folder, const Resume *resume, Watcher watcher,
                  Commit *last, Error *err) {
     t->folder = folder;
     t->watcher = watcher;
     t->at.loss = NAN;
-    if (history->started)
-        restore(t, &history->commit);
+    if (resume->started)
+        restore(t, &resume->commit);
     else
         begin_afresh(t);
     t->next_checkpoint = next_checkpoint(&t->setup->config, t->at.step - 1);

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_RUN_TRAINER_H
 #define HEADLIGHT_RUN_TRAINER_H
 
-#include "train/run/history.h"
+#include "train/run/resume.h"
 
 typedef struct {
     int64_t first_step, step; /* where this process took the run up, and where it is */
@@ -22,7 +22,7 @@ Trainer *trainer_create(Arena *arena, const Setup *setup, Pool *pool, Error *err
 
 /* Trains from the history until the run finishes, diverges or is asked to stop, and sets `last` to
  * the commit that says which. The caller holds the folder's lock. */
-bool trainer_run(Trainer *t, const char *folder, const History *history, Watcher watcher,
+bool trainer_run(Trainer *t, const char *folder, const Resume *resume, Watcher watcher,
                  Commit *last, Error *err);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_STEP_CHUNK_H
 #define HEADLIGHT_STEP_CHUNK_H
 
-#include "common/task/sequence.h"
+#include "common/data/sequence.h"
 #include "train/step/plan.h"
 #include "train/step/supply.h"
 

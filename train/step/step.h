@@ -4,8 +4,8 @@
 #define HEADLIGHT_STEP_STEP_H
 
 #include "common/base/pool.h"
+#include "common/data/sequence.h"
 #include "common/model/tensors.h"
-#include "common/task/sequence.h"
 
 /* Rows that are made on demand, by whichever thread needs them. `fill` writes length, tokens and
  * targets, all valid for the model, and must be safe to call from several threads at once. */

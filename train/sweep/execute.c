@@ -13,7 +13,7 @@
 #include "train/run/signals.h"
 
 typedef struct {
-    const Plan *plan;
+    const Roster *roster;
     Attempt **queue;
     size_t n_queued, n_runs;
     TaskCache *caches; /* one for each thread */
@@ -56,10 +56,10 @@ static void see_progress(void *context, RunProgress at) {
 }
 
 static bool begin_turn(Turn *turn, int thread, Error *err) {
-    const Plan *plan = turn->crew->plan;
-    const PlannedRun *run = turn->attempt->planned;
-    turn->folder = path_join(&turn->arena, plan->folder, run->name);
-    return plan_setup(&turn->arena, plan, run, &turn->crew->caches[thread], &turn->setup, err);
+    const Roster *roster = turn->crew->roster;
+    const RosterRun *run = turn->attempt->listed;
+    turn->folder = path_join(&turn->arena, roster->folder, run->name);
+    return roster_setup(&turn->arena, roster, run, &turn->crew->caches[thread], &turn->setup, err);
 }
 
 static void end_turn(Turn *turn, bool ok, const Error *err) {
@@ -80,7 +80,7 @@ static void end_turn(Turn *turn, bool ok, const Error *err) {
 static void look_at(void *context, int item, int thread) {
     Crew *crew = context;
     Turn turn = {.crew = crew, .attempt = crew->queue[item]};
-    if (!turn.attempt->planned->exists || crew->failed || signals_stop()) return;
+    if (!turn.attempt->listed->exists || crew->failed || signals_stop()) return;
     Error err;
     RunResult result = {0};
     bool ok = begin_turn(&turn, thread, &err) &&
@@ -93,9 +93,9 @@ static void look_at(void *context, int item, int thread) {
 /* Renames the forebear's folder to the run's, unless another process is training it or has been
  * quicker. */
 static bool take_over(Turn *turn, bool *busy, Error *err) {
-    const char *forebear = turn->attempt->planned->forebear;
+    const char *forebear = turn->attempt->listed->forebear;
     if (!forebear) return true;
-    const char *old = path_join(&turn->arena, turn->crew->plan->folder, forebear);
+    const char *old = path_join(&turn->arena, turn->crew->roster->folder, forebear);
     Lock lock;
     bool ok = lock_take(&turn->arena, old, &lock, err);
     *busy = lock.state == LOCK_BUSY;
@@ -116,10 +116,10 @@ static void train_one(void *context, int item, int thread) {
     bool ok = begin_turn(&turn, thread, &err) && take_over(&turn, &busy, &err) &&
               (busy || run_train(&turn.arena, &turn.setup, turn.folder, threads,
                                  (Watcher){see_progress, &turn}, &result, &err));
-    *attempt = (Attempt){attempt->planned, result.state, run_steps_trained(&result), result.trained,
+    *attempt = (Attempt){attempt->listed, result.state, run_steps_trained(&result), result.trained,
                          result.other_intervals};
     if (ok && result.state.status != RUN_UNFINISHED)
-        count_steps(&turn, attempt->planned->steps,
+        count_steps(&turn, attempt->listed->steps,
                     result.trained && result.state.status == RUN_FINISHED, true);
     end_turn(&turn, ok, &err);
 }
@@ -139,8 +139,7 @@ static bool run_pass(Arena *arena, Crew *crew, PoolWork *work, Error *err) {
 
 /* The longest first, so that no core waits long for the last. */
 static int compare_work(const void *a, const void *b) {
-    const PlannedRun *one = (*(Attempt *const *)a)->planned,
-                     *other = (*(Attempt *const *)b)->planned;
+    const RosterRun *one = (*(Attempt *const *)a)->listed, *other = (*(Attempt *const *)b)->listed;
     if (one->work != other->work) return one->work > other->work ? -1 : 1;
     return (one > other) - (one < other);
 }
@@ -149,7 +148,7 @@ static int compare_work(const void *a, const void *b) {
 static void hire(Crew *crew) {
     size_t largest = 1, workers = (size_t)crew->threads;
     for (size_t i = 0; i < crew->n_queued; i++)
-        if (crew->queue[i]->planned->memory > largest) largest = crew->queue[i]->planned->memory;
+        if (crew->queue[i]->listed->memory > largest) largest = crew->queue[i]->listed->memory;
     if (workers > crew->n_queued) workers = crew->n_queued;
     if (workers > machine_memory() / largest) workers = machine_memory() / largest;
     crew->workers = workers ? (int)workers : 1;
@@ -161,7 +160,7 @@ static int64_t requeue(Crew *crew) {
     int64_t steps = 0;
     for (size_t i = 0; i < crew->n_queued; i++) {
         if (crew->queue[i]->state.status >= RUN_FINISHED) continue;
-        steps += crew->queue[i]->planned->steps;
+        steps += crew->queue[i]->listed->steps;
         crew->queue[kept++] = crew->queue[i];
     }
     crew->runs_done = crew->n_queued - kept;
@@ -170,9 +169,9 @@ static int64_t requeue(Crew *crew) {
     return steps;
 }
 
-bool sweep_execute(Arena *arena, const Plan *plan, Attempts attempts, int threads, bool quiet,
+bool sweep_execute(Arena *arena, const Roster *roster, Attempts attempts, int threads, bool quiet,
                    Error *err) {
-    Crew crew = {.plan = plan,
+    Crew crew = {.roster = roster,
                  .queue = arena_new(arena, Attempt *, attempts.count),
                  .n_queued = attempts.count,
                  .n_runs = attempts.count,

@@ -72,73 +72,73 @@ static bool varies_the_changeable(const Axes *axes) {
 
 /* Raising train.steps gives every run a new ID. Each then takes over the folder of the former self
  * that got furthest. */
-static bool find_forebears(Arena *arena, Plan *plan, const char **outside, Error *err) {
+static bool find_forebears(Arena *arena, Roster *roster, const char **outside, Error *err) {
     NameIndex homeless = {0};
-    for (size_t r = 0; r < plan->n_runs && !varies_the_changeable(&plan->axes); r++) {
-        const char *key = (const char *)&plan->runs[r].identity.lineage;
-        if (!plan->runs[r].exists &&
+    for (size_t r = 0; r < roster->n_runs && !varies_the_changeable(&roster->axes); r++) {
+        const char *key = (const char *)&roster->runs[r].identity.lineage;
+        if (!roster->runs[r].exists &&
             name_index_find(&homeless, key, sizeof(uint64_t)) == NAME_ABSENT)
             name_index_add(arena, &homeless, key, sizeof(uint64_t), r);
     }
-    int64_t *furthest = arena_new(arena, int64_t, plan->n_runs);
+    int64_t *furthest = arena_new(arena, int64_t, roster->n_runs);
     if (!arena_ok(arena, err)) return false;
     size_t kept = 0;
-    for (size_t i = 0; i < plan->outside.count; i++) {
+    for (size_t i = 0; i < roster->outside.count; i++) {
         Arena scratch = {0};
         Outsider old = {.reached = -1};
         const char *left = outside[i];
         bool ok = homeless.count == 0 ||
-                  read_outsider(&scratch, path_join(&scratch, plan->folder, left), &old, err);
+                  read_outsider(&scratch, path_join(&scratch, roster->folder, left), &old, err);
         arena_free(&scratch);
         if (!ok) return false;
         size_t r = name_index_find(&homeless, (const char *)&old.lineage, sizeof old.lineage);
-        if (old.reached >= 0 && r != NAME_ABSENT && old.steps <= plan->runs[r].steps &&
-            (!plan->runs[r].forebear || old.reached > furthest[r])) {
-            left = plan->runs[r].forebear;
-            plan->runs[r].forebear = outside[i];
+        if (old.reached >= 0 && r != NAME_ABSENT && old.steps <= roster->runs[r].steps &&
+            (!roster->runs[r].forebear || old.reached > furthest[r])) {
+            left = roster->runs[r].forebear;
+            roster->runs[r].forebear = outside[i];
             furthest[r] = old.reached;
         }
         if (left) outside[kept++] = left;
     }
-    plan->outside.count = kept;
+    roster->outside.count = kept;
     return arena_ok(arena, err);
 }
 
 /* Indexes the runs by ID, and gives each the name that it would have if it were new. */
-static bool name_afresh(Arena *arena, Plan *plan, NameIndex *by_id, Error *err) {
-    for (size_t r = 0; r < plan->n_runs; r++) {
-        PlannedRun *run = &plan->runs[r];
+static bool name_afresh(Arena *arena, Roster *roster, NameIndex *by_id, Error *err) {
+    for (size_t r = 0; r < roster->n_runs; r++) {
+        RosterRun *run = &roster->runs[r];
         const char *id = arena_format(arena, "%0*" PRIx64, RUN_ID_DIGITS,
                                       run->identity.id >> (64 - 4 * RUN_ID_DIGITS));
-        run->name = new_name(arena, &plan->axes, run->combination, id);
+        run->name = new_name(arena, &roster->axes, run->combination, id);
         if (!arena_ok(arena, err)) return false;
         size_t other = name_index_find(by_id, id, RUN_ID_DIGITS);
         if (other != NAME_ABSENT)
             return bad_input(err,
                              "%s and %s have the same ID by chance; leave one out of the sweep",
-                             plan->runs[other].name, run->name);
+                             roster->runs[other].name, run->name);
         name_index_add(arena, by_id, id, RUN_ID_DIGITS, r);
     }
     return arena_ok(arena, err);
 }
 
-bool names_assign(Arena *arena, Plan *plan, Error *err) {
+bool names_assign(Arena *arena, Roster *roster, Error *err) {
     NameIndex by_id = {0};
     const char **names = NULL;
     size_t n_names = 0;
-    if (!name_afresh(arena, plan, &by_id, err) ||
-        (path_exists(plan->folder) && !folder_list(arena, plan->folder, &names, &n_names, err)))
+    if (!name_afresh(arena, roster, &by_id, err) ||
+        (path_exists(roster->folder) && !folder_list(arena, roster->folder, &names, &n_names, err)))
         return false;
-    plan->outside.items = names;
+    roster->outside.items = names;
     for (size_t i = 0; i < n_names; i++) {
         const char *id = sweep_run_id(names[i]);
         size_t r = id ? name_index_find(&by_id, id, RUN_ID_DIGITS) : NAME_ABSENT;
-        if (r != NAME_ABSENT && !plan->runs[r].exists) {
-            plan->runs[r].name = names[i];
-            plan->runs[r].exists = true;
+        if (r != NAME_ABSENT && !roster->runs[r].exists) {
+            roster->runs[r].name = names[i];
+            roster->runs[r].exists = true;
         } else if (id) {
-            names[plan->outside.count++] = names[i];
+            names[roster->outside.count++] = names[i];
         }
     }
-    return !names || find_forebears(arena, plan, names, err);
+    return !names || find_forebears(arena, roster, names, err);
 }

@@ -3,9 +3,9 @@
 #ifndef HEADLIGHT_SWEEP_NAMES_H
 #define HEADLIGHT_SWEEP_NAMES_H
 
-#include "train/sweep/plan.h"
+#include "train/sweep/roster.h"
 
 /* Sets each run's name, exists and forebear, and the plan's outside. */
-bool names_assign(Arena *arena, Plan *plan, Error *err);
+bool names_assign(Arena *arena, Roster *roster, Error *err);
 
 #endif

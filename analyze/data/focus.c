@@ -1,0 +1,66 @@
+#include "analyze/data/focus.h"
+
+#include <math.h>
+
+#include "common/base/machine.h"
+
+bool focus_run(Arena *arena, const Subject *subject, const Data *data, Focus *focus, Error *err) {
+    const Model *model = &subject->model;
+    *focus = (Focus){.row = data_new_row(arena, data, false)};
+    if (!arena_ok(arena, err)) return false;
+    data_row(data, 0, &focus->row);
+    const Sequence *row = &focus->row.sequence;
+    if (!machine_fits(cache_bytes(model, row->length), "running this row", err)) return false;
+    cache_create(arena, model, row->length, &focus->cache);
+    if (!arena_ok(arena, err)) return false;
+    forward(model, row->tokens, row->length, NULL, &focus->cache);
+    return true;
+}
+
+static int default_position(const Data *data, const Row *row) {
+    bool needs_target = (data->task || data->dataset->gives_targets) && row_scored(row) > 0;
+    int i = row->sequence.length - 1;
+    while (i > 0 && (needs_target ? row->sequence.targets[i] == UNSCORED : !row->counts[i])) i--;
+    return i;
+}
+
+bool focus_choose(const Subject *subject, int position, const char *target, Focus *focus,
+                  Error *err) {
+    const Sequence *row = &focus->row.sequence;
+    int n_outputs = subject->model.spec.d_vocab_out;
+    if (position >= row->length)
+        return bad_input(err, "--position %d: the input's positions are 0 to %d", position,
+                         row->length - 1);
+    focus->position = position < 0 ? default_position(&subject->data, &focus->row) : position;
+    if (target)
+        return model_find_output(&subject->model, target, &focus->target, err) ||
+               error_in(err, "--target: ");
+    focus->target = row->targets[focus->position];
+    focus->is_prediction = focus->target == UNSCORED;
+    if (focus->is_prediction)
+        focus->target =
+            arg_max(focus->cache.logits + (size_t)focus->position * (size_t)n_outputs, n_outputs);
+    return true;
+}
+
+const char **focus_token_names(Arena *arena, const Model *model, const Focus *focus) {
+    const Sequence *row = &focus->row.sequence;
+    const char **names = arena_new(arena, const char *, (size_t)row->length);
+    for (int i = 0; names && i < row->length; i++)
+        names[i] = model_token_name(arena, model, row->tokens[i]);
+    return names;
+}
+
+void focus_describe(const Model *model, const Focus *focus, Findings *out) {
+    int n_outputs = model->spec.d_vocab_out;
+    const double *logits = focus->cache.logits + (size_t)focus->position * (size_t)n_outputs;
+    const char *token =
+        model_token_name(out->arena, model, focus->row.sequence.tokens[focus->position]);
+    const char *target = model_output_name(out->arena, model, focus->target);
+    findings_text(out, NULL, "at",
+                  arena_format(out->arena, "position %d, token %s", focus->position, token));
+    findings_integer(out, "position", NULL, focus->position);
+    findings_text(out, "target", focus->is_prediction ? "prediction" : "target", target);
+    findings_number(out, "probability", "its probability",
+                    exp(-cross_entropy(logits, n_outputs, focus->target)), SHOW_PERCENT);
+}

@@ -1,0 +1,56 @@
+/* The loop over rows that every analysis on data shares, and means with their standard errors.
+ * Memory does not grow with the rows, and sums are taken in an order that depends on the data
+ * alone, so that results have the same bits on any number of threads. */
+#ifndef HEADLIGHT_DATA_ROW_LOOP_H
+#define HEADLIGHT_DATA_ROW_LOOP_H
+
+#include "analyze/data/subject.h"
+#include "analyze/model/forward.h"
+
+typedef struct {
+    int64_t index;
+    int thread; /* below pool_threads(subject->pool): picks the visitor's own scratch */
+    const Row *row;
+    const Cache *cache; /* the intact model on this row */
+    void *sums;         /* to be added to, and never read */
+} Visit;
+
+typedef struct {
+    void (*visit)(void *context, const Visit *visit);
+    void *context;
+    void *sums;       /* receives the totals: doubles, or structs of nothing else such as Tally */
+    size_t sums_size; /* in bytes */
+    bool described;   /* rows come with their classes, true probabilities and references */
+    bool rows_only;   /* the model is not run, and Visit.cache is NULL */
+    size_t thread_memory; /* what the visitor needs per thread, for refusing what cannot fit */
+} RowLoop;
+
+bool for_each_row(const Subject *subject, const Data *data, const RowLoop *loop, Error *err);
+
+/* Refuses, as bad input, scratch memory that the machine cannot give to every thread. */
+bool threads_fit(const Subject *subject, size_t bytes_each, Error *err);
+
+/* A mean over positions. Positions of one row are not independent, so its standard error treats
+ * each row as one draw. Tally differences to get a paired standard error. */
+typedef struct {
+    double rows, count, sum;
+    double count_squares, products, sum_squares;
+} Tally;
+
+/* Adds one row, whose `count` positions came to `sum`. */
+void tally_add(Tally *tally, double sum, double count);
+
+/* NaN with nothing tallied; the standard error also with a single row. */
+double tally_mean(const Tally *tally);
+double tally_error(const Tally *tally);
+
+/* Refuses a tally of losses that is empty or not finite. */
+bool check_loss(const Tally *loss, Error *err);
+
+/* Over a row's scored positions: the sum of the losses, the number that are predicted right, and
+ * their number. logits is [length, n_outputs]. */
+double row_loss(const Row *row, const double *logits, int n_outputs);
+int row_correct(const Row *row, const double *logits, int n_outputs);
+int row_scored(const Row *row);
+
+#endif

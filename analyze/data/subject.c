@@ -1,0 +1,325 @@
+#include "analyze/data/subject.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analyze/data/row_loop.h"
+#include "common/base/words.h"
+#include "common/config/config.h"
+#include "common/run/folder.h"
+#include "common/run/sweep_folder.h"
+#include "common/run/task_label.h"
+
+enum { MOST_ROWS_COMPARED = 4096 };
+
+/* ---- The model ---- */
+
+static bool find_weights(Arena *arena, const char *path, const char **weights, Error *err) {
+    *weights = path;
+    if (!path_is_folder(path)) return true;
+    *weights = path_join(arena, path, RUN_MODEL);
+    if (!arena_ok(arena, err)) return false;
+    if (path_exists(*weights)) return true;
+    if (sweep_is_folder(path))
+        return bad_input(err, "%s is a sweep: name one of its runs, or use the sweep command",
+                         path);
+    return bad_input(err, "%s has no " RUN_MODEL ": name a run folder or a weights file", path);
+}
+
+/* --set task.KEY=VALUE is for the config of --task, and the rest is for the weights file. */
+static StringList settings_for(Arena *arena, StringList all, bool for_task) {
+    const char **items = arena_new(arena, const char *, all.count);
+    size_t count = 0;
+    for (size_t i = 0; items && i < all.count; i++)
+        if ((strncmp(all.items[i], "task.", 5) == 0) == for_task) items[count++] = all.items[i];
+    return (StringList){items, count};
+}
+
+static bool open_model(Arena *arena, const char *path, StringList settings, Subject *subject,
+                       Error *err) {
+    Checkpoint *checkpoint = &subject->checkpoint;
+    subject->weights_path = path;
+    if (!checkpoint_read(arena, path, settings.items, settings.count, checkpoint, err) ||
+        !model_create(arena, &checkpoint->layout, checkpoint->weights, &subject->model, err))
+        return false;
+    subject->model.token_names = checkpoint->labels.token_names;
+    subject->model.output_names = checkpoint->labels.output_names;
+    return true;
+}
+
+/* ---- Tasks ---- */
+
+static bool check_names(const char *const *ours, const char *const *theirs, int count, Error *err) {
+    for (int i = 0; ours && theirs && i < count; i++)
+        if (strcmp(ours[i], theirs[i]) != 0)
+            return bad_input(err, "token %d is %s to the task and %s to the model", i, theirs[i],
+                             ours[i]);
+    return true;
+}
+
+static bool check_vocabulary(const Model *model, const Task *task, Error *err) {
+    if (task->d_vocab > model->spec.d_vocab || task->d_vocab_out > model->spec.d_vocab_out)
+        return bad_input(err, "the task has %d tokens and %d outputs, and the model only %d and %d",
+                         task->d_vocab, task->d_vocab_out, model->spec.d_vocab,
+                         model->spec.d_vocab_out);
+    return check_names(model->token_names, task->token_names, task->d_vocab, err) &&
+           check_names(model->output_names, task->output_names, task->d_vocab_out, err);
+}
+
+static bool open_own_task(Arena *arena, Subject *subject, Error *err) {
+    Task *task = arena_new(arena, Task, 1);
+    if (!arena_ok(arena, err) ||
+        !task_reopen(arena, subject->checkpoint.labels.task, subject->weights_path,
+                     subject->model.spec.n_ctx, task, err))
+        return false;
+    if (!check_vocabulary(&subject->model, task, err))
+        return error_in(err, "%s: ", subject->weights_path);
+    subject->own_task = task;
+    return true;
+}
+
+/* Rows are as long as the model's context, unless the config sets a shorter one. */
+static bool open_other_task(Arena *arena, const Request *request, Model *model, Task *task,
+                            Error *err) {
+    Source source;
+    Config *config = arena_new(arena, Config, 1);
+    StringList settings = settings_for(arena, request->settings, true);
+    if (!arena_ok(arena, err) || !source_read(arena, request->task, settings, &source, err) ||
+        !config_resolve(arena, &source, config, err))
+        return false;
+    int n_ctx = model->spec.n_ctx;
+    if (settings_find(&source.settings, "model.n_ctx") && config->model.n_ctx < n_ctx)
+        n_ctx = config->model.n_ctx;
+    if (!task_open(arena, &config->task, n_ctx, task, err) || !check_vocabulary(model, task, err))
+        return error_in(err, "--task %s: ", request->task);
+    if (!model->token_names && task->d_vocab == model->spec.d_vocab)
+        model->token_names = task->token_names;
+    if (!model->output_names && task->d_vocab_out == model->spec.d_vocab_out)
+        model->output_names = task->output_names;
+    return true;
+}
+
+static Data sample_task(Arena *arena, const Task *task, const Request *request) {
+    int64_t n_rows = request->rows ? request->rows : DEFAULT_TASK_ROWS;
+    if (request->one_row && !request->rows && request->row >= n_rows) n_rows = request->row + 1LL;
+    Data data = data_of_task(task, n_rows);
+    data.description =
+        arena_format(arena, "the %s task%s%s", task->kind->name, request->task ? " of " : "",
+                     request->task ? request->task : "");
+    return data;
+}
+
+/* ---- Files ---- */
+
+static DatasetOptions options_for(const Model *model) {
+    return (DatasetOptions){.n_ctx = model->spec.n_ctx,
+                            .d_vocab = model->spec.d_vocab,
+                            .d_vocab_out = model->spec.d_vocab_out,
+                            .token_names = model->token_names,
+                            .output_names = model->output_names,
+                            .allow_unscored = true,
+                            .header = ANSWER_NO,
+                            .index = ANSWER_NO,
+                            .option_prefix = "--"};
+}
+
+bool parse_typed_tokens(Arena *arena, const Subject *subject, const char *flag, const char *typed,
+                        Dataset *rows, Error *err) {
+    DatasetOptions options = options_for(&subject->model);
+    options.cells = subject->cells;
+    return dataset_parse(arena, flag, (Bytes){typed, strlen(typed)}, &options, rows, err);
+}
+
+static bool read_rows(Arena *arena, const Request *request, Subject *subject, Error *err) {
+    DatasetOptions options = options_for(&subject->model);
+    options.header = request->header;
+    options.index = request->index;
+    options.cells = request->cells;
+    Dataset *rows = arena_new(arena, Dataset, 1);
+    if (!arena_ok(arena, err)) return false;
+    if (request->tokens
+            ? !parse_typed_tokens(arena, subject, "--tokens", request->tokens, rows, err)
+            : !dataset_read(arena, request->data, &options, rows, err))
+        return false;
+    Data *data = &subject->data;
+    *data = data_of_dataset(rows);
+    if (request->rows && request->rows < data->n_rows) data->n_rows = request->rows;
+    data->description = arena_format(arena, "%s (%zu row%s, %zu token%s)",
+                                     request->data ? request->data : "--tokens", rows->n_rows,
+                                     plural((int64_t)rows->n_rows), rows->n_tokens,
+                                     plural((int64_t)rows->n_tokens));
+    return true;
+}
+
+/* ---- Choosing the data ---- */
+
+/* The model's own task may be out of reach, its data file moved; that stops only what needs it. */
+static bool try_own_task(Arena *arena, Subject *subject, Error *err) {
+    if (!subject->checkpoint.labels.task || open_own_task(arena, subject, err)) return true;
+    if (err->status != STATUS_BAD_INPUT) return false;
+    subject->task_problem = arena_format(arena, "%s", err->message);
+    return arena_ok(arena, err);
+}
+
+static bool open_source(Arena *arena, const Request *request, DataNeed need, Subject *subject,
+                        Error *err) {
+    if (request->data || request->tokens) return read_rows(arena, request, subject, err);
+    if (request->task) {
+        Task *task = arena_new(arena, Task, 1);
+        if (!arena_ok(arena, err) || !open_other_task(arena, request, &subject->model, task, err))
+            return false;
+        subject->data = sample_task(arena, task, request);
+        return true;
+    }
+    if (need == DATA_REQUIRED && !subject->checkpoint.labels.task)
+        return bad_input(err,
+                         "%s names no task to draw rows from: pass --data FILE, --task CONFIG or "
+                         "--tokens \"3 7 3\"",
+                         subject->weights_path);
+    if (!(need == DATA_REQUIRED ? open_own_task : try_own_task)(arena, subject, err)) return false;
+    if (subject->own_task) subject->data = sample_task(arena, subject->own_task, request);
+    return true;
+}
+
+static bool choose_reference(Arena *arena, Subject *subject, Error *err) {
+    subject->reference = subject->data;
+    if (subject->data.n_rows > 1) return true;
+    const Task *task = subject->data.task;
+    if (!task && !try_own_task(arena, subject, err)) return false;
+    if (!task) task = subject->own_task;
+    subject->reference = task ? data_of_task(task, DEFAULT_TASK_ROWS) : (Data){0};
+    return true;
+}
+
+/* Looks no further than the first target. */
+static bool find_targets(Arena *arena, Data *data, Error *err) {
+    Row row = data_new_row(arena, data, false);
+    if (!arena_ok(arena, err)) return false;
+    bool any_counts = false;
+    data->unscored = true;
+    for (int64_t r = 0; r < data->n_rows && data->unscored; r++) {
+        data_row(data, r, &row);
+        for (int i = 0; i < row.sequence.length; i++) any_counts |= row.counts[i];
+        data->unscored = row_scored(&row) == 0;
+    }
+    return any_counts || bad_input(err, "no position of the data matches --positions and --class");
+}
+
+static bool narrow(Arena *arena, const Request *request, int n_ctx, Data *data, Error *err) {
+    if (request->one_row && request->row >= data->n_rows)
+        return bad_input(err, "--row %d: the data's rows are 0 to %" PRId64, request->row,
+                         data->n_rows - 1);
+    if (request->one_row) *data = data_slice(data, request->row, 1);
+    if (request->positions && !data_limit_positions(arena, data, request->positions, n_ctx, err))
+        return false;
+    if (request->class_name && !data_limit_class(data, request->class_name, err)) return false;
+
+    Text text = text_new(arena);
+    if (request->one_row)
+        text_printf(&text, "row %d of ", request->row);
+    else if (data->task || (size_t)data->n_rows < data->dataset->n_rows)
+        text_printf(&text, "%" PRId64 " row%s of ", data->n_rows, plural(data->n_rows));
+    text_puts(&text, data->description);
+    if (request->positions) text_printf(&text, ", positions %s", request->positions);
+    if (request->class_name) text_printf(&text, ", class %s", request->class_name);
+    data->description = text_string(&text);
+    return find_targets(arena, data, err);
+}
+
+static bool open_data(Arena *arena, const Request *request, DataNeed need, Subject *subject,
+                      Error *err) {
+    if (!open_source(arena, request, need, subject, err)) return false;
+    if (subject->data.n_rows > 0)
+        return choose_reference(arena, subject, err) &&
+               narrow(arena, request, subject->model.spec.n_ctx, &subject->data, err);
+    return !(request->positions || request->class_name || request->one_row) ||
+           bad_input(err, "--row, --positions and --class narrow the data, and there is none: "
+                          "pass --data FILE or --task CONFIG");
+}
+
+bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *subject,
+                  Error *err) {
+    if (!!request->data + !!request->task + !!request->tokens > 1)
+        return bad_input(err, "--data, --task and --tokens each choose the data; keep one");
+    StringList settings = settings_for(arena, request->settings, false);
+    if (!arena_ok(arena, err)) return false;
+    if (settings.count < request->settings.count && !request->task)
+        return bad_input(err, "--set task.KEY changes the config of --task; pass that too");
+    *subject = (Subject){.pool = request->pool,
+                         .watcher = request->watcher,
+                         .path = request->path,
+                         .cells = request->cells};
+    const char *weights;
+    return find_weights(arena, request->path, &weights, err) &&
+           open_model(arena, weights, settings, subject, err) &&
+           (need == DATA_UNUSED || open_data(arena, request, need, subject, err)) &&
+           arena_ok(arena, err);
+}
+
+bool subject_with_weights(Arena *arena, const Subject *subject, const char *weights_path,
+                          Subject *other, Error *err) {
+    *other = *subject;
+    if (!open_model(arena, weights_path, (StringList){0}, other, err)) return false;
+    const ModelSpec *ours = &subject->model.spec, *theirs = &other->model.spec;
+    if (ours->n_layers != theirs->n_layers || ours->n_heads != theirs->n_heads ||
+        ours->n_ctx != theirs->n_ctx || ours->d_vocab != theirs->d_vocab ||
+        ours->d_vocab_out != theirs->d_vocab_out)
+        return bad_input(err, "%s holds a model of another shape than %s; move it out of the run",
+                         weights_path, subject->weights_path);
+    return true;
+}
+
+/* ---- Saying what it is ---- */
+
+/* The config of the run whose folder, or whose checkpoints folder, holds the weights. */
+static bool find_run_config(Arena *arena, const char *weights, Config *config, Error *err) {
+    const char *folder = path_folder(arena, weights);
+    if (strcmp(path_name(folder), RUN_CHECKPOINTS) == 0)
+        folder = path_folder(arena, folder);
+    else if (strcmp(path_name(weights), RUN_MODEL) != 0)
+        return bad_input(err, "%s is not a run's own file", weights);
+    return config_load(arena, path_join(arena, folder, RUN_CONFIG), (StringList){0}, config, err);
+}
+
+bool subject_check_held_out(Arena *arena, Subject *subject, Error *err) {
+    Data *data = &subject->data;
+    if (!data->task || data->task != subject->own_task || data->n_rows == 1) return true;
+    Config config;
+    if (!find_run_config(arena, subject->weights_path, &config, err))
+        return err->status == STATUS_BAD_INPUT && arena_ok(arena, err);
+
+    Batch next = {(uint64_t)config.seed, subject->checkpoint.labels.step, config.batch_size};
+    int64_t compared = data->n_rows < MOST_ROWS_COMPARED ? data->n_rows : MOST_ROWS_COMPARED;
+    Overlap overlap;
+    if (!task_overlap(data->task, next, compared, &overlap, err)) return false;
+    if (overlap.share == 0)
+        data->description = arena_format(arena, "%s, held-out", data->description);
+    else
+        data->description =
+            arena_format(arena, "%s; %s%.3g%% of them are also training rows", data->description,
+                         overlap.complete ? "" : "at least ", 100 * overlap.share);
+    return arena_ok(arena, err);
+}
+
+void subject_describe(const Subject *subject, Findings *out) {
+    const ModelSpec *spec = &subject->model.spec;
+    const Checkpoint *checkpoint = &subject->checkpoint;
+    Text line = text_new(out->arena);
+    text_printf(&line, "%s: %d layer%s", subject->path, spec->n_layers, plural(spec->n_layers));
+    if (spec->n_layers) text_printf(&line, " of %d head%s", spec->n_heads, plural(spec->n_heads));
+    if (checkpoint->labels.step >= 0)
+        text_printf(&line, ", step %" PRId64, checkpoint->labels.step);
+    findings_text(out, NULL, "model", text_string(&line));
+    findings_text(out, "model", NULL, subject->path);
+    if (subject->data.n_rows > 0) {
+        findings_text(out, "data", "data", subject->data.description);
+        findings_integer(out, "rows", NULL, subject->data.n_rows);
+    } else if (subject->task_problem) {
+        findings_sentence(
+            out, "warnings",
+            arena_format(out->arena, "Only the weights were analysed. %s", subject->task_problem));
+    }
+    for (size_t i = 0; i < checkpoint->n_assumptions; i++)
+        findings_sentence(out, "assumptions", checkpoint->assumptions[i]);
+    findings_heading(out, "%s", "");
+}

@@ -1,0 +1,82 @@
+/* What is being analysed: a model, and usually data to run it on. */
+#ifndef HEADLIGHT_DATA_SUBJECT_H
+#define HEADLIGHT_DATA_SUBJECT_H
+
+#include "analyze/data/data.h"
+#include "analyze/findings/findings.h"
+#include "common/base/pool.h"
+#include "common/model/checkpoint.h"
+
+enum { DEFAULT_TASK_ROWS = 512 };
+
+/* How long work tells its caller how far it is: `done` of `total` units. It starts at 0, and ends
+ * with done == total. A zeroed Watcher hears nothing. */
+typedef struct {
+    void (*tell)(void *context, const char *unit, int64_t done, int64_t total);
+    void *context;
+} Watcher;
+
+static inline void watcher_tell(Watcher watcher, const char *unit, int64_t done, int64_t total) {
+    if (watcher.tell) watcher.tell(watcher.context, unit, done, total);
+}
+
+/* What the user asked for. Zero is the default of every field but the path. */
+typedef struct {
+    const char *path; /* a run folder or a weights file */
+    StringList settings;
+    const char *data, *task, *tokens; /* at most one; with none, the model's own task */
+    int rows;                         /* 0: all of a file, or DEFAULT_TASK_ROWS of a task */
+    bool one_row;                     /* of those rows, only this one: */
+    int row;
+    const char *positions, *class_name;
+    Answer header, index;
+    Cells cells;
+    Pool *pool;
+    Watcher watcher;
+} Request;
+
+typedef enum {
+    DATA_UNUSED,
+    DATA_OPTIONAL, /* without a data flag or a task of the model's own, data.n_rows is 0 */
+    DATA_REQUIRED,
+} DataNeed;
+
+typedef struct {
+    Model model;
+    Data data;
+
+    /* Where means and resampled rows come from: the data, or for a single row a sample of the
+     * model's own task. It has no rows if there is neither. */
+    Data reference;
+
+    Pool *pool; /* may be NULL */
+
+    /* The rest is zero in a subject that was put together by hand. */
+    const char *path; /* as the user gave it */
+    const char *weights_path;
+    Watcher watcher;
+    Cells cells; /* whether the user types ids or names */
+    Checkpoint checkpoint;
+    const Task *own_task;     /* NULL if unknown, and perhaps if the data comes from elsewhere */
+    const char *task_problem; /* why the model's task could not be opened, or NULL */
+} Subject;
+
+bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *subject,
+                  Error *err);
+
+/* Reads tokens that the user typed after `flag`, as ids or as the model's names. */
+bool parse_typed_tokens(Arena *arena, const Subject *subject, const char *flag, const char *typed,
+                        Dataset *rows, Error *err);
+
+/* The same data under other weights of the same run: for walking through its checkpoints. */
+bool subject_with_weights(Arena *arena, const Subject *subject, const char *weights_path,
+                          Subject *other, Error *err);
+
+/* Compares rows of the model's own task with those that it was trained on, and amends the data's
+ * description: it says "held-out" only after this, and otherwise gives the share that is not. */
+bool subject_check_held_out(Arena *arena, Subject *subject, Error *err);
+
+/* Adds the scalars `model`, `data` and `rows`, and the lists `assumptions` and `warnings`. */
+void subject_describe(const Subject *subject, Findings *out);
+
+#endif

@@ -1,0 +1,231 @@
+#include "analyze/measure/head_scores.h"
+
+#include <math.h>
+
+#include "analyze/data/row_loop.h"
+#include "common/base/random.h"
+
+const char *const ROLE_NAMES[N_ROLES] = {
+    "previous_token", "induction", "duplicate_token", "self", "first_token", "uniform", "none"};
+
+/* A role takes this share of the way from chance to 1, less two standard errors. */
+static const double ROLE_SHARE = 0.4;
+/* Uniform attention is its own chance level, so it has a threshold of its own. */
+static const double UNIFORM_SCORE = 0.8;
+/* Matching tokens must beat, by this much, the best that looking at fixed places can do. */
+static const double BEYOND_POSITIONS = 0.1;
+/* If fixed places can score this much, the data cannot tell them from matching tokens. */
+static const double FIXED_LAGS = 0.7;
+
+enum { PROBE_ROWS = 128, PROBE_TOKENS = 8192, ROWS_TO_SHOW_FIXED_LAGS = 16 };
+
+typedef struct {
+    Tally score[N_HEAD_SCORES], entropy;
+} HeadSums;
+
+/* Views of one block of sums. */
+typedef struct {
+    HeadSums *heads; /* [total_heads + 1]: the last attends uniformly */
+    double *by_lag;  /* [total_heads + 1, max_length]: the last counts queries that reach a lag */
+    double *matches; /* [max_length, max_length]: the rows in which j < i holds i's token */
+} Sums;
+
+typedef struct {
+    size_t total_heads, max_length;
+    double *uniform; /* [threads, max_length]: scratch */
+} Job;
+
+static size_t sums_size(const Job *job) {
+    size_t n = job->total_heads + 1, length = job->max_length;
+    return n * sizeof(HeadSums) + (n + length) * length * sizeof(double);
+}
+
+static Sums view_sums(const Job *job, HeadSums *block) {
+    double *by_lag = (double *)(block + job->total_heads + 1);
+    return (Sums){block, by_lag, by_lag + (job->total_heads + 1) * job->max_length};
+}
+
+typedef struct {
+    double sum[N_HEAD_SCORES], entropy, queries, repeats;
+} RowSums;
+
+/* Adds query i >= 1, whose attention is a[0 .. i]. */
+static void add_query(RowSums *row, const int32_t *tokens, int i, const double *a) {
+    bool repeated = false;
+    double even = 1.0 / (i + 1);
+    for (int j = 0; j <= i; j++) {
+        row->sum[ROLE_UNIFORM] += a[j] < even ? a[j] : even;
+        if (a[j] > 0) row->entropy -= a[j] * log(a[j]);
+        if (j == i || tokens[j] != tokens[i]) continue;
+        row->sum[ROLE_DUPLICATE_TOKEN] += a[j];
+        row->sum[ROLE_INDUCTION] += a[j + 1];
+        repeated = true;
+    }
+    row->sum[ROLE_PREVIOUS_TOKEN] += a[i - 1];
+    row->sum[ROLE_SELF] += a[i];
+    row->sum[ROLE_FIRST_TOKEN] += a[0];
+    row->queries += 1;
+    row->repeats += repeated;
+}
+
+static bool matches_tokens(int role) {
+    return role == ROLE_INDUCTION || role == ROLE_DUPLICATE_TOKEN;
+}
+
+static void add_head(const Job *job, const Visit *visit, size_t h) {
+    const Sequence *sequence = &visit->row->sequence;
+    Sums sums = view_sums(job, visit->sums);
+    double *by_lag = sums.by_lag + h * job->max_length;
+    double *uniform = job->uniform + (size_t)visit->thread * job->max_length;
+    RowSums row = {0};
+    for (int i = 1; i < sequence->length; i++) {
+        if (!visit->row->counts[i]) continue;
+        if (h < job->total_heads) {
+            const double *a = visit->cache->heads[h].pattern + (size_t)i * (size_t)sequence->length;
+            for (int j = 0; j <= i; j++) by_lag[i - j] += a[j];
+            add_query(&row, sequence->tokens, i, a);
+        } else {
+            for (int j = 0; j <= i; j++) by_lag[j] += 1, uniform[j] = 1.0 / (i + 1);
+            add_query(&row, sequence->tokens, i, uniform);
+        }
+    }
+    for (int r = 0; r < N_HEAD_SCORES; r++)
+        tally_add(&sums.heads[h].score[r], row.sum[r],
+                  matches_tokens(r) ? row.repeats : row.queries);
+    tally_add(&sums.heads[h].entropy, row.entropy, row.queries);
+}
+
+static void add_row(void *context, const Visit *visit) {
+    const Job *job = context;
+    const Sequence *sequence = &visit->row->sequence;
+    for (size_t h = 0; h <= job->total_heads; h++) add_head(job, visit, h);
+    double *matches = view_sums(job, visit->sums).matches;
+    for (int i = 0; i < sequence->length; i++, matches += job->max_length)
+        for (int j = 0; visit->row->counts[i] && j < i; j++)
+            matches[j] += sequence->tokens[j] == sequence->tokens[i];
+}
+
+/* The best induction or duplicate-token score of any head that looks at one fixed place from each
+ * position. NaN if no token repeats. */
+static double positional_ceiling(const Job *job, Sums sums) {
+    double best = 0, repeats = sums.heads[job->total_heads].score[ROLE_INDUCTION].count;
+    for (size_t i = 1; i < job->max_length; i++) {
+        const double *matches = sums.matches + i * job->max_length;
+        best += matches[arg_max(matches, (int)i)];
+    }
+    return repeats > 0 ? best / repeats : NAN;
+}
+
+static HeadScores read_scores(const Job *job, Sums sums, size_t h) {
+    const HeadSums *head = &sums.heads[h], *uniform = &sums.heads[job->total_heads];
+    const double *by_lag = sums.by_lag + h * job->max_length;
+    HeadScores scores = {.entropy = tally_mean(&head->entropy),
+                         .entropy_error = tally_error(&head->entropy),
+                         .lag = arg_max(by_lag, (int)job->max_length),
+                         .ceiling = positional_ceiling(job, sums)};
+    double queries = sums.by_lag[job->total_heads * job->max_length + (size_t)scores.lag];
+    scores.lag_attention = queries > 0 ? by_lag[scores.lag] / queries : NAN;
+    for (int r = 0; r < N_HEAD_SCORES; r++) {
+        scores.score[r] = tally_mean(&head->score[r]);
+        scores.error[r] = tally_error(&head->score[r]);
+        scores.chance[r] = tally_mean(&uniform->score[r]);
+    }
+    return scores;
+}
+
+static bool score_on(Arena *arena, const Subject *subject, const Data *data, HeadScores *scores,
+                     Error *err) {
+    Job job = {(size_t)subject->model.total_heads, (size_t)data->max_length, NULL};
+    RowLoop loop = {.visit = add_row, .context = &job, .sums_size = sums_size(&job)};
+    job.uniform = arena_new(arena, double, (size_t)pool_threads(subject->pool) * job.max_length);
+    loop.sums = arena_alloc(arena, 1, loop.sums_size);
+    if (!arena_ok(arena, err) || !for_each_row(subject, data, &loop, err)) return false;
+    for (size_t h = 0; h < job.total_heads; h++)
+        scores[h] = read_scores(&job, view_sums(&job, loop.sums), h);
+    return true;
+}
+
+/* The data's rows with all but their first tokens shuffled: the same repeats, at varying lags. */
+static bool make_probe(Arena *arena, const Data *data, Dataset *probe, Error *err) {
+    size_t n_rows = PROBE_ROWS, length = (size_t)data->max_length;
+    while (n_rows > ROWS_TO_SHOW_FIXED_LAGS && n_rows * length > PROBE_TOKENS) n_rows /= 2;
+    size_t room = n_rows * length;
+    *probe = (Dataset){.n_rows = n_rows,
+                       .starts = arena_new(arena, size_t, n_rows + 1),
+                       .tokens = arena_new(arena, int32_t, room),
+                       .targets = arena_new(arena, int32_t, room),
+                       .longest = data->max_length};
+    Row row = data_new_row(arena, data, false);
+    if (!arena_ok(arena, err)) return false;
+    for (size_t r = 0; r < n_rows; r++) {
+        Random random = random_stream(0, RANDOM_ANALYSIS, 1, r);
+        int32_t *tokens = probe->tokens + probe->n_tokens;
+        data_row(data, (int64_t)r % data->n_rows, &row);
+        for (int i = 0; i < row.sequence.length; i++) {
+            int j = i > 0 ? 1 + random_below(&random, i) : 0;
+            tokens[i] = tokens[j];
+            tokens[j] = row.sequence.tokens[i];
+        }
+        probe->starts[r + 1] = probe->n_tokens += (size_t)row.sequence.length;
+    }
+    return true;
+}
+
+static void take_token_scores(HeadScores *to, const HeadScores *from) {
+    for (int r = 0; r < N_HEAD_SCORES; r++) {
+        if (!matches_tokens(r)) continue;
+        to->score[r] = from->score[r];
+        to->error[r] = from->error[r];
+        to->chance[r] = from->chance[r];
+    }
+    to->ceiling = from->ceiling;
+    to->shuffled = true;
+}
+
+/* The share of the way from chance to 1 that the evidence supports. */
+static double support(const HeadScores *scores, int role) {
+    double score = scores->score[role] - (isnan(scores->error[role]) ? 0 : 2 * scores->error[role]);
+    if (matches_tokens(role) && !(score > scores->ceiling + BEYOND_POSITIONS)) return 0;
+    return scores->chance[role] < 1 ? (score - scores->chance[role]) / (1 - scores->chance[role])
+                                    : 0;
+}
+
+/* A head that matches tokens often rests on one place when there is no match, so that comes
+ * first. */
+static Role choose_role(const HeadScores *scores) {
+    Role best = ROLE_NONE;
+    double most = 0;
+    for (Role role = 0; role < ROLE_UNIFORM; role++) {
+        double share = support(scores, (int)role), rank = share + matches_tokens((int)role);
+        if (share >= ROLE_SHARE && rank > most) best = role, most = rank;
+    }
+    return best == ROLE_NONE && scores->score[ROLE_UNIFORM] >= UNIFORM_SCORE ? ROLE_UNIFORM : best;
+}
+
+static bool measure(Arena *arena, const Subject *subject, HeadScores *scores, Error *err) {
+    int total_heads = subject->model.total_heads;
+    if (!score_on(arena, subject, &subject->data, scores, err)) return false;
+    HeadScores *probed = NULL;
+    if (scores[0].ceiling > FIXED_LAGS) {
+        Dataset rows;
+        probed = arena_new(arena, HeadScores, (size_t)total_heads);
+        if (!make_probe(arena, &subject->data, &rows, err)) return false;
+        Data probe = data_of_dataset(&rows);
+        if (!score_on(arena, subject, &probe, probed, err)) return false;
+    }
+    for (int h = 0; h < total_heads; h++) {
+        HeadScores judged = scores[h];
+        if (probed) take_token_scores(&judged, &probed[h]);
+        /* A few rows are scored as they are: the user is asking about those very inputs. */
+        if (subject->data.n_rows >= ROWS_TO_SHOW_FIXED_LAGS) scores[h] = judged;
+        scores[h].role = choose_role(&judged);
+    }
+    return true;
+}
+
+bool head_scores_measure(const Subject *subject, HeadScores *scores, Error *err) {
+    Arena scratch = {0};
+    bool ok = subject->model.total_heads == 0 || measure(&scratch, subject, scores, err);
+    arena_free(&scratch);
+    return ok;
+}

@@ -1,0 +1,46 @@
+/* Where each head looks, measured on data, and the role that this earns it. */
+#ifndef HEADLIGHT_MEASURE_HEAD_SCORES_H
+#define HEADLIGHT_MEASURE_HEAD_SCORES_H
+
+#include "analyze/data/subject.h"
+
+/* A role that has a score shares its index. */
+typedef enum {
+    ROLE_PREVIOUS_TOKEN,
+    ROLE_INDUCTION,
+    ROLE_DUPLICATE_TOKEN,
+    ROLE_SELF,
+    ROLE_FIRST_TOKEN,
+    ROLE_UNIFORM,
+    ROLE_NONE,
+    N_ROLES
+} Role;
+
+enum { N_HEAD_SCORES = ROLE_NONE };
+
+/* "previous_token", "induction", ...: the roles, and the JSON fields of their scores. */
+extern const char *const ROLE_NAMES[N_ROLES];
+
+typedef struct {
+    Role role;
+    double score[N_HEAD_SCORES], error[N_HEAD_SCORES]; /* NaN where no query qualifies */
+    double chance[N_HEAD_SCORES];                      /* what uniform attention would score */
+    double entropy, entropy_error;                     /* in nats */
+    int lag;              /* the distance back that gets the most attention, */
+    double lag_attention; /* and how much it gets */
+
+    /* For the induction and duplicate-token scores: the most that looking at fixed places could
+     * score, and whether the data's lags were so alike that they come from shuffled rows. */
+    double ceiling;
+    bool shuffled;
+} HeadScores;
+
+/* A head with no role that mostly looks one distance back, which is then `lag`. */
+static inline bool head_has_fixed_lag(const HeadScores *scores) {
+    return scores->role == ROLE_NONE && scores->lag > 1 && scores->lag_attention > 0.5;
+}
+
+/* One pass over the subject's data fills scores[total_heads]. */
+bool head_scores_measure(const Subject *subject, HeadScores *scores, Error *err);
+
+#endif

@@ -1,0 +1,22 @@
+/* What cut edges carry in an ablation: zeros, means, or another row's outputs. */
+#ifndef HEADLIGHT_MEASURE_STAND_IN_H
+#define HEADLIGHT_MEASURE_STAND_IN_H
+
+#include "analyze/measure/ablation.h"
+
+typedef struct {
+    const Subject *subject;
+    AblateWith with;
+    double **fixed;       /* [count_writers][max_length, d_model]: the zeros or the means */
+    struct Donor *donors; /* one per thread */
+} StandIns;
+
+/* Runs the reference rows for ABLATE_MEAN, and refuses if there are too few. */
+bool stand_ins_create(Arena *arena, const Subject *subject, const Ablation *ablation,
+                      StandIns *stand_ins, Error *err);
+
+/* An intervention on the visited row with no edge cut yet. It lasts until the thread's next call,
+ * and depends on the row's index alone. */
+Intervention stand_ins_for(const StandIns *stand_ins, const Visit *visit);
+
+#endif

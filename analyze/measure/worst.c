@@ -1,0 +1,106 @@
+#include "analyze/measure/worst.h"
+
+#include <math.h>
+
+#include "common/base/text.h"
+
+enum { CONTEXT_SHOWN = 8 };
+
+typedef struct Miss {
+    bool found;
+    int64_t row;
+    int position, predicted;
+    double loss, divergence, predicted_loss;
+} Miss;
+
+Worst worst_new(Arena *arena, const Subject *subject, int most) {
+    size_t room = (size_t)pool_threads(subject->pool) * ((size_t)most + 1);
+    return (Worst){subject, most, arena_new(arena, Miss, room)};
+}
+
+static double badness(const Miss *miss) {
+    return isnan(miss->divergence) ? miss->loss : miss->divergence;
+}
+
+/* A total order, so that the result does not depend on which thread saw which row. */
+static bool is_worse(const Miss *a, const Miss *b) {
+    if (!a->found || !b->found) return a->found;
+    if (badness(a) != badness(b)) return badness(a) > badness(b);
+    return a->row != b->row ? a->row < b->row : a->position < b->position;
+}
+
+static void insert(Miss *list, int most, Miss miss) {
+    int place = most;
+    for (; place > 0 && is_worse(&miss, &list[place - 1]); place--) list[place] = list[place - 1];
+    list[place] = miss;
+}
+
+/* KL(true || model), where log_total is the log of the softmax's denominator. */
+static double divergence(const double *true_probs, int n, const double *logits, double log_total) {
+    double sum = 0;
+    for (int o = 0; o < n; o++)
+        if (true_probs[o] > 0) sum += true_probs[o] * (log(true_probs[o]) + log_total - logits[o]);
+    return sum;
+}
+
+void worst_offer(const Worst *worst, const Visit *visit, int position, double loss) {
+    if (worst->most == 0) return;
+    const Sequence *row = &visit->row->sequence;
+    int n_outputs = worst->subject->model.spec.d_vocab_out,
+        n_true = worst->subject->data.d_vocab_out;
+    const double *logits = visit->cache->logits + (size_t)position * (size_t)n_outputs;
+    double log_total = loss + logits[row->targets[position]];
+    Miss miss = {.found = true,
+                 .row = visit->index,
+                 .position = position,
+                 .predicted = arg_max(logits, n_outputs),
+                 .loss = loss,
+                 .divergence = NAN};
+    miss.predicted_loss = log_total - logits[miss.predicted];
+    if (row->true_probs)
+        miss.divergence = divergence(row->true_probs + (size_t)position * (size_t)n_true, n_true,
+                                     logits, log_total);
+    insert(worst->lists + (size_t)visit->thread * ((size_t)worst->most + 1), worst->most, miss);
+}
+
+static void put_miss(Finding *table, const Subject *subject, const Miss *miss, Row *row) {
+    Arena *arena = table->arena;
+    const Model *model = &subject->model;
+    data_row(&subject->data, miss->row, row);
+    int first = miss->position < CONTEXT_SHOWN ? 0 : miss->position + 1 - CONTEXT_SHOWN;
+    Text context = text_new(arena);
+    if (first > 0) text_puts(&context, "...");
+    for (int i = first; i <= miss->position; i++)
+        text_printf(&context, "%s%s", i ? " " : "",
+                    model_token_name(arena, model, row->sequence.tokens[i]));
+    put_integer(table, subject->data.first + miss->row);
+    put_integer(table, miss->position);
+    put_text(table, text_string(&context));
+    put_text(table, model_output_name(arena, model, row->sequence.targets[miss->position]));
+    put_text(table, model_output_name(arena, model, miss->predicted));
+    put_number(table, exp(-miss->predicted_loss));
+    put_number(table, miss->loss);
+    put_number(table, miss->divergence);
+}
+
+void worst_report(const Worst *worst, Findings *out) {
+    static const Column COLUMNS[] = {
+        {.name = "row"},
+        {.name = "position"},
+        {.name = "context"},
+        {.name = "target"},
+        {.name = "predicted"},
+        {"predicted_probability", "with", SHOW_PERCENT},
+        {.name = "loss"},
+        {"kl_divergence", "KL from the truth", SHOW_FIXED},
+        {0},
+    };
+    size_t each = (size_t)worst->most + 1;
+    for (size_t i = each; i < each * (size_t)pool_threads(worst->subject->pool); i++)
+        insert(worst->lists, worst->most, worst->lists[i]);
+    Finding *table =
+        findings_table(out, "worst", worst->most ? "Worst predictions" : NULL, COLUMNS);
+    Row row = data_new_row(out->arena, &worst->subject->data, false);
+    for (int i = 0; !out->arena->failed && i < worst->most && worst->lists[i].found; i++)
+        put_miss(table, worst->subject, &worst->lists[i], &row);
+}

@@ -1,0 +1,23 @@
+/* The predictions at which a model does worst. Where the true probabilities are known that means
+ * furthest from them, since the highest losses there are only unlucky draws. */
+#ifndef HEADLIGHT_MEASURE_WORST_H
+#define HEADLIGHT_MEASURE_WORST_H
+
+#include "analyze/data/row_loop.h"
+
+typedef struct {
+    const Subject *subject;
+    int most;
+    struct Miss *lists; /* [threads, most + 1], each from the worst down */
+} Worst;
+
+/* Check the arena afterwards. */
+Worst worst_new(Arena *arena, const Subject *subject, int most);
+
+/* Offers a scored position of a described row. */
+void worst_offer(const Worst *worst, const Visit *visit, int position, double loss);
+
+/* Adds the table `worst`. */
+void worst_report(const Worst *worst, Findings *out);
+
+#endif

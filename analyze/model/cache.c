@@ -1,0 +1,68 @@
+/* The memory of a forward pass. */
+#include "analyze/model/forward.h"
+
+/* Numbers in each kind of array. With the spec's limits none overflows. */
+typedef struct {
+    size_t scale, stream, head, square, logits, work;
+} Sizes;
+
+static size_t larger(size_t a, size_t b) {
+    return a > b ? a : b;
+}
+
+static Sizes sizes_for(const ModelSpec *spec, int max_length) {
+    size_t length = (size_t)max_length;
+    Sizes n = {.scale = length,
+               .stream = length * (size_t)spec->d_model,
+               .head = length * (size_t)spec->d_head,
+               .square = length * length,
+               .logits = length * (size_t)spec->d_vocab_out};
+    n.work = larger(larger(n.stream, n.head), spec->positions == POSITIONS_RELATIVE ? n.square : 0);
+    return n;
+}
+
+static Residual new_residual(Arena *arena, const ModelSpec *spec, Sizes n) {
+    Residual resid = {.x = arena_new(arena, double, n.stream),
+                      .scale = arena_new(arena, double, n.scale)};
+    resid.normed = spec->normalization == NORM_NONE ? resid.x : arena_new(arena, double, n.stream);
+    return resid;
+}
+
+static HeadCache new_head(Arena *arena, const ModelSpec *spec, Sizes n) {
+    HeadCache head = {.q = arena_new(arena, double, n.head),
+                      .k = arena_new(arena, double, n.head),
+                      .v = arena_new(arena, double, n.head),
+                      .scores = arena_new(arena, double, n.square),
+                      .pattern = arena_new(arena, double, n.square),
+                      .z = arena_new(arena, double, n.head),
+                      .result = arena_new(arena, double, n.stream)};
+    bool rotary = spec->positions == POSITIONS_ROTARY;
+    head.rot_q = rotary ? arena_new(arena, double, n.head) : head.q;
+    head.rot_k = rotary || spec->smeared_keys ? arena_new(arena, double, n.head) : head.k;
+    return head;
+}
+
+void cache_create(Arena *arena, const Model *model, int max_length, Cache *cache) {
+    const ModelSpec *spec = &model->spec;
+    Sizes n = sizes_for(spec, max_length);
+    *cache = (Cache){.writes = arena_new(arena, double *, (size_t)count_writers(model)),
+                     .resids = arena_new(arena, Residual, (size_t)spec->n_layers + 1),
+                     .heads = arena_new(arena, HeadCache, (size_t)model->total_heads),
+                     .logits = arena_new(arena, double, n.logits),
+                     .own = new_residual(arena, spec, n),
+                     .work = arena_new(arena, double, n.work)};
+    if (arena->failed) return;
+    for (int w = 0; w < WRITER_HEADS; w++) cache->writes[w] = arena_new(arena, double, n.stream);
+    for (int l = 0; l <= spec->n_layers; l++) cache->resids[l] = new_residual(arena, spec, n);
+    for (int h = 0; h < model->total_heads; h++) {
+        cache->heads[h] = new_head(arena, spec, n);
+        cache->writes[WRITER_HEADS + h] = cache->heads[h].result;
+    }
+}
+
+size_t cache_bytes(const Model *model, int max_length) {
+    Sizes n = sizes_for(&model->spec, max_length);
+    size_t heads = (size_t)model->total_heads * (6 * n.head + 2 * n.square + n.stream);
+    size_t resids = ((size_t)model->spec.n_layers + 2) * (2 * n.stream + n.scale);
+    return sizeof(double) * (heads + resids + WRITER_HEADS * n.stream + n.logits + n.work);
+}

@@ -1,0 +1,325 @@
+#include "analyze/model/forward.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "analyze/linalg/matrix.h"
+
+typedef struct {
+    const Model *model;
+    const Intervention *change;
+    Cache *cache;
+} Pass;
+
+static Matrix64 as_stream(const Pass *pass, const double *x) {
+    return matrix_of(x, pass->cache->length, pass->model->spec.d_model);
+}
+
+static Matrix64 as_head(const Pass *pass, const double *x) {
+    return matrix_of(x, pass->cache->length, pass->model->spec.d_head);
+}
+
+static Matrix64 as_square(const Pass *pass, const double *x) {
+    return matrix_of(x, pass->cache->length, pass->cache->length);
+}
+
+/* ---- Norms ---- */
+
+/* The mean of x - centre, or of its square. Four partial sums do not wait for one another. */
+static inline double mean_about(const double *x, int n, double centre, bool squared) {
+    double sums[4] = {0};
+    int d = 0;
+    for (; d + 4 <= n; d += 4)
+        for (int k = 0; k < 4; k++)
+            sums[k] += (x[d + k] - centre) * (squared ? x[d + k] - centre : 1);
+    for (; d < n; d++) sums[0] += (x[d] - centre) * (squared ? x[d] - centre : 1);
+    return ((sums[0] + sums[1]) + (sums[2] + sums[3])) / n;
+}
+
+static double centre_of(const ModelSpec *spec, const double *x) {
+    return spec_centres(spec) ? mean_about(x, spec->d_model, 0, false) : 0;
+}
+
+void norm_scale(const Model *model, const double *x, int length, double *scale) {
+    const ModelSpec *spec = &model->spec;
+    for (int i = 0; i < length; i++, x += spec->d_model)
+        scale[i] =
+            spec->normalization == NORM_NONE
+                ? 1
+                : sqrt(mean_about(x, spec->d_model, centre_of(spec, x), true) + NORM_EPSILON);
+}
+
+void norm_linear(const Model *model, const Norm *norm, const double *x, const double *scale,
+                 int length, double *out) {
+    const ModelSpec *spec = &model->spec;
+    if (spec->normalization == NORM_NONE) {
+        if (out != x) memcpy(out, x, sizeof *x * (size_t)length * (size_t)spec->d_model);
+        return;
+    }
+    for (int i = 0; i < length; i++, x += spec->d_model, out += spec->d_model) {
+        double centre = centre_of(spec, x), inverse = 1 / scale[i];
+        for (int d = 0; d < spec->d_model; d++)
+            out[d] = (x[d] - centre) * inverse * (norm->w ? norm->w[d] : 1);
+    }
+}
+
+void add_bias(double *x, const double *bias, int length, int width) {
+    if (bias) matrix_add(matrix_of(x, length, width), matrix_of(bias, 1, width), 1);
+}
+
+/* Applies the norm that comes before layer `depth`, or after the last one. */
+static void normalise(const Pass *pass, int depth, Residual *resid) {
+    const Model *model = pass->model;
+    const Norm *norm = norm_at(model, depth);
+    int length = pass->cache->length;
+    if (pass->change->held)
+        memcpy(resid->scale, pass->change->held->resids[depth].scale,
+               sizeof(double) * (size_t)length);
+    else
+        norm_scale(model, resid->x, length, resid->scale);
+    norm_linear(model, norm, resid->x, resid->scale, length, resid->normed);
+    add_bias(resid->normed, norm->b, length, model->spec.d_model);
+}
+
+/* ---- What a reader hears ---- */
+
+static bool is_cut(const Pass *pass, int writer, int reader) {
+    const bool *cut = pass->change->cut;
+    return cut && cut[(size_t)reader * (size_t)count_writers(pass->model) + (size_t)writer];
+}
+
+static Matrix64 heard_from(const Pass *pass, int writer, int reader) {
+    return as_stream(pass, is_cut(pass, writer, reader) ? pass->change->stand_ins[writer]
+                                                        : pass->cache->writes[writer]);
+}
+
+/* Whether two readers at one depth have the same edges cut from the stream; -1 has none cut. */
+static bool hear_alike(const Pass *pass, int n_writers, int reader, int other) {
+    for (int w = 0; w < n_writers; w++)
+        if (writes_to_stream(pass->model, w) &&
+            is_cut(pass, w, reader) != (other >= 0 && is_cut(pass, w, other)))
+            return false;
+    return true;
+}
+
+/* The normalised sum of the writers before `depth`. Readers with no cut edge share one, and so do
+ * those in a row with the same cuts. */
+static Matrix64 read_stream(const Pass *pass, int depth, int reader) {
+    const Model *model = pass->model;
+    Cache *cache = pass->cache;
+    int n_writers = WRITER_HEADS + depth * model->spec.n_heads;
+    if (hear_alike(pass, n_writers, reader, -1))
+        return as_stream(pass, cache->resids[depth].normed);
+    bool same_depth = cache->own_reader >= READERS_PER_HEAD * depth * model->spec.n_heads;
+    if (same_depth && hear_alike(pass, n_writers, reader, cache->own_reader))
+        return as_stream(pass, cache->own.normed);
+
+    cache->own_reader = reader;
+    Residual *own = &cache->own;
+    matrix_copy(as_stream(pass, own->x), heard_from(pass, WRITER_TOKENS, reader));
+    for (int w = WRITER_POSITIONS; w < n_writers; w++)
+        if (writes_to_stream(model, w))
+            matrix_add(as_stream(pass, own->x), heard_from(pass, w, reader), 1);
+    for (int l = 0; l < depth; l++)
+        add_bias(own->x, model->layers[l].b_O, cache->length, model->spec.d_model);
+    normalise(pass, depth, own);
+    return as_stream(pass, own->normed);
+}
+
+/* ---- Positions that are not vectors ---- */
+
+/* `turn` holds d_head / 2 cosines and then as many sines. */
+static void turn_pairs(double *x, const double *turn, int d_head) {
+    for (int j = 0, half = d_head / 2; j < half; j++) {
+        double a = x[j], b = x[half + j];
+        x[j] = a * turn[j] - b * turn[half + j];
+        x[half + j] = b * turn[j] + a * turn[half + j];
+    }
+}
+
+void rotate(const Model *model, double *x, int length) {
+    size_t d_head = (size_t)model->spec.d_head;
+    for (size_t i = 0; i < (size_t)length; i++)
+        turn_pairs(x + i * d_head, model->turns + i * d_head, (int)d_head);
+}
+
+static void rotate_for(const Pass *pass, int reader, double *x) {
+    int length = pass->cache->length, d_head = pass->model->spec.d_head;
+    if (!is_cut(pass, WRITER_POSITIONS, reader)) {
+        rotate(pass->model, x, length);
+        return;
+    }
+    const int *moved_to = pass->change->moved_to;
+    Matrix64 turns = matrix_of(pass->model->turns, pass->model->spec.n_ctx, d_head);
+    Matrix64 mean = matrix_of(pass->cache->work, 1, d_head);
+    matrix_fill(mean, 0);
+    for (int i = 0; !moved_to && i < length; i++)
+        matrix_add(mean, matrix_rows(turns, i, 1), 1.0 / length);
+    for (int i = 0; i < length; i++, x += d_head)
+        turn_pairs(x, moved_to ? &AT(turns, moved_to[i], 0) : mean.data, d_head);
+}
+
+/* scores[i, j] += q_i . W_rel[i - j]. Averaged over distances it is the same for every source,
+ * which the softmax ignores. */
+static void add_relative_scores(const Pass *pass, int h) {
+    bool cut = is_cut(pass, WRITER_POSITIONS, READERS_PER_HEAD * h + INTO_K);
+    const int *moved_to = pass->change->moved_to;
+    if (cut && !moved_to) return;
+    const HeadCache *head = &pass->cache->heads[h];
+    Matrix64 by_distance = as_square(pass, pass->cache->work),
+             scores = as_square(pass, head->scores);
+    multiply(by_distance, as_head(pass, head->rot_q),
+             transposed(as_head(pass, pass->model->heads[h].W_rel)));
+    for (int i = 0; i < scores.rows; i++)
+        for (int j = 0; j <= i; j++)
+            AT(scores, i, j) += AT(by_distance, i, cut ? moved_to[i - j] : i - j);
+}
+
+/* ---- One head ---- */
+
+static void project(const Pass *pass, int reader, const double *W, const double *b, double *out) {
+    const ModelSpec *spec = &pass->model->spec;
+    Matrix64 input = read_stream(pass, pass->model->heads[reader / READERS_PER_HEAD].layer, reader);
+    if (spec->positions == POSITIONS_SHORTFORMER && reader % READERS_PER_HEAD != INTO_V) {
+        Matrix64 placed = as_stream(pass, pass->cache->work);
+        matrix_copy(placed, input);
+        matrix_add(placed, heard_from(pass, WRITER_POSITIONS, reader), 1);
+        input = placed;
+    }
+    multiply(as_head(pass, out), input, matrix_of(W, spec->d_model, spec->d_head));
+    add_bias(out, b, input.rows, spec->d_head);
+}
+
+void smear(const Model *model, int head, double *k, int length) {
+    Matrix64 keys = matrix_of(k, length, model->spec.d_head);
+    double own = head_own_key_share(&model->heads[head]);
+    for (int j = length - 1; model->spec.smeared_keys && j > 0; j--) {
+        matrix_scale(matrix_rows(keys, j, 1), own);
+        matrix_add(matrix_rows(keys, j, 1), matrix_rows(keys, j - 1, 1), 1 - own);
+    }
+}
+
+/* From q and k to rot_q and rot_k. */
+static void adjust(const Pass *pass, int h) {
+    const ModelSpec *spec = &pass->model->spec;
+    const HeadCache *head = &pass->cache->heads[h];
+    Matrix64 k = as_head(pass, head->k), adjusted = as_head(pass, head->rot_k);
+    if (head->rot_k != head->k) matrix_copy(adjusted, k);
+    smear(pass->model, h, head->rot_k, k.rows);
+    if (spec->positions == POSITIONS_ROTARY) {
+        matrix_copy(as_head(pass, head->rot_q), as_head(pass, head->q));
+        rotate_for(pass, READERS_PER_HEAD * h + INTO_Q, head->rot_q);
+        rotate_for(pass, READERS_PER_HEAD * h + INTO_K, head->rot_k);
+    }
+}
+
+static void attend(const Pass *pass, int h) {
+    const Head *weights = &pass->model->heads[h];
+    const HeadCache *head = &pass->cache->heads[h];
+    project(pass, READERS_PER_HEAD * h + INTO_Q, weights->W_Q, weights->b_Q, head->q);
+    project(pass, READERS_PER_HEAD * h + INTO_K, weights->W_K, weights->b_K, head->k);
+    adjust(pass, h);
+
+    Matrix64 scores = as_square(pass, head->scores), pattern = as_square(pass, head->pattern);
+    multiply_into_causal(scores, as_head(pass, head->rot_q),
+                         transposed(as_head(pass, head->rot_k)));
+    if (weights->W_rel) add_relative_scores(pass, h);
+    double shrink = 1 / sqrt(pass->model->spec.d_head);
+    for (int i = 0; i < scores.rows; i++) {
+        matrix_scale(matrix_block(scores, i, 0, 1, i + 1), shrink);
+        softmax(&AT(scores, i, 0), i + 1, &AT(pattern, i, 0));
+        for (int j = i + 1; j < scores.cols; j++) AT(pattern, i, j) = 0;
+    }
+}
+
+static void run_head(const Pass *pass, int h) {
+    const ModelSpec *spec = &pass->model->spec;
+    const Intervention *change = pass->change;
+    const Head *weights = &pass->model->heads[h];
+    const HeadCache *head = &pass->cache->heads[h];
+    if (change->known && change->is_known[h]) {
+        matrix_copy(as_stream(pass, head->result), as_stream(pass, change->known->heads[h].result));
+        return;
+    }
+    if (change->held)
+        matrix_copy(as_square(pass, head->pattern),
+                    as_square(pass, change->held->heads[h].pattern));
+    else
+        attend(pass, h);
+    project(pass, READERS_PER_HEAD * h + INTO_V, weights->W_V, weights->b_V, head->v);
+    multiply_causal(as_head(pass, head->z), as_square(pass, head->pattern), as_head(pass, head->v));
+    multiply(as_stream(pass, head->result), as_head(pass, head->z),
+             matrix_of(weights->W_O, spec->d_head, spec->d_model));
+}
+
+/* ---- The model ---- */
+
+static void embed(const Pass *pass, const int32_t *tokens) {
+    const Model *model = pass->model;
+    Matrix64 W_E = matrix_of(model->W_E, model->spec.d_vocab, model->spec.d_model);
+    Matrix64 embedded = as_stream(pass, pass->cache->writes[WRITER_TOKENS]);
+    Matrix64 placed = as_stream(pass, pass->cache->writes[WRITER_POSITIONS]);
+    Matrix64 x = as_stream(pass, pass->cache->resids[0].x);
+    for (int i = 0; i < x.rows; i++)
+        matrix_copy(matrix_rows(embedded, i, 1), matrix_rows(W_E, tokens[i], 1));
+    if (model->W_pos) matrix_copy(placed, as_stream(pass, model->W_pos));
+    matrix_copy(x, embedded);
+    if (writes_to_stream(model, WRITER_POSITIONS)) matrix_add(x, placed, 1);
+}
+
+static void run_layer(const Pass *pass, int layer) {
+    const ModelSpec *spec = &pass->model->spec;
+    Residual *before = &pass->cache->resids[layer];
+    Matrix64 after = as_stream(pass, before[1].x);
+    normalise(pass, layer, before);
+    matrix_copy(after, as_stream(pass, before->x));
+    for (int h = layer * spec->n_heads; h < (layer + 1) * spec->n_heads; h++) {
+        run_head(pass, h);
+        matrix_add(after, as_stream(pass, pass->cache->heads[h].result), 1);
+    }
+    add_bias(after.data, pass->model->layers[layer].b_O, after.rows, after.cols);
+}
+
+void unembed(const Model *model, const double *normed, int length, double *logits) {
+    const ModelSpec *spec = &model->spec;
+    multiply(matrix_of(logits, length, spec->d_vocab_out), matrix_of(normed, length, spec->d_model),
+             matrix_of(model->W_U, spec->d_model, spec->d_vocab_out));
+    add_bias(logits, model->b_U, length, spec->d_vocab_out);
+}
+
+void forward(const Model *model, const int32_t *tokens, int length,
+             const Intervention *intervention, Cache *cache) {
+    const Intervention none = {.stand_ins = cache->writes};
+    Pass pass = {model, intervention ? intervention : &none, cache};
+    int n_layers = model->spec.n_layers;
+    cache->length = length;
+    cache->own_reader = -1;
+    embed(&pass, tokens);
+    for (int layer = 0; layer < n_layers; layer++) run_layer(&pass, layer);
+    normalise(&pass, n_layers, &cache->resids[n_layers]);
+    unembed(model, read_stream(&pass, n_layers, logits_reader(model)).data, length, cache->logits);
+}
+
+/* ---- From logits to predictions ---- */
+
+int arg_max(const double *x, int n) {
+    int best = 0;
+    double largest = n > 0 ? x[0] : 0;
+    for (int i = 1; i < n; i++)
+        if (x[i] > largest) best = i, largest = x[i];
+    return best;
+}
+
+void softmax(const double *logits, int n, double *probs) {
+    double largest = logits[arg_max(logits, n)], sum = 0;
+    for (int i = 0; i < n; i++) sum += probs[i] = exp(logits[i] - largest);
+    matrix_scale(matrix_of(probs, 1, n), 1 / sum);
+}
+
+double cross_entropy(const double *logits, int n, int target) {
+    int best = arg_max(logits, n);
+    double others = 0;
+    for (int i = 0; i < n; i++)
+        if (i != best) others += exp(logits[i] - logits[best]);
+    return logits[best] - logits[target] + log1p(others);
+}

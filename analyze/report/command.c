@@ -1,0 +1,145 @@
+#include "analyze/report/command.h"
+
+#include <string.h>
+
+#include "analyze/report/sections.h"
+#include "common/run/sweep_folder.h"
+
+#define DEFAULT_PAGE "report.html"
+enum { LARGEST_REPORT = 1 << 26, MARK_WITHIN = 100 };
+
+typedef struct {
+    const char *out, *figures;
+} ReportOptions;
+
+/* ---- Files ---- */
+
+static bool check_replaceable(const char *path, Error *err) {
+    if (!path_exists(path)) return true;
+    if (!path_is_file(path))
+        return bad_input(err, "%s is a %s; give a file's name", path,
+                         path_is_folder(path) ? "folder" : "pipe or a device");
+    Arena scratch = {0};
+    Bytes old;
+    bool readable = file_read(&scratch, path, LARGEST_REPORT, &old, err);
+    const char *mark = readable ? strstr(old.data, REPORT_MARK) : NULL;
+    bool ours = mark && mark - old.data < MARK_WITHIN, ok = arena_ok(&scratch, err);
+    arena_free(&scratch);
+    return ok && (ours || bad_input(err,
+                                    "%s exists and is not from an earlier report; move it, or "
+                                    "choose another name",
+                                    path));
+}
+
+/* Before the work, so that a slip costs nothing. */
+static bool check_places(Arena *arena, const ReportOptions *options, Error *err) {
+    Writer trial;
+    if (options->figures && path_exists(options->figures) && !path_is_folder(options->figures))
+        return bad_input(err, "--figures: %s is not a folder", options->figures);
+    if (!options->out) return true;
+    if (!check_replaceable(options->out, err) || !writer_open(arena, options->out, &trial, err))
+        return false;
+    writer_abandon(&trial);
+    return true;
+}
+
+static const char *figure_path(const Page *page, const char *folder, size_t i) {
+    return path_join(page->arena, folder,
+                     arena_format(page->arena, "%s.svg", page->figures[i].name));
+}
+
+static bool write_figures(const Page *page, const char *folder, Findings *out, Error *err) {
+    static const Column COLUMNS[] = {{.name = "path"}, {.name = "title"}, {0}};
+    for (size_t i = 0; i < page->n_figures; i++)
+        if (!check_replaceable(figure_path(page, folder, i), err)) return false;
+    if (!arena_ok(page->arena, err) || !folder_create(folder, err)) return false;
+    Finding *table = findings_table(out, "figures", NULL, COLUMNS);
+    for (size_t i = 0; i < page->n_figures; i++) {
+        const char *path = figure_path(page, folder, i);
+        Text svg = text_new(page->arena);
+        figure_standalone(&svg, &page->figures[i].figure, page->figures[i].title);
+        if (!arena_ok(page->arena, err) || !file_publish(path, svg.data, svg.size, err))
+            return false;
+        put_text(table, path), put_text(table, page->figures[i].title);
+    }
+    findings_text(out, NULL, "figures",
+                  arena_format(page->arena, "%zu in %s", page->n_figures, folder));
+    return true;
+}
+
+static bool write_page(const Page *page, const char *path, Findings *out, Error *err) {
+    Text html = text_new(page->arena);
+    page_write(page, &html);
+    if (!arena_ok(page->arena, err) || !file_publish(path, html.data, html.size, err)) return false;
+    findings_text(out, "report", "report", path);
+    findings_integer(out, "bytes", NULL, (int64_t)html.size);
+    return true;
+}
+
+/* ---- The command ---- */
+
+static bool sections_of_model(Page *page, const Request *request, Findings *out, Error *err) {
+    Study study;
+    Analysis attention;
+    if (!study_model(page, request, &study, err)) return false;
+    subject_describe(&study.subject, out);
+    section_header(page, &study);
+    section_circuit(page, &study);
+    if (!section_training(page, &study, err) || !section_attention(page, &study, &attention, err))
+        return false;
+    section_paths(page, &study);
+    section_heads(page, &study, &attention);
+    section_composition(page, &study);
+    section_loss(page, &study);
+    return section_config(page, &study, err);
+}
+
+static bool report(Page *page, const Request *request, ReportOptions options, Findings *out,
+                   Error *err) {
+    if (out->wants_tensors)
+        return bad_input(err, "--save: a report has no tensors; -o names the page, and --figures "
+                              "a folder for its figures");
+    if (!options.out && !options.figures) options.out = DEFAULT_PAGE;
+    if (!check_places(page->arena, &options, err) ||
+        !(sweep_is_folder(request->path) ? sections_of_sweep(page, request, err)
+                                         : sections_of_model(page, request, out, err)) ||
+        !arena_ok(page->arena, err))
+        return false;
+    for (const Finding *cut = page->cuts.first; cut; cut = cut->next)
+        findings_sentence(out, "cuts", cut->title);
+    return (!options.figures || write_figures(page, options.figures, out, err)) &&
+           (!options.out || write_page(page, options.out, out, err));
+}
+
+static bool run(const Request *request, const void *options, Findings *out, Error *err) {
+    Arena scratch = {0};
+    Page page = page_new(&scratch, request->path);
+    bool ok = report(&page, request, *(const ReportOptions *)options, out, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+static const Flag FLAGS[] = {
+    {"--out", "FILE", FLAG_TEXT, offsetof(ReportOptions, out), .alias = "-o",
+     .help = "write the page here (" DEFAULT_PAGE ", unless --figures is given)"},
+    {"--figures", "DIR", FLAG_TEXT, offsetof(ReportOptions, figures),
+     .help = "write each figure into this folder, as an SVG file of its own"},
+    {0},
+};
+
+const Command REPORT_COMMAND = {
+    .name = "report",
+    .summary = "all of it, as one page",
+    .about =
+        "Runs the other analyses and draws their results on one self-contained HTML page: the "
+        "circuit, training, an attention explorer, paths, each head, composition and ablation. "
+        "For a sweep folder it compares the runs. Under each figure stands the command that "
+        "gives its numbers.",
+    .examples = "headlight-analyze report runs/induction -o report.html\n"
+                "headlight-analyze report runs/phase_change -o sweep.html\n"
+                "headlight-analyze report model.pt --data rows.txt --figures figures",
+    .flags = FLAGS,
+    .options_size = sizeof(ReportOptions),
+    .data = DATA_OPTIONAL,
+    .run = run,
+};

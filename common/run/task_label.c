@@ -1,0 +1,63 @@
+#include "common/run/task_label.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/config/config.h"
+#include "common/run/folder.h"
+
+static const char HASH_KEY[] = "task.content_hash";
+
+const char *task_label(Arena *arena, const Task *task) {
+    Text text = text_new(arena);
+    text_puts(&text, "[task]\n");
+    section_write(&text, &(Section){"task", TASK_KEYS, &task->settings}, PATHS_HIDDEN);
+    section_write(&text, &(Section){"task", task->kind->keys, task->settings.options},
+                  PATHS_HIDDEN);
+    if (task->content_hash)
+        text_printf(&text, "content_hash = \"%016" PRIx64 "\"\n", task->content_hash);
+    return arena->failed ? "" : text_string(&text);
+}
+
+/* The config beside a run's model, or above its checkpoints. NULL if there is neither. */
+static const char *config_near(Arena *arena, const char *weights_path) {
+    const char *folder = path_folder(arena, path_absolute(arena, weights_path));
+    if (strcmp(path_name(folder), RUN_CHECKPOINTS) == 0) folder = path_folder(arena, folder);
+    const char *path = path_join(arena, folder, RUN_CONFIG);
+    return path_exists(path) ? path : NULL;
+}
+
+static bool reopen_files(Arena *arena, const char *hash, const char *weights_path, int n_ctx,
+                         Task *task, Error *err) {
+    const char *path = config_near(arena, weights_path);
+    Config *config = arena_new(arena, Config, 1);
+    if (!arena_ok(arena, err)) return false;
+    if (!path)
+        return bad_input(err, "%s: trained on a data file, whose place only its run folder records",
+                         weights_path);
+    if (!config_load(arena, path, (StringList){0}, config, err)) return false;
+    if (!task_open(arena, &config->task, n_ctx, task, err)) return error_in(err, "%s: ", path);
+    const char *found = arena_format(arena, "%016" PRIx64, task->content_hash);
+    return arena_ok(arena, err) &&
+           (strcmp(found, hash) == 0 ||
+            bad_input(err, "%s: the data that it names is not what %s was trained on", path,
+                      weights_path));
+}
+
+bool task_reopen(Arena *arena, const char *label, const char *weights_path, int n_ctx, Task *task,
+                 Error *err) {
+    const char *name = arena_format(arena, "%s (its task)", weights_path);
+    Config *config = arena_new(arena, Config, 1);
+    Source source;
+    if (!arena_ok(arena, err) ||
+        !source_parse(arena, name, (Bytes){label, strlen(label)}, &source, err))
+        return false;
+    const Setting *hash = settings_find(&source.settings, HASH_KEY);
+    if (!hash || hash->value->type != VALUE_STRING)
+        return config_resolve(arena, &source, config, err) &&
+               task_open(arena, &config->task, n_ctx, task, err);
+    if (reopen_files(arena, hash->value->string, weights_path, n_ctx, task, err)) return true;
+    Error cause = *err;
+    return cause.status == STATUS_BAD_INPUT &&
+           bad_input(err, "%s; give the rows with --data FILE or --task CONFIG", cause.message);
+}
