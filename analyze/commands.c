@@ -51,17 +51,3 @@ const Command *command_named(const char *name, Error *err) {
         error_set(err, STATUS_BAD_INPUT, "unknown command %s; --help lists them", name);
     return NULL;
 }
-
-bool command_execute(const Command *command, const Request *request, const void *options,
-                     Findings *out, Error *err) {
-    if (command->run) return command->run(request, options, out, err) && findings_ok(out, err);
-    Arena scratch = {0};
-    Subject subject;
-    bool ok = subject_open(&scratch, request, command->data, &subject, err) &&
-              subject_check_held_out(&scratch, &subject, err);
-
-    if (ok) subject_describe(&subject, out);
-    ok = ok && command->analyse(&subject, options, out, err) && findings_ok(out, err);
-    arena_free(&scratch);
-    return ok;
-}

@@ -1,5 +1,4 @@
 /* headlight-analyze: from the command line to findings, and from findings to the output. */
-#include <limits.h>
 #include <string.h>
 
 #include "analyze/command/command.h"
@@ -20,30 +19,6 @@ typedef struct {
 } Invocation;
 
 #define FIELD(name) .offset = offsetof(Invocation, name)
-
-static const Flag DATA_FLAGS[] = {
-    {"--data", "FILE", FLAG_TEXT, FIELD(request.data),
-     .help = "rows of tokens, as text, JSON Lines, npy or safetensors; the default is a fixed "
-             "sample of the model's own task"},
-    {"--task", "CONFIG", FLAG_TEXT, FIELD(request.task), .help = "a sample of this config's task"},
-    {"--tokens", "\"3 7 3\"", FLAG_TEXT, FIELD(request.tokens),
-     .help = "one input, as ids or names"},
-    {"--rows", "N", FLAG_INT, FIELD(request.rows), .least = 1, .most = INT_MAX,
-     .help = "how many rows to use (512 of a task, or all of a file)"},
-    {"--row", "I", FLAG_INT, FIELD(request.row), .least = 0, .most = INT_MAX,
-     .help = "use only this row, counted from 0"},
-    {"--positions", "LIST", FLAG_TEXT, FIELD(request.positions),
-     .help = "count only these positions, as in 0,4-7,10-,last"},
-    {"--class", "NAME", FLAG_TEXT, FIELD(request.class_name),
-     .help = "count only the task's positions of this class"},
-    {"--header", "ANSWER", FLAG_CHOICE, FIELD(request.header), .choices = ANSWER_CHOICES,
-     .help = "whether a text file's first row is a header"},
-    {"--index", "ANSWER", FLAG_CHOICE, FIELD(request.index), .choices = ANSWER_CHOICES,
-     .help = "whether its first column is an index"},
-    {"--cells", "KIND", FLAG_CHOICE, FIELD(request.cells), .choices = CELLS_CHOICES,
-     .help = "what its cells are"},
-    {0},
-};
 
 static const Flag COMMON_FLAGS[] = {
     {"--set", "KEY=VALUE", FLAG_TEXTS, FIELD(request.settings),
@@ -124,6 +99,16 @@ static void show_progress(void *context, const char *unit, int64_t done, int64_t
     }
 }
 
+static bool execute(Arena *arena, const Command *command, const Request *request,
+                    const void *options, Findings *out, Error *err) {
+    Subject subject;
+    if (!command_open(arena, command, request, &subject, err) ||
+        !subject_check_held_out(arena, &subject, err))
+        return false;
+    if (command->analyse) subject_describe(&subject, out);
+    return command_run(command, request, &subject, options, out, err);
+}
+
 static bool carry_out(Arena *arena, const Command *command, Invocation *call, const void *options,
                       Error *err) {
     call->csv |= call->over ? !call->json : call->table != NULL;
@@ -140,7 +125,7 @@ static bool carry_out(Arena *arena, const Command *command, Invocation *call, co
     findings.wants_tensors = call->save != NULL;
     bool ok = call->over ? execute_over(call->over, command, &call->request, options, call->table,
                                         &findings, err)
-                         : command_execute(command, &call->request, options, &findings, err);
+                         : execute(arena, command, &call->request, options, &findings, err);
     pool_destroy(call->request.pool);
     return ok && print_findings(call, &findings, err);
 }
@@ -158,7 +143,7 @@ static bool run_command(Arena *arena, const Command *command, int n_words, char 
                    .about = command->about,
                    .examples = command->examples,
                    .groups = {{command->flags, options},
-                              {command->data == DATA_UNUSED ? NULL : DATA_FLAGS, &call},
+                              {command->data == DATA_UNUSED ? NULL : DATA_FLAGS, &call.request},
                               {can_run_over(command) ? OVER_FLAGS : NULL, &call},
                               {COMMON_FLAGS, &call}}};
     Arguments arguments;

@@ -159,7 +159,8 @@ static bool examine_group(const Tables *tables, const char *list, Catalogue *cat
     const Model *model = tables->folded.model;
     bool *members = arena_new(arena, bool, (size_t)model->total_heads);
     if (!arena_ok(arena, err)) return false;
-    if (!model_choose_heads(model, list, members, err)) return error_in(err, "--sum: ");
+    if (!model_choose_heads(model, list, members, err))
+        return error_in(err, "the sum of %s: ", list);
     Text names = text_new(arena);
     int count = 0, first = 0, last = 0;
     for (int h = 0; h < model->total_heads; h++) {
@@ -168,7 +169,7 @@ static bool examine_group(const Tables *tables, const char *list, Catalogue *cat
         if (count++ == 0) first = h;
         last = h;
     }
-    if (count < 2) return bad_input(err, "--sum %s: name at least two heads", list);
+    if (count < 2) return bad_input(err, "the sum of %s: name at least two heads", list);
     int layer = model->heads[first].layer;
     bool is_layer = count == model->spec.n_heads && layer == model->heads[last].layer;
     GroupCircuits *group = &catalogue->groups[catalogue->n_groups];

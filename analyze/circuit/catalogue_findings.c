@@ -27,10 +27,10 @@ static const char *top_entries(Arena *arena, const TokenAxis *rows, const TokenA
     return text.data;
 }
 
-static void put_entries(Finding *table, const Tables *tables, CircuitKind kind,
-                        const Examined *examined, size_t room) {
-    put_text(table, top_entries(table->arena, tables_row_axis(tables, kind),
-                                tables_column_axis(tables, kind), &examined->survey.top, room));
+static const char *entries_shown(Arena *arena, const Tables *tables, CircuitKind kind,
+                                 const Examined *examined, size_t room) {
+    return top_entries(arena, tables_row_axis(tables, kind), tables_column_axis(tables, kind),
+                       &examined->survey.top, room);
 }
 
 static const char *favourite_position(Arena *arena, const PositionTable *p) {
@@ -40,22 +40,22 @@ static const char *favourite_position(Arena *arena, const PositionTable *p) {
     return arena_format(arena, "%d back, %.0f%%", p->lag, 100 * p->lag_share);
 }
 
-static void put_singular_values(Finding *table, const Spectrum *s) {
-    Text text = text_new(table->arena);
+static const char *singular_values_shown(Arena *arena, const Spectrum *s) {
+    Text text = text_new(arena);
     for (int i = 0; i < s->n_singular && i < SHOWN_VALUES; i++)
         text_printf(&text, "%s%.3g", i ? ", " : "", s->singular_values[i]);
-    put_text(table, text.data);
+    return text.data;
 }
 
 /* A conjugate pair is shown once. */
-static void put_eigenvalues(Finding *table, Matrix64 values) {
-    Text text = text_new(table->arena);
+static const char *eigenvalues_shown(Arena *arena, Matrix64 values) {
+    Text text = text_new(arena);
     for (int i = 0, shown = 0; i < values.rows && shown < SHOWN_VALUES; i++) {
         if (AT(values, i, 1) < 0) continue;
         text_printf(&text, "%s%.3g", shown++ ? ", " : "", AT(values, i, 0));
         if (AT(values, i, 1) > 0) text_printf(&text, "+-%.3gi", AT(values, i, 1));
     }
-    put_text(table, text.data);
+    return text.data;
 }
 
 /* Under a norm the weights may have any scale, so sizes get significant digits there. */
@@ -71,12 +71,12 @@ static void digest_qk(const Catalogue *c, const Tables *tables) {
         {"b_Q", "b_Q prefers", SHOW_FIXED}, {0}};
     Finding *table = findings_table(tables->out, NULL, "QK: where each head looks", columns);
     for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
-        put_text(table, h->head->name);
-        put_number(table, isnan(h->positions.lag_share) ? NAN : h->positions.spread);
-        put_text(table, favourite_position(table->arena, &h->positions));
-        put_number(table, h->qk.survey.spread), put_number(table, h->qk.survey.diagonal);
-        put_entries(table, tables, CIRCUIT_QK, &h->qk, NARROW);
-        put_text(table, top_entries(table->arena, NULL, &tables->axes[SOURCE], &h->bias.top, 0));
+        put_row(table, cell_text(h->head->name),
+                cell_number(isnan(h->positions.lag_share) ? NAN : h->positions.spread),
+                cell_text(favourite_position(table->arena, &h->positions)),
+                cell_number(h->qk.survey.spread), cell_number(h->qk.survey.diagonal),
+                cell_text(entries_shown(table->arena, tables, CIRCUIT_QK, &h->qk, NARROW)),
+                cell_text(top_entries(table->arena, NULL, &tables->axes[SOURCE], &h->bias.top, 0)));
     }
     const ModelSpec *spec = &tables->folded.model->spec;
     findings_note(
@@ -95,10 +95,9 @@ static void digest_qk(const Catalogue *c, const Tables *tables) {
 }
 
 static void put_ov_row(Finding *table, const Tables *tables, const char *name, const Examined *ov) {
-    put_text(table, name);
-    put_number(table, ov->survey.spread), put_number(table, ov->survey.diagonal);
-    put_number(table, ov->spectrum.positivity);
-    put_entries(table, tables, CIRCUIT_OV, ov, WIDE);
+    put_row(table, cell_text(name), cell_number(ov->survey.spread),
+            cell_number(ov->survey.diagonal), cell_number(ov->spectrum.positivity),
+            cell_text(entries_shown(table->arena, tables, CIRCUIT_OV, ov, WIDE)));
 }
 
 static void digest_ov(const Catalogue *c, const Tables *tables) {
@@ -125,10 +124,11 @@ static void digest_spectra(const Catalogue *c, const Tables *tables) {
                                      {0}};
     Finding *table = findings_table(tables->out, NULL, "Spectra, largest values first", COLUMNS);
     for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
-        put_text(table, h->head->name);
-        put_integer(table, h->qk.spectrum.rank), put_singular_values(table, &h->qk.spectrum);
-        put_integer(table, h->ov.spectrum.rank), put_singular_values(table, &h->ov.spectrum);
-        put_eigenvalues(table, h->ov.spectrum.eigenvalues);
+        put_row(table, cell_text(h->head->name), cell_integer(h->qk.spectrum.rank),
+                cell_text(singular_values_shown(table->arena, &h->qk.spectrum)),
+                cell_integer(h->ov.spectrum.rank),
+                cell_text(singular_values_shown(table->arena, &h->ov.spectrum)),
+                cell_text(eigenvalues_shown(table->arena, h->ov.spectrum.eigenvalues)));
     }
     findings_note(tables->out,
                   "Rank counts the singular values that hold %g%% of the squared norm.",
@@ -140,8 +140,8 @@ static void digest_direct(const Examined *direct, const Tables *tables) {
         {"size", NULL, size_show(tables)}, {"top", "top bigrams, token->output", SHOW_FIXED}, {0}};
     Finding *table =
         findings_table(tables->out, NULL, "The direct path: what a token predicts alone", columns);
-    put_number(table, direct->survey.spread);
-    put_entries(table, tables, CIRCUIT_DIRECT, direct, WHOLE_LINE);
+    put_row(table, cell_number(direct->survey.spread),
+            cell_text(entries_shown(table->arena, tables, CIRCUIT_DIRECT, direct, WHOLE_LINE)));
 }
 
 /* ---- Tables for programs ---- */
@@ -165,14 +165,13 @@ static void list_heads(const Catalogue *c, Findings *out) {
     for (size_t i = 0; i < COUNT_OF(COLUMNS); i++) put_column(table, COLUMNS[i], NULL, SHOW_FIXED);
     for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
         const PositionTable *p = &h->positions;
-        put_text(table, h->head->name);
-        put_number(table, h->qk.survey.spread), put_number(table, h->qk.survey.diagonal);
-        put_integer(table, h->qk.spectrum.rank), put_number(table, h->bias.spread);
-        put_number(table, head_own_key_share(h->head)), put_number(table, p->spread);
-        put_count(table, !isnan(p->lag_share), p->lag);
-        put_number(table, p->lag_share), put_number(table, p->first_share);
-        put_number(table, h->ov.survey.spread), put_number(table, h->ov.survey.diagonal);
-        put_integer(table, h->ov.spectrum.rank), put_number(table, h->ov.spectrum.positivity);
+        put_row(table, cell_text(h->head->name), cell_number(h->qk.survey.spread),
+                cell_number(h->qk.survey.diagonal), cell_integer(h->qk.spectrum.rank),
+                cell_number(h->bias.spread), cell_number(head_own_key_share(h->head)),
+                cell_number(p->spread), cell_count(!isnan(p->lag_share), p->lag),
+                cell_number(p->lag_share), cell_number(p->first_share),
+                cell_number(h->ov.survey.spread), cell_number(h->ov.survey.diagonal),
+                cell_integer(h->ov.spectrum.rank), cell_number(h->ov.spectrum.positivity));
     }
 }
 
@@ -182,9 +181,9 @@ static void list_groups(const Catalogue *c, Findings *out) {
                                      {.name = "copying_score"}, {0}};
     Finding *table = findings_table(out, "groups", NULL, COLUMNS);
     for (const GroupCircuits *g = c->groups; g < c->groups + c->n_groups; g++) {
-        put_text(table, g->name);
-        put_number(table, g->ov.survey.spread), put_number(table, g->ov.survey.diagonal);
-        put_integer(table, g->ov.spectrum.rank), put_number(table, g->ov.spectrum.positivity);
+        put_row(table, cell_text(g->name), cell_number(g->ov.survey.spread),
+                cell_number(g->ov.survey.diagonal), cell_integer(g->ov.spectrum.rank),
+                cell_number(g->ov.spectrum.positivity));
     }
 }
 
@@ -210,12 +209,12 @@ static void list_pairs(const Catalogue *c, const Tables *tables) {
     ranking_settle(&order);
     for (int i = 0; i < order.count; i++) {
         const PairCircuits *p = &c->pairs[order.items[i].at[0]];
-        put_text(table, p->reader->head->name), put_text(table, p->writer->name);
-        put_number(table, p->qk.survey.spread), put_number(table, p->qk.survey.diagonal);
-        put_number(table, p->qk.spectrum.positivity);
-        put_entries(table, tables, CIRCUIT_QK, &p->qk, NARROW);
-        put_number(table, p->ov.survey.spread), put_number(table, p->ov.survey.diagonal);
-        put_number(table, p->ov.spectrum.positivity);
+        put_row(table, cell_text(p->reader->head->name), cell_text(p->writer->name),
+                cell_number(p->qk.survey.spread), cell_number(p->qk.survey.diagonal),
+                cell_number(p->qk.spectrum.positivity),
+                cell_text(entries_shown(table->arena, tables, CIRCUIT_QK, &p->qk, NARROW)),
+                cell_number(p->ov.survey.spread), cell_number(p->ov.survey.diagonal),
+                cell_number(p->ov.spectrum.positivity));
     }
     if (c->n_pairs)
         findings_note(tables->out,

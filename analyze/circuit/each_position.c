@@ -29,8 +29,9 @@ static int explained_output(const Job *job, int position) {
 static bool measure_shares(Job *job, Error *err) {
     int length = job->focus.cache.length, n_terms = job->routes.n_terms;
     size_t n_outputs = (size_t)job->model->spec.d_vocab_out;
-    if (!machine_fits(flow_bytes(&job->routes, length), "following this row's paths", err))
-        return false;
+    Arena dry = arena_dry_run();
+    flow_new(&dry, &job->routes, length);
+    if (!machine_fits(dry.asked, "following this row's paths", err)) return false;
     Flow flow = flow_new(job->arena, &job->routes, length);
     double *logits = arena_new(job->arena, double, (size_t)length *n_outputs);
     job->shares = arena_new(job->arena, double, (size_t)length *(size_t)n_terms);
@@ -60,22 +61,22 @@ static void add_position(const Job *job, int i, double *probs) {
     for (int o = 0; o < n_outputs; o++) ranking_offer(&top, (Ranked){probs[o], {o}});
     ranking_settle(&top);
     for (int rank = 0; rank < top.count; rank++) {
-        put_integer(job->outputs, i), put_integer(job->outputs, rank);
-        put_text(job->outputs, model_output_name(job->arena, model, top.items[rank].at[0]));
-        put_number(job->outputs, top.items[rank].value);
+        put_row(job->outputs, cell_integer(i), cell_integer(rank),
+                cell_text(model_output_name(job->arena, model, top.items[rank].at[0])),
+                cell_number(top.items[rank].value));
     }
     for (int t = 0; t < job->routes.n_terms; t++) {
-        put_integer(job->paths, i), put_text(job->paths, job->routes.terms[t].name);
-        put_number(job->paths, shares[t]);
+        put_row(job->paths, cell_integer(i), cell_text(job->routes.terms[t].name),
+                cell_number(shares[t]));
     }
     int prediction = arg_max(probs, n_outputs), strongest = arg_max(shares, job->routes.n_terms);
     Finding *table = job->positions;
-    put_integer(table, i), put_text(table, model_token_name(job->arena, model, row->tokens[i]));
-    put_text(table, model_output_name(job->arena, model, prediction));
-    put_number(table, probs[prediction]);
-    put_text(table, target == UNSCORED ? NULL : model_output_name(job->arena, model, target));
-    put_number(table, target == UNSCORED ? NAN : probs[target]);
-    put_text(table, job->routes.terms[strongest].name), put_number(table, shares[strongest]);
+    put_row(table, cell_integer(i), cell_text(model_token_name(job->arena, model, row->tokens[i])),
+            cell_text(model_output_name(job->arena, model, prediction)),
+            cell_number(probs[prediction]),
+            cell_text(target == UNSCORED ? NULL : model_output_name(job->arena, model, target)),
+            cell_number(target == UNSCORED ? NAN : probs[target]),
+            cell_text(job->routes.terms[strongest].name), cell_number(shares[strongest]));
 }
 
 static bool add_tables(Job *job, Findings *out, Error *err) {

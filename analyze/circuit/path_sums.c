@@ -9,16 +9,27 @@ typedef struct {
     double *logits;   /* [max_length, d_vocab_out]: of one term */
     double *by_order; /* [n_layers + 1][max_length, d_vocab_out] */
     double *without;  /* [d_vocab_out] */
-    double largest_error;
 } Scratch;
 
 /* The sums are a Share for each term and each head, a Tally for each order, and the loss. */
 typedef struct {
     const Routes *routes;
     size_t n_shares;
-    Scratch *scratch; /* one per thread */
-    Array **saved;    /* [n_terms + 1], ending in the logits; or NULL */
+    int max_length;
+    double *errors; /* [threads]: the largest gap between the logits and the sum of the terms */
+    Array **saved;  /* [n_terms + 1], ending in the logits; or NULL */
 } Job;
+
+static void *new_scratch(Arena *arena, const void *context) {
+    const Job *job = context;
+    const ModelSpec *spec = &job->routes->model->spec;
+    size_t n_logits = (size_t)job->max_length * (size_t)spec->d_vocab_out;
+    Scratch scratch = {flow_new(arena, job->routes, job->max_length),
+                       arena_new(arena, double, n_logits),
+                       arena_new(arena, double, size_mul((size_t)spec->n_layers + 1, n_logits)),
+                       arena_new(arena, double, (size_t)spec->d_vocab_out)};
+    return arena_copy(arena, &scratch, sizeof scratch);
+}
 
 static void add_share(const Visit *visit, Matrix64 part, double loss, double *without,
                       Share *share) {
@@ -46,7 +57,7 @@ static void add_row(void *context, const Visit *visit) {
     const Job *job = context;
     const Routes *routes = job->routes;
     const Cache *cache = visit->cache;
-    Scratch *scratch = &job->scratch[visit->thread];
+    Scratch *scratch = visit->scratch;
     int length = cache->length, n_outputs = routes->model->spec.d_vocab_out;
     int n_orders = routes->model->spec.n_layers + 1, scored = row_scored(visit->row);
     Matrix64 logits = matrix_of(cache->logits, length, n_outputs);
@@ -76,14 +87,14 @@ static void add_row(void *context, const Visit *visit) {
         if (order > 0) matrix_add(so_far, matrix_rows(by_order, order * length, length), 1);
         tally_add(&orders[order], row_loss(visit->row, so_far.data, n_outputs), scored);
     }
-    scratch->largest_error = fmax(scratch->largest_error, largest_gap(so_far, logits));
+    job->errors[visit->thread] = fmax(job->errors[visit->thread], largest_gap(so_far, logits));
 }
 
 static bool prepare_saving(Arena *arena, const Data *data, Job *job, Findings *out, Error *err) {
     int n_terms = job->routes->n_terms, n_outputs = job->routes->model->spec.d_vocab_out;
     job->saved = arena_alloc(arena, (size_t)n_terms + 1, sizeof(Array *));
-    if (!arena_ok(arena, err) || !saved_begin(data, ((size_t)n_terms + 1) * (size_t)n_outputs,
-                                              "save fewer with --rows", out, err))
+    if (!arena_ok(arena, err) ||
+        !saved_begin(data, ((size_t)n_terms + 1) * (size_t)n_outputs, out, err))
         return false;
     for (int t = 0; t < n_terms; t++)
         job->saved[t] = saved_by_position(
@@ -95,32 +106,23 @@ static bool prepare_saving(Arena *arena, const Data *data, Job *job, Findings *o
 bool path_sums_measure(Arena *arena, const Subject *subject, const Routes *routes, Findings *out,
                        PathSums *sums, Error *err) {
     const Model *model = &subject->model;
-    int max_length = subject->data.max_length, threads = pool_threads(subject->pool);
-    size_t n_orders = (size_t)model->spec.n_layers + 1;
-    size_t n_logits = (size_t)max_length * (size_t)model->spec.d_vocab_out;
-    Job job = {.routes = routes, .n_shares = (size_t)routes->n_terms + (size_t)model->total_heads};
+    size_t threads = (size_t)pool_threads(subject->pool),
+           n_orders = (size_t)model->spec.n_layers + 1;
+    Job job = {routes, (size_t)routes->n_terms + (size_t)model->total_heads,
+               subject->data.max_length, .errors = arena_new(arena, double, threads)};
     RowLoop loop = {.visit = add_row,
                     .context = &job,
-                    .sums_size = job.n_shares * sizeof(Share) + (n_orders + 1) * sizeof(Tally),
-                    .thread_memory = flow_bytes(routes, max_length) +
-                                     (n_orders + 1) * n_logits * sizeof(double)};
-    if (!threads_fit(subject, loop.thread_memory, err) ||
-        (out->wants_tensors && !prepare_saving(arena, &subject->data, &job, out, err)))
-        return false;
+                    .new_scratch = new_scratch,
+                    .sums_size = job.n_shares * sizeof(Share) + (n_orders + 1) * sizeof(Tally)};
     loop.sums = arena_alloc(arena, 1, loop.sums_size);
-    job.scratch = arena_new(arena, Scratch, (size_t)threads);
-    for (int t = 0; job.scratch && t < threads; t++)
-        job.scratch[t] =
-            (Scratch){.flow = flow_new(arena, routes, max_length),
-                      .logits = arena_new(arena, double, n_logits),
-                      .by_order = arena_new(arena, double, n_orders *n_logits),
-                      .without = arena_new(arena, double, (size_t)model->spec.d_vocab_out)};
-    if (!arena_ok(arena, err) || !for_each_row(subject, &subject->data, &loop, err)) return false;
+    if (!arena_ok(arena, err) ||
+        (out->wants_tensors && !prepare_saving(arena, &subject->data, &job, out, err)) ||
+        !for_each_row(subject, &subject->data, &loop, err))
+        return false;
 
     const Share *shares = loop.sums;
     const Tally *orders = (const Tally *)(shares + job.n_shares);
-    *sums = (PathSums){orders[n_orders], shares, shares + routes->n_terms, orders, 0};
-    for (int t = 0; t < threads; t++)
-        sums->reconstruction_error = fmax(sums->reconstruction_error, job.scratch[t].largest_error);
+    *sums = (PathSums){orders[n_orders], shares, shares + routes->n_terms, orders,
+                       job.errors[arg_max(job.errors, (int)threads)]};
     return true;
 }

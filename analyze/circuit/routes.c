@@ -62,13 +62,6 @@ Flow flow_new(Arena *arena, const Routes *routes, int max_length) {
                   .written = arena_new(arena, double, stream)};
 }
 
-size_t flow_bytes(const Routes *routes, int max_length) {
-    const ModelSpec *spec = &routes->model->spec;
-    size_t streams = (size_t)routes->n_terms + (size_t)routes->model->total_heads + 2;
-    return sizeof(double) * (size_t)max_length *
-           (streams * (size_t)spec->d_model + 2 * (size_t)spec->d_head);
-}
-
 /* ---- Following them ---- */
 
 typedef struct {

@@ -36,7 +36,6 @@ bool routes_create(Arena *arena, const Model *model, Routes *routes, Error *err)
 
 /* Check the arena afterwards. */
 Flow flow_new(Arena *arena, const Routes *routes, int max_length);
-size_t flow_bytes(const Routes *routes, int max_length);
 
 /* Follows every route through the run in `cache`. */
 void routes_follow(const Routes *routes, const Cache *cache, Flow *flow);

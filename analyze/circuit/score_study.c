@@ -4,6 +4,17 @@
 
 #include "analyze/data/saved.h"
 
+/* Studies go by layer, so the last has the most parts. */
+static void *new_scratch(Arena *arena, const void *context) {
+    const ScoreStudies *all = context;
+    size_t length = (size_t)all->max_length, square = length * length;
+    size_t parts = (size_t)all->studies[all->n_studies - 1].split.n_keys * length *
+                   (size_t)all->folded.model->spec.d_head;
+    TermScratch scratch = {arena_new(arena, double, parts), arena_new(arena, double, parts),
+                           arena_new(arena, double, square), arena_new(arena, double, square)};
+    return arena_copy(arena, &scratch, sizeof scratch);
+}
+
 static void tally_term(TermSums *sums, Matrix64 term, Matrix64 pattern, const bool *counts) {
     double lift = 0, destinations = 0;
     for (int i = 1; i < term.rows; i++) {
@@ -16,7 +27,8 @@ static void tally_term(TermSums *sums, Matrix64 term, Matrix64 pattern, const bo
             lift += a[j] * (x[j] - mean);
             squares += (x[j] - mean) * (x[j] - mean);
         }
-        sums->squares += squares, sums->count += i + 1;
+        sums->squares += squares;
+        sums->count += i + 1;
         destinations++;
     }
     tally_add(&sums->lift, lift, destinations);
@@ -26,7 +38,8 @@ static Matrix64 saved_square(const Array *array, int64_t row, int length) {
     return matrix_cols(saved_row(array, row, length), 0, length);
 }
 
-static void visit_head(const HeadStudy *study, TermScratch *scratch, const Visit *visit) {
+/* Returns the largest gap between a score and the sum of its terms. */
+static double visit_head(const HeadStudy *study, TermScratch *scratch, const Visit *visit) {
     const HeadCache *head = &visit->cache->heads[study->split.head];
     int n = visit->cache->length, n_terms = count_terms(&study->split);
     Matrix64 term = matrix_of(scratch->term, n, n), rebuilt = matrix_of(scratch->rebuilt, n, n);
@@ -42,20 +55,19 @@ static void visit_head(const HeadStudy *study, TermScratch *scratch, const Visit
     }
     tally_term(&sums[n_terms], real, pattern, visit->row->counts);
     if (study->saved) matrix_copy(saved_square(study->saved[n_terms], visit->index, n), real);
-    scratch->error = fmax(scratch->error, largest_gap(rebuilt, real));
+    return largest_gap(rebuilt, real);
 }
 
 static void visit_row(void *context, const Visit *visit) {
     const ScoreStudies *all = context;
+    double *error = &all->errors[visit->thread];
     for (int s = 0; s < all->n_studies; s++)
-        visit_head(&all->studies[s], &all->threads[visit->thread], visit);
+        *error = fmax(*error, visit_head(&all->studies[s], visit->scratch, visit));
 }
 
 static bool begin_saving(ScoreStudies *all, const Data *data, size_t n_sums, Findings *out,
                          Error *err) {
-    if (!saved_begin(data, size_mul(n_sums, (size_t)data->max_length),
-                     "choose --heads, or fewer --rows", out, err))
-        return false;
+    if (!saved_begin(data, size_mul(n_sums, (size_t)data->max_length), out, err)) return false;
     for (HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
         int n_terms = count_terms(&study->split);
         const char *whole = arena_format(all->arena, "%s.scores", head_of(study));
@@ -86,28 +98,21 @@ static bool plan(ScoreStudies *all, const Model *model, const char *heads, Error
 }
 
 static bool measure(ScoreStudies *all, const Subject *subject, Findings *out, Error *err) {
-    size_t n_sums = 0, length = (size_t)subject->data.max_length, parts = 0;
+    size_t n_sums = 0;
     for (HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
         study->first = n_sums;
         n_sums += (size_t)count_terms(&study->split) + 1;
-        parts = (size_t)study->split.n_keys * length * (size_t)subject->model.spec.d_head;
     }
-    RowLoop loop = {.visit = visit_row,
-                    .context = all,
-                    .sums_size = size_mul(n_sums, sizeof(TermSums)),
-                    .thread_memory = 2 * (parts + length * length) * sizeof(double)};
-    if (!threads_fit(subject, size_add(loop.thread_memory, loop.sums_size), err) ||
-        (out->wants_tensors && !begin_saving(all, &subject->data, n_sums, out, err)))
+    all->sums = arena_new(all->arena, TermSums, n_sums);
+    all->errors = arena_new(all->arena, double, (size_t)pool_threads(subject->pool));
+    RowLoop loop = {visit_row, all, all->sums, size_mul(n_sums, sizeof(TermSums)),
+                    .new_scratch = new_scratch};
+    if (!arena_ok(all->arena, err) ||
+        (out->wants_tensors && !begin_saving(all, &subject->data, n_sums, out, err)) ||
+        !for_each_row(subject, &subject->data, &loop, err))
         return false;
-    loop.sums = all->sums = arena_new(all->arena, TermSums, n_sums);
-    all->threads = arena_new(all->arena, TermScratch, (size_t)pool_threads(subject->pool));
-    for (int t = 0; all->threads && t < pool_threads(subject->pool); t++)
-        all->threads[t] = (TermScratch){.q = arena_new(all->arena, double, parts),
-                                        .k = arena_new(all->arena, double, parts),
-                                        .term = arena_new(all->arena, double, length *length),
-                                        .rebuilt = arena_new(all->arena, double, length *length)};
-    if (!arena_ok(all->arena, err) || !for_each_row(subject, &subject->data, &loop, err))
-        return false;
+    if (subject->data.n_rows == 1) all->spare = new_scratch(all->arena, all);
+    all->error = all->errors[arg_max(all->errors, pool_threads(subject->pool))];
     for (HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
         study->order = ranking_new(all->arena, count_terms(&study->split));
         for (int t = 0; t < count_terms(&study->split); t++)
@@ -120,9 +125,6 @@ static bool measure(ScoreStudies *all, const Subject *subject, Findings *out, Er
 
 bool study_scores(Arena *arena, const Subject *subject, const char *heads, ScoreStudies *all,
                   Findings *out, Error *err) {
-    *all = (ScoreStudies){.arena = arena};
-    if (!plan(all, &subject->model, heads, err) || !measure(all, subject, out, err)) return false;
-    for (int t = 0; t < pool_threads(subject->pool); t++)
-        all->error = fmax(all->error, all->threads[t].error);
-    return true;
+    *all = (ScoreStudies){.arena = arena, .max_length = subject->data.max_length};
+    return plan(all, &subject->model, heads, err) && measure(all, subject, out, err);
 }

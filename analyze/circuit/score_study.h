@@ -21,7 +21,6 @@ typedef struct {
 
 typedef struct {
     double *q, *k, *term, *rebuilt;
-    double error;
 } TermScratch;
 
 typedef struct {
@@ -29,9 +28,11 @@ typedef struct {
     Folded folded;
     HeadStudy *studies;
     int n_studies;
-    TermScratch *threads;
+    int max_length;
+    double *errors; /* [threads] */
     TermSums *sums;
-    double error; /* the largest gap between a score and the sum of its terms */
+    TermScratch *spare; /* for the caller's own use, if the data is one row */
+    double error;       /* the largest gap between a score and the sum of its terms */
 } ScoreStudies;
 
 /* Studies a list of heads, or all for NULL. Saves the terms in `out`, if it wants tensors. */

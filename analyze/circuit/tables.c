@@ -6,8 +6,15 @@
 #include "analyze/linalg/eigen.h"
 #include "analyze/linalg/svd.h"
 
-static const Column ENTRY_COLUMNS[] = {
-    {.name = "table"}, {.name = "row"}, {.name = "column"}, {"value", NULL, SHOW_SIGNED}, {0}};
+static const Column ENTRY_COLUMNS[] = {{.name = "table"},
+                                       {.name = "row"},
+                                       {.name = "column"},
+                                       {"value", NULL, SHOW_SIGNED},
+                                       {"_rank", NULL, SHOW_HIDDEN},
+                                       {"_row", NULL, SHOW_HIDDEN},
+                                       {"_column", NULL, SHOW_HIDDEN},
+                                       {"_is_output", NULL, SHOW_HIDDEN},
+                                       {0}};
 static const Column SINGULAR_COLUMNS[] = {
     {.name = "table"}, {.name = "index"}, {.name = "value"}, {0}};
 static const Column EIGEN_COLUMNS[] = {
@@ -54,17 +61,16 @@ static bool add_singular_values(Arena *scratch, const Tables *tables, const char
     for (int i = 0; i < s.count; i++) {
         spectrum->rank += held < RANK_SHARE * total;
         held += s.values[i] * s.values[i];
-        put_text(tables->singular_values, name), put_integer(tables->singular_values, i);
-        put_number(tables->singular_values, s.values[i]);
+        put_row(tables->singular_values, cell_text(name), cell_integer(i),
+                cell_number(s.values[i]));
     }
     return arena_ok(tables->arena, err);
 }
 
 static void add_eigenvalues(const Tables *tables, const char *name, Matrix64 values) {
     for (int i = 0; i < values.rows; i++) {
-        put_text(tables->eigenvalues, name), put_integer(tables->eigenvalues, i);
-        put_number(tables->eigenvalues, AT(values, i, 0));
-        put_number(tables->eigenvalues, AT(values, i, 1));
+        put_row(tables->eigenvalues, cell_text(name), cell_integer(i),
+                cell_number(AT(values, i, 0)), cell_number(AT(values, i, 1)));
     }
 }
 
@@ -124,10 +130,12 @@ static void add_map(Arena *scratch, Findings *out, const char *name, const Token
 static void add_entries(Arena *scratch, const Tables *tables, const char *name,
                         const TokenAxis *rows, const TokenAxis *cols, const Ranking *top) {
     for (int i = 0; i < top->count; i++) {
-        put_text(tables->entries, name);
-        put_text(tables->entries, rows ? axis_label(scratch, rows, top->items[i].at[0]) : NULL);
-        put_text(tables->entries, axis_label(scratch, cols, top->items[i].at[1]));
-        put_number(tables->entries, top->items[i].value);
+        put_row(tables->entries, cell_text(name),
+                cell_text(rows ? axis_label(scratch, rows, top->items[i].at[0]) : NULL),
+                cell_text(axis_label(scratch, cols, top->items[i].at[1])),
+                cell_number(top->items[i].value), cell_integer(i),
+                cell_count(rows != NULL, top->items[i].at[0]), cell_integer(top->items[i].at[1]),
+                cell_bool(cols == &tables->axes[OUTPUT]));
     }
 }
 

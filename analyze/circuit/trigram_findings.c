@@ -41,11 +41,11 @@ static bool parse_trigram(const TokenAxis *axes, const char *text, Ranked *trigr
     for (Phrase word; next_word(&rest, &word);) {
         if (strcmp(word.text, "...") == 0 || strcmp(word.text, "->") == 0) continue;
         if (count < TRIGRAM_PARTS && !axis_find(&axes[count], word.text, &trigram->at[count], err))
-            return error_in(err, "--trigram %s: ", text);
+            return error_in(err, "the trigram %s: ", text);
         count++;
     }
     return count == TRIGRAM_PARTS ||
-           bad_input(err, "--trigram %s: give three tokens, as SOURCE,DESTINATION,OUTPUT", text);
+           bad_input(err, "the trigram %s: give three tokens, as SOURCE,DESTINATION,OUTPUT", text);
 }
 
 static void put_trigram(Arena *arena, Finding *table, const TokenAxis *axes,
@@ -53,18 +53,23 @@ static void put_trigram(Arena *arena, Finding *table, const TokenAxis *axes,
     const char *labels[TRIGRAM_PARTS];
     for (int part = 0; part < TRIGRAM_PARTS; part++)
         labels[part] = axis_label(arena, &axes[part], trigram->at[part]);
-    put_text(table, arena_format(arena, "%s ... %s -> %s", labels[0], labels[1], labels[2]));
-    for (int part = 0; part < TRIGRAM_PARTS; part++) put_text(table, labels[part]);
+    put_cells(table,
+              cell_text(arena_format(arena, "%s ... %s -> %s", labels[0], labels[1], labels[2])));
+    for (int part = 0; part < TRIGRAM_PARTS; part++) put_cells(table, cell_text(labels[part]));
 }
 
-static const char *carriers(Arena *arena, const Model *model, const TrigramEffect *effect) {
+/* Their names; and a row for each in the table `listed`, under the trigram's rank. */
+static const char *carriers(Finding *listed, const Model *model, const TrigramEffect *effect,
+                            int rank) {
     double gains = 0;
     for (int h = 0; h < model->spec.n_heads; h++) gains += fmax(effect->heads[h].logit_change, 0);
-    Text names = text_new(arena);
-    for (int h = 0; gains > 0 && effect->with > effect->without && h < model->spec.n_heads; h++)
-        if (effect->heads[h].logit_change >=
-            fmin(CARRYING_SHARE, 1.0 / model->spec.n_heads) * gains)
-            text_printf(&names, "%s%s", names.size ? " " : "", model->heads[h].name);
+    Text names = text_new(listed->arena);
+    for (int h = 0; gains > 0 && effect->with > effect->without && h < model->spec.n_heads; h++) {
+        if (effect->heads[h].logit_change < fmin(CARRYING_SHARE, 1.0 / model->spec.n_heads) * gains)
+            continue;
+        text_printf(&names, "%s%s", names.size ? " " : "", model->heads[h].name);
+        put_row(listed, cell_integer(rank), cell_text(model->heads[h].name));
+    }
     return names.data;
 }
 
@@ -79,19 +84,21 @@ static void add_tables(Arena *arena, const Model *model, const TrigramRequest *r
         findings_table(out, "skip_trigrams", given || notable ? title : NULL, TRIGRAM_COLUMNS);
     Finding *heads =
         findings_table(out, "skip_trigram_heads", given ? "Each head's part" : NULL, HEAD_COLUMNS);
+    Finding *listed = findings_table(out, "_carriers", NULL,
+                                     (const Column[]){{.name = "rank"}, {.name = "head"}, {0}});
     table->text_rows = notable;
     for (int i = 0; i < top->count; i++) {
         const TrigramEffect *effect = &effects[i];
         put_trigram(arena, table, request->axes, &top->items[i]);
-        put_number(table, effect->without), put_number(table, effect->with);
-        put_number(table, effect->with - effect->without);
-        put_text(table, carriers(arena, model, effect));
+        put_row(table, cell_number(effect->without), cell_number(effect->with),
+                cell_number(effect->with - effect->without),
+                cell_text(carriers(listed, model, effect, i)));
         for (int h = 0; h < model->spec.n_heads; h++) {
             const TrigramHead *part = &effect->heads[h];
             put_trigram(arena, heads, request->axes, &top->items[i]);
-            put_text(heads, model->heads[h].name);
-            put_number(heads, part->attention), put_number(heads, part->ov);
-            put_number(heads, part->attention * part->ov), put_number(heads, part->logit_change);
+            put_row(heads, cell_text(model->heads[h].name), cell_number(part->attention),
+                    cell_number(part->ov), cell_number(part->attention * part->ov),
+                    cell_number(part->logit_change));
         }
     }
     if (!table->title)

@@ -112,11 +112,9 @@ static void report_table(const Trials *trials, const Effect *effects, const char
     Finding *table = findings_table(out, "ablations", title, COLUMNS);
     double *losses = out->wants_tensors ? findings_tensor(out, "loss", 1, &n_trials)->values : NULL;
     for (size_t t = 0; t < n_trials; t++) {
-        put_text(table, trials->names[t]);
-        put_number(table, effects[t].loss);
-        put_number(table, effects[t].accuracy);
-        put_number(table, effects[t].change);
-        put_number(table, effects[t].change_error);
+        put_row(table, cell_text(trials->names[t]), cell_number(effects[t].loss),
+                cell_number(effects[t].accuracy), cell_number(effects[t].change),
+                cell_number(effects[t].change_error));
         if (losses) losses[t] = effects[t].loss;
     }
 }
@@ -155,8 +153,9 @@ static void report(const Subject *subject, const Trials *trials, const Effect *e
                       (long long)subject->reference.n_rows);
 }
 
-static bool ablate(Arena *arena, const Subject *subject, const AblateOptions *options,
-                   Findings *out, Error *err) {
+static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Findings *out,
+                    Error *err) {
+    const AblateOptions *options = chosen;
     Choice choice;
     Trials trials = {.ablation = {.with = options->with, .hold = options->hold}};
     if (!choose(arena, &subject->model, options, &choice, err) ||
@@ -170,19 +169,7 @@ static bool ablate(Arena *arena, const Subject *subject, const AblateOptions *op
     if (!arena_ok(arena, err) || !ablation_measure(subject, &trials.ablation, effects, err))
         return false;
     report(subject, &trials, effects, choice.each, out);
-    return findings_ok(out, err);
-}
-
-bool analyse_ablate(const Subject *subject, const AblateOptions *options, Findings *out,
-                    Error *err) {
-    Arena scratch = {0};
-    bool ok = ablate(&scratch, subject, options, out, err);
-    arena_free(&scratch);
-    return ok;
-}
-
-static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
-    return analyse_ablate(subject, options, out, err);
+    return true;
 }
 
 static const Flag FLAGS[] = {

@@ -18,7 +18,4 @@ typedef struct {
 
 extern const Command ABLATE_COMMAND;
 
-bool analyse_ablate(const Subject *subject, const AblateOptions *options, Findings *out,
-                    Error *err);
-
 #endif

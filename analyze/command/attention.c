@@ -4,6 +4,7 @@
 
 #include "analyze/data/focus.h"
 #include "analyze/data/saved.h"
+#include "common/base/machine.h"
 
 /* Past this many pairs of positions, the table keeps each destination's strongest source alone. */
 enum { MOST_PAIRS_LISTED = 250000, MOST_HEADS_IN_DIGEST = 6 };
@@ -14,9 +15,8 @@ typedef struct {
     const Model *model;
     int *heads; /* [n_heads]: the chosen ones */
     int n_heads, side;
-    double *written; /* [threads][side, d_model]: scratch */
-    Array **saved;   /* [n_layers, N_KINDS], or NULL */
-    double *sums;    /* [n_heads, N_KINDS, side, side], then the rows that count at each position */
+    Array **saved; /* [n_layers, N_KINDS], or NULL */
+    double *sums;  /* [n_heads, N_KINDS, side, side], then the rows that count at each position */
 } Job;
 
 static size_t square(const Job *job) {
@@ -33,6 +33,12 @@ static double *counts_in(const Job *job, double *sums) {
 
 /* ---- Measuring ---- */
 
+/* For what each source would write. */
+static void *new_scratch(Arena *arena, const void *context) {
+    const Job *job = context;
+    return matrix_new(arena, job->side, job->model->spec.d_model).data;
+}
+
 /* to[d, s] += A[d, s] |v_s W_O|, or A[d, s] alone; for the destinations that count, or for all. */
 static void add_pattern(const Job *job, const Visit *visit, int h, int kind, const bool *counts,
                         Matrix64 to) {
@@ -40,9 +46,7 @@ static void add_pattern(const Job *job, const Visit *visit, int h, int kind, con
     const HeadCache *head = &visit->cache->heads[h];
     int length = visit->cache->length;
     Matrix64 pattern = matrix_of(head->pattern, length, length);
-    Matrix64 written =
-        matrix_of(job->written + (size_t)visit->thread * (size_t)job->side * (size_t)spec->d_model,
-                  length, spec->d_model);
+    Matrix64 written = matrix_of(visit->scratch, length, spec->d_model);
     if (kind == VALUE_WEIGHTED)
         multiply(written, matrix_of(head->v, length, spec->d_head),
                  matrix_of(job->model->heads[h].W_O, spec->d_head, spec->d_model));
@@ -80,25 +84,23 @@ static bool save_patterns(Arena *arena, const Subject *subject, Job *job, Findin
     int n_saved = job->model->spec.n_layers * N_KINDS;
     size_t per_position = (size_t)job->model->total_heads * N_KINDS * (size_t)data->max_length;
     job->saved = arena_alloc(arena, (size_t)n_saved, sizeof(Array *));
-    if (!arena_ok(arena, err) ||
-        !saved_begin(data, per_position, "save fewer with --rows", out, err))
-        return false;
+    if (!arena_ok(arena, err) || !saved_begin(data, per_position, out, err)) return false;
     for (int i = 0; i < n_saved; i++)
         job->saved[i] = saved_patterns(
             data, arena_format(arena, "blocks.%d.attn.%s", i / N_KINDS, NAMES[i % N_KINDS]),
             job->model->spec.n_heads, out);
     return arena_ok(arena, err) && findings_ok(out, err) &&
-           for_each_row(subject, data, &(RowLoop){.visit = save_row, .context = job}, err);
+           for_each_row(subject, data, &(RowLoop){save_row, job, .new_scratch = new_scratch}, err);
 }
 
 /* Leaves means in job->sums, and NaN where a source is masked or a destination does not count. */
 static bool average_patterns(Arena *arena, const Subject *subject, const Data *data, Job *job,
                              Error *err) {
     size_t n_sums = (size_t)job->n_heads * N_KINDS * square(job) + (size_t)job->side;
-    if (!threads_fit(subject, 2 * n_sums * sizeof(double), err)) return false;
+
     job->sums = arena_new(arena, double, n_sums);
-    RowLoop loop = {
-        .visit = add_row, .context = job, .sums = job->sums, .sums_size = n_sums * sizeof(double)};
+    RowLoop loop = {add_row, job, job->sums, n_sums * sizeof(double), .new_scratch = new_scratch};
+    if (!machine_fits(arena->asked, "this analysis", err)) return false;
     if (!arena_ok(arena, err) || !for_each_row(subject, data, &loop, err)) return false;
     const double *counts = counts_in(job, job->sums);
     Matrix64 all = matrix_of(job->sums, job->n_heads * N_KINDS * job->side, job->side);
@@ -128,13 +130,12 @@ static void report_pairs(const Job *job, const char *const *tokens, int kind, Fi
             if (counts_in(job, job->sums)[d] == 0) continue;
             int top = arg_max(&AT(pattern_in(job, job->sums, c, kind), d, 0), d + 1);
             for (int s = all ? 0 : top; s <= (all ? d : top); s++) {
-                put_text(table, job->model->heads[job->heads[c]].name);
-                put_integer(table, d);
-                put_text(table, tokens ? tokens[d] : NULL);
-                put_integer(table, s);
-                put_text(table, tokens ? tokens[s] : NULL);
+                put_cells(table, cell_text(job->model->heads[job->heads[c]].name), cell_integer(d),
+                          cell_text(tokens ? tokens[d] : NULL), cell_integer(s),
+                          cell_text(tokens ? tokens[s] : NULL));
                 for (int k = 0; k < N_KINDS; k++)
-                    put_number(table, AT(pattern_in(job, job->sums, c, k), d, s));
+                    put_cells(table, cell_number(AT(pattern_in(job, job->sums, c, k), d, s)));
+                end_row(table);
             }
         }
     if (!all)
@@ -156,14 +157,14 @@ static void report_strongest(const Job *job, const char *const *tokens, int kind
         put_column(table, NULL, job->model->heads[job->heads[c]].name, SHOW_FIXED);
     for (int d = 0; d < job->side; d++) {
         if (counts_in(job, job->sums)[d] == 0) continue;
-        put_integer(table, d);
-        put_text(table, tokens ? tokens[d] : NULL);
+        put_cells(table, cell_integer(d), cell_text(tokens ? tokens[d] : NULL));
         for (int c = first; c < end; c++) {
             const double *weights = &AT(pattern_in(job, job->sums, c, kind), d, 0);
             int top = arg_max(weights, d + 1);
-            put_text(table, arena_format(out->arena, "%.2f %s@%d", weights[top],
-                                         tokens ? tokens[top] : "", top));
+            put_cells(table, cell_text(arena_format(out->arena, "%.2f %s@%d", weights[top],
+                                                    tokens ? tokens[top] : "", top)));
         }
+        end_row(table);
     }
 }
 
@@ -200,14 +201,12 @@ static bool choose_heads(Arena *arena, const char *list, Job *job, Error *err) {
     return true;
 }
 
-static bool attend(Arena *arena, const Subject *subject, const AttentionOptions *options,
-                   Findings *out, Error *err) {
+static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Findings *out,
+                    Error *err) {
+    const AttentionOptions *options = chosen;
     const Model *model = &subject->model;
     Data shown = subject->data;
     Job job = {.model = model, .side = shown.max_length};
-    job.written = arena_new(arena, double,
-                            (size_t)pool_threads(subject->pool) * (size_t)job.side *
-                                (size_t)model->spec.d_model);
     if (!choose_heads(arena, options->heads, &job, err) ||
         (out->wants_tensors && !save_patterns(arena, subject, &job, out, err)))
         return false;
@@ -226,19 +225,7 @@ static bool attend(Arena *arena, const Subject *subject, const AttentionOptions 
     else if (shown.n_rows < subject->data.n_rows)
         findings_note(out,
                       "This is row 0. --row chooses another, and --average takes the mean of all.");
-    return findings_ok(out, err);
-}
-
-bool analyse_attention(const Subject *subject, const AttentionOptions *options, Findings *out,
-                       Error *err) {
-    Arena scratch = {0};
-    bool ok = attend(&scratch, subject, options, out, err);
-    arena_free(&scratch);
-    return ok;
-}
-
-static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
-    return analyse_attention(subject, options, out, err);
+    return true;
 }
 
 static const Flag FLAGS[] = {

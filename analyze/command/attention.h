@@ -12,7 +12,4 @@ typedef struct {
 
 extern const Command ATTENTION_COMMAND;
 
-bool analyse_attention(const Subject *subject, const AttentionOptions *options, Findings *out,
-                       Error *err);
-
 #endif

@@ -10,7 +10,8 @@ static const Finding *scalars_as_table(const Findings *findings, Error *err) {
     for (const Finding *f = findings->first; f; f = f->next)
         if (f->kind == FINDING_SCALAR) put_column(table, f->name, f->title, f->show);
     for (const Finding *f = findings->first; f; f = f->next)
-        if (f->kind == FINDING_SCALAR) put_cell(table, f->value);
+        if (f->kind == FINDING_SCALAR) put_cells(table, f->value);
+    end_row(table);
     return findings_ok(&spare, err) ? spare.first : NULL;
 }
 
@@ -19,7 +20,7 @@ const Finding *choose_table(const Findings *findings, const char *name, Error *e
     Nearest nearest = {.word = name};
     Text names = text_new(findings->arena);
     for (const Finding *f = findings->first; f; f = f->next) {
-        if (f->kind != FINDING_TABLE || !*f->name) continue;
+        if (f->kind != FINDING_TABLE || !is_public(f->name)) continue;
         if (!name || strcmp(f->name, name) == 0) return f;
         nearest_offer(&nearest, f->name);
         text_printf(&names, "%s, ", f->name);

@@ -17,6 +17,9 @@ enum {
     MAX_SAVED_ENTRIES = 1 << 26, /* in one saved table: 8192 tokens squared */
 };
 
+static const char NARROW[] = "narrow the tables with --sources, --destinations and --outputs, "
+                             "as in --sources 0-99";
+
 static bool choose_tokens(Tables *tables, const Model *model, const CircuitsOptions *options,
                           Error *err) {
     TokenAxis *axes = tables->axes;
@@ -49,8 +52,6 @@ static double count_pairs(const Model *model, const bool *chosen) {
 /* Decides how much to search and draw, and refuses a --save that cannot be met. */
 static bool plan(Tables *tables, const Model *model, const CircuitsOptions *options,
                  const bool *chosen, Error *err) {
-    static const char NARROW[] = "narrow the tables with --sources, --destinations and --outputs, "
-                                 "as in --sources 0-99";
     const ModelSpec *spec = &model->spec;
     double usual = fmax(SEARCHED_ENTRIES / fmax(spec->d_vocab, spec->d_vocab_out), LEAST_SHORTLIST);
     tables->shortlist = (int)fmin(options->shortlist ? options->shortlist : usual, spec->d_vocab);
@@ -75,12 +76,12 @@ static bool plan(Tables *tables, const Model *model, const CircuitsOptions *opti
                          phrase_bytes(largest * sizeof(double)).text, NARROW);
     double by_position = spec->n_ctx * (spec->n_ctx + sources + destinations + outputs);
     total += n_heads * (by_position + 2.0 * spec->d_model * spec->d_model);
-    return findings_can_keep((size_t)fmin(total, 0x1p62), NARROW, err);
+    return findings_can_keep((size_t)fmin(total, 0x1p62), err);
 }
 
 static bool draw(Findings *out, const char *name, Error *err) {
     if (!findings_ok(out, err)) return false;
-    const Finding *found = findings_get(out, FINDING_HEAT_MAP, name);
+    const Finding *found = findings_find(out, FINDING_HEAT_MAP, name);
     if (found) {
         const char *title = arena_format(out->arena, "%s, each row centred", name);
         findings_heat_map(out, NULL, title, &found->map);
@@ -96,7 +97,7 @@ static bool draw(Findings *out, const char *name, Error *err) {
 }
 
 static void draw_on_terminal(Findings *out, const char *name) {
-    const Finding *found = findings_get(out, FINDING_HEAT_MAP, name);
+    const Finding *found = findings_find(out, FINDING_HEAT_MAP, name);
     if (!found) return;
     findings_heat_map(out, NULL, name, &found->map);
     out->last->terminal_only = true;
@@ -126,6 +127,7 @@ static bool add_extras(const Tables *tables, const CircuitsOptions *options, dou
                        Error *err) {
     Findings *out = tables->out;
     findings_bool(out, "raw", NULL, options->raw);
+    findings_bool(out, "_has_maps", NULL, tables->wants_maps);
     findings_integer(out, "shortlist", NULL, tables->shortlist);
     if (tables->shortlist < fmax(tables->axes[SOURCE].count, tables->axes[DESTINATION].count))
         findings_note(out,
@@ -143,8 +145,11 @@ static bool add_extras(const Tables *tables, const CircuitsOptions *options, dou
     if (options->top) {
         const Finding *entries = tables->entries;
         Finding *shown = findings_table(out, NULL, "Each table's top entries", NULL);
-        shown->columns = entries->columns, shown->n_columns = entries->n_columns;
-        shown->cells = entries->cells, shown->n_cells = entries->n_cells;
+        shown->columns = entries->columns;
+        shown->n_columns = entries->n_columns;
+        for (size_t r = 0; r < entries->n_rows; r++)
+            end_row(
+                table_append(shown, entries->cells + r * entries->n_columns, entries->n_columns));
     }
     for (size_t i = 0; i < options->draw.count; i++)
         if (!draw(out, options->draw.items[i], err)) return false;
@@ -166,18 +171,18 @@ static bool add_trigrams(const Tables *tables, const Subject *subject,
            add_skip_trigrams(subject, &folded, &request, tables->out, err);
 }
 
-bool analyse_circuits(const Subject *subject, const CircuitsOptions *options, Findings *out,
-                      Error *err) {
+static bool analyse(Arena *arena, const Subject *subject, const void *given, Findings *out,
+                    Error *err) {
+    const CircuitsOptions *options = given;
     const Model *model = &subject->model;
-    Arena scratch = {0};
-    Tables tables = {.arena = &scratch, .out = out};
+    Tables tables = {.arena = arena, .out = out};
     Catalogue catalogue;
-    bool *chosen = arena_new(&scratch, bool, (size_t)model->total_heads);
-    StringList sums = choose_sums(&scratch, &model->spec, options);
+    bool *chosen = arena_new(arena, bool, (size_t)model->total_heads);
+    StringList sums = choose_sums(arena, &model->spec, options);
     bool ok =
-        arena_ok(&scratch, err) && model_choose_heads(model, options->heads, chosen, err) &&
+        arena_ok(arena, err) && model_choose_heads(model, options->heads, chosen, err) &&
         choose_tokens(&tables, model, options, err) && plan(&tables, model, options, chosen, err) &&
-        fold_model(&scratch, model, options->raw, &tables.folded, err) &&
+        fold_model(arena, model, options->raw, &tables.folded, err) &&
         tables_prepare(&tables, err) && catalogue_examine(&tables, chosen, sums, &catalogue, err);
     if (ok) catalogue_describe(&catalogue, &tables);
     if (ok && !options->draw.count && catalogue.n_heads <= MOST_HEADS_DRAWN)
@@ -187,13 +192,7 @@ bool analyse_circuits(const Subject *subject, const CircuitsOptions *options, Fi
     if (ok) catalogue_conclude(&catalogue, &tables);
     out->main_table = model->total_heads ? "heads" : "entries";
     if (options->trigrams.count) out->main_table = "skip_trigram_heads";
-    ok = ok && arena_ok(&scratch, err) && findings_ok(out, err);
-    arena_free(&scratch);
     return ok;
-}
-
-static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
-    return analyse_circuits(subject, options, out, err);
 }
 
 #define FIELD(name) offsetof(CircuitsOptions, name)
@@ -232,5 +231,6 @@ const Command CIRCUITS_COMMAND = {
     .flags = FLAGS,
     .options_size = sizeof(CircuitsOptions),
     .data = DATA_OPTIONAL,
+    .save_less = NARROW,
     .analyse = analyse,
 };

@@ -14,9 +14,6 @@ typedef struct {
     bool raw;
 } CircuitsOptions;
 
-bool analyse_circuits(const Subject *subject, const CircuitsOptions *options, Findings *out,
-                      Error *err);
-
 extern const Command CIRCUITS_COMMAND;
 
 #endif

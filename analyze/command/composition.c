@@ -54,14 +54,13 @@ static void add_table(const Links *links, const Ranking *order, const char *with
     for (int i = 0; i < order->count; i++) {
         int e = order->items[i].at[0];
         Edge edge = links->edges[e];
-        put_text(table, writer_name(links->model, edge.writer));
-        put_text(table, reader_name(links->model, edge.reader));
-        put_text(table, reader_input(links->model, edge.reader));
-        put_number(table, score_of(links, edge));
-        put_number(table, links->null.mean), put_number(table, links->null.spread);
-        put_number(table, z_of(links, edge));
-        put_number(table, links->effects ? links->effects[e].change : NAN);
-        put_number(table, links->effects ? links->effects[e].change_error : NAN);
+        put_row(table, cell_text(writer_name(links->model, edge.writer)),
+                cell_text(reader_name(links->model, edge.reader)),
+                cell_text(reader_input(links->model, edge.reader)),
+                cell_number(score_of(links, edge)), cell_number(links->null.mean),
+                cell_number(links->null.spread), cell_number(z_of(links, edge)),
+                cell_number(links->effects ? links->effects[e].change : NAN),
+                cell_number(links->effects ? links->effects[e].change_error : NAN));
     }
     if (!order->count) return;
     findings_note(out,
@@ -124,31 +123,23 @@ static bool measure(Arena *arena, const Subject *subject, const CompositionOptio
                                                     links->n_edges, links->effects, err);
 }
 
-bool analyse_composition(const Subject *subject, const CompositionOptions *options, Findings *out,
-                         Error *err) {
-    Arena scratch = {0};
+static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Findings *out,
+                    Error *err) {
+    const CompositionOptions *options = chosen;
     Links links = {.model = &subject->model};
-    bool ok = measure(&scratch, subject, options, &links, err);
-    if (ok) {
-        Ranking order = ranking_new(&scratch, links.n_edges);
-        for (int e = 0; e < links.n_edges; e++) /* an undefined score comes last */
-            ranking_offer(&order, (Ranked){fmax(score_of(&links, links.edges[e]), -1), {e}});
-        ranking_settle(&order);
-        findings_bool(out, "raw", NULL, options->raw);
-        findings_number(out, "null_mean", NULL, links.null.mean, SHOW_FIXED);
-        findings_number(out, "null_spread", NULL, links.null.spread, SHOW_FIXED);
-        if (links.effects) findings_text(out, "with", NULL, ABLATE_WITH_NAMES[options->with]);
-        add_table(&links, &order, ABLATE_WITH_NAMES[options->with], out);
-        conclude(&links, &order, out);
-        save_scores(&links, out);
-    }
-    ok = ok && arena_ok(&scratch, err) && findings_ok(out, err);
-    arena_free(&scratch);
-    return ok;
-}
-
-static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
-    return analyse_composition(subject, options, out, err);
+    if (!measure(arena, subject, options, &links, err)) return false;
+    Ranking order = ranking_new(arena, links.n_edges);
+    for (int e = 0; e < links.n_edges; e++) /* an undefined score comes last */
+        ranking_offer(&order, (Ranked){fmax(score_of(&links, links.edges[e]), -1), {e}});
+    ranking_settle(&order);
+    findings_bool(out, "raw", NULL, options->raw);
+    findings_number(out, "null_mean", NULL, links.null.mean, SHOW_FIXED);
+    findings_number(out, "null_spread", NULL, links.null.spread, SHOW_FIXED);
+    if (links.effects) findings_text(out, "with", NULL, ABLATE_WITH_NAMES[options->with]);
+    add_table(&links, &order, ABLATE_WITH_NAMES[options->with], out);
+    conclude(&links, &order, out);
+    save_scores(&links, out);
+    return true;
 }
 
 #define FIELD(name) offsetof(CompositionOptions, name)

@@ -12,9 +12,6 @@ typedef struct {
     AblateWith with;
 } CompositionOptions;
 
-bool analyse_composition(const Subject *subject, const CompositionOptions *options, Findings *out,
-                         Error *err);
-
 extern const Command COMPOSITION_COMMAND;
 
 #endif

@@ -12,6 +12,4 @@ typedef struct {
 extern const EvalOptions EVAL_DEFAULTS;
 extern const Command EVAL_COMMAND;
 
-bool analyse_eval(const Subject *subject, const EvalOptions *options, Findings *out, Error *err);
-
 #endif

@@ -47,12 +47,10 @@ static void report_heads(const Explanation *found, Findings *out) {
         if (!found->in_circuit[h]) continue;
         Role role = found->scores[h].role;
         table->title = "Heads";
-        put_text(table, found->model->heads[h].name);
-        put_text(table, ROLE_NAMES[role]);
-        put_number(table, role == ROLE_NONE ? NAN : found->scores[h].score[role]);
-        put_number(table, found->copying[h]);
-        put_number(table, found->head_effects[h].change);
-        put_number(table, found->head_effects[h].change_error);
+        put_row(table, cell_text(found->model->heads[h].name), cell_text(ROLE_NAMES[role]),
+                cell_number(role == ROLE_NONE ? NAN : found->scores[h].score[role]),
+                cell_number(found->copying[h]), cell_number(found->head_effects[h].change),
+                cell_number(found->head_effects[h].change_error));
     }
 }
 
@@ -79,12 +77,10 @@ static void report_edges(const Explanation *found, Findings *out) {
     for (size_t i = 0; i < n_edges; i++) {
         const CircuitEdge *kept = &found->edges[ranked[i].at[0]];
         int reader = kept->edge.reader;
-        put_text(table, writer_name(model, kept->edge.writer));
-        put_text(table, reader_name(model, reader));
-        put_text(table, reader_input(model, reader));
-        put_text(table, reader == logits_reader(model) ? NULL : reader_input(model, reader));
-        put_number(table, kept->effect.change);
-        put_number(table, kept->effect.change_error);
+        put_row(table, cell_text(writer_name(model, kept->edge.writer)),
+                cell_text(reader_name(model, reader)), cell_text(reader_input(model, reader)),
+                cell_text(reader == logits_reader(model) ? NULL : reader_input(model, reader)),
+                cell_number(kept->effect.change), cell_number(kept->effect.change_error));
     }
     out->main_table = "edges";
 }
@@ -111,9 +107,8 @@ static void report_curve(const Explanation *found, Findings *out) {
     Finding *table = findings_table(out, "curve", NULL, COLUMNS);
     int own = 0;
     for (int p = 0; p < found->n_points; p++) {
-        put_integer(table, found->curve[p].n_edges);
-        put_number(table, found->curve[p].loss);
-        put_number(table, faithfulness(found, found->curve[p].loss));
+        put_row(table, cell_integer(found->curve[p].n_edges), cell_number(found->curve[p].loss),
+                cell_number(faithfulness(found, found->curve[p].loss)));
         if (found->curve[p].n_edges == found->n_edges) own = p;
     }
     if (found->n_points == 0) return;
@@ -125,8 +120,10 @@ static void report_curve(const Explanation *found, Findings *out) {
         put_column(table, NULL,
                    arena_format(out->arena, p == own ? "[%d]" : "%d", found->curve[p].n_edges),
                    SHOW_SHORT);
-    put_text(table, "faithfulness");
-    for (int p = first; p < end; p++) put_number(table, faithfulness(found, found->curve[p].loss));
+    put_cells(table, cell_text("faithfulness"));
+    for (int p = first; p < end; p++)
+        put_cells(table, cell_number(faithfulness(found, found->curve[p].loss)));
+    end_row(table);
 }
 
 static void report_groups(const Explanation *found, Findings *out) {
@@ -145,11 +142,9 @@ static void report_groups(const Explanation *found, Findings *out) {
         for (int h = 0; h < found->model->total_heads; h++)
             if (group->members[h])
                 text_printf(&names, "%s%s", names.size ? "," : "", found->model->heads[h].name);
-        put_text(table, text_string(&names));
-        put_text(table, ROLE_NAMES[group->role]);
-        put_number(table, group->together.change);
-        put_number(table, group->together.change_error);
-        put_number(table, group->largest_single);
+        put_row(table, cell_text(text_string(&names)), cell_text(ROLE_NAMES[group->role]),
+                cell_number(group->together.change), cell_number(group->together.change_error),
+                cell_number(group->largest_single));
     }
 }
 
@@ -170,23 +165,18 @@ static void report(const Explanation *found, Findings *out) {
         findings_note(out, "Measured on the first %" PRId64 " rows.", found->test_rows);
 }
 
-bool analyse_explain(const Subject *subject, const ExplainOptions *options, Findings *out,
-                     Error *err) {
+static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Findings *out,
+                    Error *err) {
+    const ExplainOptions *options = chosen;
     if (options->circuit && !isnan(options->threshold))
         return bad_input(err, "--threshold steers the search, which --circuit replaces; pass one");
-    Arena scratch = {0};
     Explanation found;
-    bool *circuit = options->circuit ? ablation_new_cuts(&scratch, &subject->model, 1, err) : NULL;
+    bool *circuit = options->circuit ? ablation_new_cuts(arena, &subject->model, 1, err) : NULL;
     bool ok = (!options->circuit ||
                (circuit && edge_set_parse(&subject->model, options->circuit, circuit, err))) &&
-              explanation_find(&scratch, subject, circuit, options->threshold, &found, err);
+              explanation_find(arena, subject, circuit, options->threshold, &found, err);
     if (ok) report(&found, out);
-    arena_free(&scratch);
-    return ok && findings_ok(out, err);
-}
-
-static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
-    return analyse_explain(subject, options, out, err);
+    return ok;
 }
 
 const ExplainOptions EXPLAIN_DEFAULTS = {.threshold = NAN};

@@ -12,7 +12,4 @@ typedef struct {
 extern const ExplainOptions EXPLAIN_DEFAULTS;
 extern const Command EXPLAIN_COMMAND;
 
-bool analyse_explain(const Subject *subject, const ExplainOptions *options, Findings *out,
-                     Error *err);
-
 #endif

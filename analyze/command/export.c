@@ -146,9 +146,9 @@ static void describe(const ModelSpec *spec, const Options *options, const char *
                        "docs/other-tools.md has the lines of Python that load both.");
 }
 
-static bool export_weights(const Subject *subject, const void *fields, Findings *out, Error *err) {
+static bool export_weights(Arena *arena, const Subject *subject, const void *fields, Findings *out,
+                           Error *err) {
     const Options *options = fields;
-    Arena *arena = out->arena;
     Weights ours = {subject->checkpoint.layout, subject->checkpoint.weights}, full;
     if (!options->out) return bad_input(err, "say where to write, with -o FILE.safetensors");
     if (!check_expressible(&ours.layout.spec, err) ||

@@ -24,17 +24,13 @@ static void report_table(const Model *model, const HeadScores *scores, const dou
     put_column(table, "lag_attention", NULL, SHOW_HIDDEN);
     put_column(table, "copying_score", "copying", SHOW_SHORT);
     for (int h = 0; h < model->total_heads; h++) {
-        put_text(table, model->heads[h].name);
-        put_text(table, ROLE_NAMES[scores[h].role]);
+        put_cells(table, cell_text(model->heads[h].name), cell_text(ROLE_NAMES[scores[h].role]));
         for (int r = 0; r < N_HEAD_SCORES; r++) {
-            put_number(table, scores[h].score[r]);
-            put_number(table, scores[h].error[r]);
+            put_cells(table, cell_number(scores[h].score[r]), cell_number(scores[h].error[r]));
         }
-        put_number(table, scores[h].entropy);
-        put_number(table, scores[h].entropy_error);
-        put_count(table, !isnan(scores[h].lag_attention), scores[h].lag);
-        put_number(table, scores[h].lag_attention);
-        put_number(table, copying[h]);
+        put_row(table, cell_number(scores[h].entropy), cell_number(scores[h].entropy_error),
+                cell_count(!isnan(scores[h].lag_attention), scores[h].lag),
+                cell_number(scores[h].lag_attention), cell_number(copying[h]));
     }
 }
 
@@ -67,7 +63,8 @@ static void report_notes(const Model *model, const HeadScores *scores, Findings 
 static void report_chance(const HeadScores *scores, Findings *out) {
     Finding *table = findings_table(out, "chance", NULL, NULL);
     for (int r = 0; r < ROLE_UNIFORM; r++) put_column(table, ROLE_NAMES[r], NULL, SHOW_SHORT);
-    for (int r = 0; r < ROLE_UNIFORM; r++) put_number(table, scores->chance[r]);
+    for (int r = 0; r < ROLE_UNIFORM; r++) put_cells(table, cell_number(scores->chance[r]));
+    end_row(table);
 }
 
 static void save_scores(const Model *model, const HeadScores *scores, Findings *out) {
@@ -78,11 +75,13 @@ static void save_scores(const Model *model, const HeadScores *scores, Findings *
     }
 }
 
-bool analyse_heads(const Subject *subject, Findings *out, Error *err) {
+static bool analyse(Arena *arena, const Subject *subject, const void *options, Findings *out,
+                    Error *err) {
+    (void)options;
     const Model *model = &subject->model;
-    HeadScores *scores = arena_new(out->arena, HeadScores, (size_t)model->total_heads);
-    double *copying = arena_new(out->arena, double, (size_t)model->total_heads);
-    if (!findings_ok(out, err) || !head_scores_measure(subject, scores, err) ||
+    HeadScores *scores = arena_new(arena, HeadScores, (size_t)model->total_heads);
+    double *copying = arena_new(arena, double, (size_t)model->total_heads);
+    if (!arena_ok(arena, err) || !head_scores_measure(subject, scores, err) ||
         !copying_scores(model, copying, err))
         return false;
     report_table(model, scores, copying, out);
@@ -91,12 +90,7 @@ bool analyse_heads(const Subject *subject, Findings *out, Error *err) {
         report_notes(model, scores, out);
     }
     if (out->wants_tensors) save_scores(model, scores, out);
-    return findings_ok(out, err);
-}
-
-static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
-    (void)options;
-    return analyse_heads(subject, out, err);
+    return true;
 }
 
 const Command HEADS_COMMAND = {

@@ -6,6 +6,4 @@
 
 extern const Command HEADS_COMMAND;
 
-bool analyse_heads(const Subject *subject, Findings *out, Error *err);
-
 #endif

@@ -36,7 +36,7 @@ static void add_names(Findings *out, const char *name, const char *const *names,
     Finding *table = findings_table(out, name, NULL, COLUMNS);
     Text line = text_new(out->arena);
     for (int id = 0; id < count; id++) {
-        put_integer(table, id), put_text(table, names[id]);
+        put_row(table, cell_integer(id), cell_text(names[id]));
         if (id < SHOWN_NAMES || id == count - 1)
             text_printf(&line, "%s%s", id > SHOWN_NAMES ? " ... " : id ? " " : "", names[id]);
     }
@@ -100,9 +100,9 @@ static void add_tensors(const Checkpoint *checkpoint, Findings *out) {
             squares += weights[i] * weights[i];
             largest = fmax(largest, fabs(weights[i]));
         }
-        put_text(table, info->name), put_text(table, phrase_shape(info->rank, info->shape).text);
-        put_integer(table, (int64_t)info->count);
-        put_number(table, sqrt(squares / (double)info->count)), put_number(table, largest);
+        put_row(table, cell_text(info->name), cell_text(phrase_shape(info->rank, info->shape).text),
+                cell_integer((int64_t)info->count),
+                cell_number(sqrt(squares / (double)info->count)), cell_number(largest));
         if (!out->wants_tensors) continue;
         double *saved = findings_tensor(out, info->name, info->rank, info->shape)->values;
         if (saved) memcpy(saved, weights, info->count * sizeof(double));
@@ -110,16 +110,14 @@ static void add_tensors(const Checkpoint *checkpoint, Findings *out) {
     out->main_table = "tensors";
 }
 
-bool analyse_info(const Subject *subject, Findings *out, Error *err) {
+static bool analyse(Arena *arena, const Subject *subject, const void *options, Findings *out,
+                    Error *err) {
+    (void)options;
+    (void)arena;
     add_settings(&subject->model.spec, subject->checkpoint.layout.n_params, out);
     if (!add_origin(subject, out, err)) return false;
     add_tensors(&subject->checkpoint, out);
-    return findings_ok(out, err);
-}
-
-static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
-    (void)options;
-    return analyse_info(subject, out, err);
+    return true;
 }
 
 const Command INFO_COMMAND = {

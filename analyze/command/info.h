@@ -4,9 +4,6 @@
 
 #include "analyze/command/command.h"
 
-/* The subject must have been opened from a file. */
-bool analyse_info(const Subject *subject, Findings *out, Error *err);
-
 extern const Command INFO_COMMAND;
 
 #endif

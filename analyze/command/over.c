@@ -36,23 +36,21 @@ static const Finding *keep_table(Findings *kept, const Finding *table) {
     Finding *copy = findings_table(kept, table->name, NULL, NULL);
     for (const Column *c = table->columns; c < table->columns + table->n_columns; c++)
         put_column(copy, c->name, c->label, c->show);
-    for (size_t i = 0; i < table->n_cells; i++) put_cell(copy, table->cells[i]);
+    for (size_t r = 0; r < table->n_rows; r++)
+        end_row(table_append(copy, table->cells + r * table->n_columns, table->n_columns));
     return copy;
 }
 
-/* A command that opens its own path, as timeline does, needs nothing more. */
 static bool analyse_one(Walk *walk, Arena *scratch, const char *path, Piece *piece, Error *err) {
     const Command *command = walk->command;
     Request request = *walk->request;
     request.path = path;
     Findings found = findings_new(scratch);
     Subject subject;
-    if (command->run ? !command->run(&request, walk->options, &found, err)
-                     : !subject_open(scratch, &request, command->data, &subject, err) ||
-                           !command->analyse(&subject, walk->options, &found, err))
+    if (!command_open(scratch, command, &request, &subject, err) ||
+        !command_run(command, &request, &subject, walk->options, &found, err))
         return false;
-    const Finding *table =
-        findings_ok(&found, err) ? choose_table(&found, walk->table_name, err) : NULL;
+    const Finding *table = choose_table(&found, walk->table_name, err);
     if (!table) return false;
     if (!command->run) piece->state.step = subject.checkpoint.labels.step;
     piece->table = keep_table(&walk->kept, table);
@@ -114,12 +112,6 @@ static bool walk_all(Walk *walk, Over over, Error *err) {
 
 /* ---- Stacking ---- */
 
-static bool has_column(const Finding *table, const char *name) {
-    for (size_t c = 0; c < table->n_columns; c++)
-        if (strcmp(table->columns[c].name, name) == 0) return true;
-    return false;
-}
-
 /* Models of different shapes may have different columns, so the result has all of them. A table
  * with a `step` of its own keeps it. Returns the place of the first that is the analysis's. */
 static size_t add_columns(const Walk *walk, const Finding *first, Finding *stacked) {
@@ -127,35 +119,40 @@ static size_t add_columns(const Walk *walk, const Finding *first, Finding *stack
         put_column(stacked, "run", NULL, SHOW_FIXED);
         for (size_t a = 0; a < walk->listing.axes.count; a++)
             put_column(stacked, walk->listing.axes.items[a], NULL, SHOW_GENERAL);
-        put_column(stacked, "in_grid", NULL, SHOW_FIXED),
-            put_column(stacked, "status", NULL, SHOW_FIXED);
+        put_column(stacked, "in_grid", NULL, SHOW_FIXED);
+        put_column(stacked, "status", NULL, SHOW_FIXED);
     }
-    if (!has_column(first, "step")) put_column(stacked, "step", NULL, SHOW_FIXED);
+    if (!finding_has_column(first, "step")) put_column(stacked, "step", NULL, SHOW_FIXED);
     size_t n_leading = stacked->n_columns;
     for (const Piece *piece = walk->pieces; piece < walk->pieces + walk->n_pieces; piece++)
         for (size_t c = 0; piece->table && c < piece->table->n_columns; c++) {
             const Column *column = &piece->table->columns[c];
-            if (*column->name && !has_column(stacked, column->name))
+            if (is_public(column->name) && !finding_has_column(stacked, column->name))
                 put_column(stacked, column->name, column->label, column->show);
         }
     if (walk->n_failed) put_column(stacked, "problem", NULL, SHOW_FIXED);
     return n_leading;
 }
 
-static void put_row(const Walk *walk, const Piece *piece, size_t row, size_t n_leading,
-                    Finding *stacked) {
+static void stack_row(const Walk *walk, const Piece *piece, size_t row, size_t n_leading,
+                      Finding *stacked) {
     size_t start = stacked->n_cells;
     if (piece->run) {
-        put_text(stacked, piece->run->name);
+        put_cells(stacked, cell_text(piece->run->name));
         for (size_t a = 0; a < walk->listing.axes.count; a++)
-            put_cell(stacked, axis_cell(walk->kept.arena, piece->run->values[a]));
-        put_bool(stacked, piece->run->in_grid),
-            put_text(stacked, RUN_STATUS_NAMES[piece->state.status]);
+            put_cells(stacked, axis_cell(walk->kept.arena, piece->run->values[a]));
+        put_cells(stacked, cell_bool(piece->run->in_grid),
+                  cell_text(RUN_STATUS_NAMES[piece->state.status]));
     }
-    if (stacked->n_cells - start < n_leading) put_integer(stacked, piece->state.step);
-    for (size_t c = n_leading; c < stacked->n_columns - (walk->n_failed > 0); c++)
-        put_cell(stacked, finding_cell(piece->table, row, stacked->columns[c].name));
-    if (walk->n_failed) put_text(stacked, piece->problem);
+    if (stacked->n_cells - start < n_leading) put_cells(stacked, cell_integer(piece->state.step));
+    for (size_t c = n_leading; c < stacked->n_columns - (walk->n_failed > 0); c++) {
+        const char *name = stacked->columns[c].name;
+        put_cells(
+            stacked,
+            finding_cell(finding_has_column(piece->table, name) ? piece->table : NULL, row, name));
+    }
+    if (walk->n_failed) put_cells(stacked, cell_text(piece->problem));
+    end_row(stacked);
 }
 
 static bool stack(const Walk *walk, Findings *out, Error *err) {
@@ -169,7 +166,7 @@ static bool stack(const Walk *walk, Findings *out, Error *err) {
     size_t n_leading = add_columns(walk, first, stacked);
     for (const Piece *piece = walk->pieces; piece < walk->pieces + walk->n_pieces; piece++)
         for (size_t row = 0; row == 0 || row < finding_rows(piece->table); row++)
-            put_row(walk, piece, row, n_leading, stacked);
+            stack_row(walk, piece, row, n_leading, stacked);
     if (walk->n_failed)
         findings_sentence(out, "warnings",
                           arena_format(out->arena,

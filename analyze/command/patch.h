@@ -16,6 +16,4 @@ typedef struct {
 extern const PatchOptions PATCH_DEFAULTS;
 extern const Command PATCH_COMMAND;
 
-bool analyse_patch(const Subject *subject, const PatchOptions *options, Findings *out, Error *err);
-
 #endif

@@ -20,12 +20,10 @@ static void put_share_columns(Finding *table) {
 }
 
 static void put_share(Finding *table, const Share *share, const Tally *loss) {
-    put_number(table, tally_mean(&share->logit));
-    put_number(table, tally_error(&share->logit));
-    put_number(table, tally_mean(&share->raw_logit));
-    put_number(table, tally_mean(loss) + tally_mean(&share->change));
-    put_number(table, tally_mean(&share->change));
-    put_number(table, tally_error(&share->change));
+    put_cells(table, cell_number(tally_mean(&share->logit)),
+              cell_number(tally_error(&share->logit)), cell_number(tally_mean(&share->raw_logit)),
+              cell_number(tally_mean(loss) + tally_mean(&share->change)),
+              cell_number(tally_mean(&share->change)), cell_number(tally_error(&share->change)));
 }
 
 /* A few terms are listed by order, with bias last; many, by how much they matter. */
@@ -46,9 +44,10 @@ static void report_terms(const Routes *routes, const PathSums *sums, Findings *o
     put_column(table, "order", NULL, SHOW_HIDDEN);
     put_share_columns(table);
     for (size_t i = 0; i < n_terms; i++) {
-        put_text(table, routes->terms[ranked[i].at[0]].name);
-        put_integer(table, routes->terms[ranked[i].at[0]].order);
+        put_cells(table, cell_text(routes->terms[ranked[i].at[0]].name),
+                  cell_integer(routes->terms[ranked[i].at[0]].order));
         put_share(table, &sums->terms[ranked[i].at[0]], &sums->loss);
+        end_row(table);
     }
     if (routes->grouped)
         findings_note(out,
@@ -71,11 +70,11 @@ static bool report_heads(const Subject *subject, const PathSums *sums, Findings 
     put_column(table, "ablation_change", "if mean-ablated", SHOW_SIGNED);
     put_column(table, "ablation_change_error", NULL, SHOW_ERROR);
     for (int h = 0; h < model->total_heads; h++) {
-        put_text(table, model->heads[h].name);
+        put_cells(table, cell_text(model->heads[h].name));
         put_share(table, &sums->heads[h], &sums->loss);
-        put_number(table, ablated ? effects[h].loss : NAN);
-        put_number(table, ablated ? effects[h].change : NAN);
-        put_number(table, ablated ? effects[h].change_error : NAN);
+        put_row(table, cell_number(ablated ? effects[h].loss : NAN),
+                cell_number(ablated ? effects[h].change : NAN),
+                cell_number(ablated ? effects[h].change_error : NAN));
     }
     if (model->spec.n_layers > 1)
         findings_note(out,
@@ -96,12 +95,12 @@ static void report_orders(const Model *model, const PathSums *sums, Findings *ou
     Finding *table =
         findings_table(out, "orders", model->total_heads ? "Loss by path order" : NULL, COLUMNS);
     for (int order = 0; order <= model->spec.n_layers; order++) {
-        put_integer(table, order);
-        put_text(table, order < 2 || model->spec.n_layers == 2
-                            ? NAMES[order]
-                            : arena_format(out->arena, "and chains of %d heads", order));
-        put_number(table, tally_mean(&sums->orders[order]));
-        put_number(table, tally_error(&sums->orders[order]));
+        put_row(table, cell_integer(order),
+                cell_text(order < 2 || model->spec.n_layers == 2
+                              ? NAMES[order]
+                              : arena_format(out->arena, "and chains of %d heads", order)),
+                cell_number(tally_mean(&sums->orders[order])),
+                cell_number(tally_error(&sums->orders[order])));
     }
 }
 
@@ -138,10 +137,9 @@ static void list_sources(const Routes *routes, const double *shares, const Ranke
     table->text_rows = SOURCES_SHOWN;
     for (size_t i = 0; i < count && i < SOURCES_LISTED; i++) {
         int term = ranked[i].at[0], source = ranked[i].at[1];
-        put_text(table, routes->terms[term].name);
-        put_integer(table, source);
-        put_text(table, tokens[source]);
-        put_number(table, shares[(size_t)term * length + (size_t)source]);
+        put_row(table, cell_text(routes->terms[term].name), cell_integer(source),
+                cell_text(tokens[source]),
+                cell_number(shares[(size_t)term * length + (size_t)source]));
     }
 }
 
@@ -190,7 +188,9 @@ static bool decompose_one(Arena *arena, const Subject *subject, const PathsOptio
            report_sources(arena, routes, &focus, out, err);
 }
 
-bool analyse_paths(const Subject *subject, const PathsOptions *options, Findings *out, Error *err) {
+static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Findings *out,
+                    Error *err) {
+    const PathsOptions *options = chosen;
     bool one_input = subject->data.n_rows == 1;
     if (!one_input && (options->position >= 0 || options->target))
         return bad_input(err,
@@ -199,17 +199,10 @@ bool analyse_paths(const Subject *subject, const PathsOptions *options, Findings
     if (options->each_position && (options->position >= 0 || options->target))
         return bad_input(err, "--each-position replaces --position and --target; pass one");
     if (options->each_position) return paths_at_each_position(subject, out, err);
-    Arena scratch = {0};
     Routes routes;
-    bool ok = routes_create(&scratch, &subject->model, &routes, err) &&
-              (one_input ? decompose_one(&scratch, subject, options, &routes, out, err)
-                         : decompose(&scratch, subject, &routes, out, err));
-    arena_free(&scratch);
-    return ok && findings_ok(out, err);
-}
-
-static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
-    return analyse_paths(subject, options, out, err);
+    return routes_create(arena, &subject->model, &routes, err) &&
+           (one_input ? decompose_one(arena, subject, options, &routes, out, err)
+                      : decompose(arena, subject, &routes, out, err));
 }
 
 const PathsOptions PATHS_DEFAULTS = {.position = -1};

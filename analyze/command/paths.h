@@ -14,6 +14,4 @@ typedef struct {
 extern const PathsOptions PATHS_DEFAULTS;
 extern const Command PATHS_COMMAND;
 
-bool analyse_paths(const Subject *subject, const PathsOptions *options, Findings *out, Error *err);
-
 #endif

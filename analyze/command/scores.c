@@ -27,10 +27,9 @@ static bool add_spectrum(const HeadStudy *study, int term, Matrix64 gram, Findin
     Matrix64 values;
     bool ok = table_eigenvalues(&scratch, inner, gram, &values, err);
     for (int i = 0; ok && i < values.rows && i < study->split.folded->W_E.rows; i++) {
-        put_text(table, head_of(study));
-        put_text(table, query_of(study, term)->name), put_text(table, key_of(study, term)->name);
-        put_integer(table, i), put_number(table, AT(values, i, 0)),
-            put_number(table, AT(values, i, 1));
+        put_row(table, cell_text(head_of(study)), cell_text(query_of(study, term)->name),
+                cell_text(key_of(study, term)->name), cell_integer(i),
+                cell_number(AT(values, i, 0)), cell_number(AT(values, i, 1)));
     }
     if (ok) *positive = positivity(values);
     arena_free(&scratch);
@@ -44,10 +43,10 @@ static bool has_lift(const TermSums *sums) {
 
 static void put_term(Finding *table, const char *const names[3], const TermSums *term,
                      const TermSums *whole, double positive) {
-    for (int i = 0; i < 3; i++) put_text(table, names[i]);
-    put_number(table, tally_mean(&term->lift)), put_number(table, tally_error(&term->lift));
-    put_number(table, has_lift(whole) ? term->lift.sum / whole->lift.sum : NAN);
-    put_number(table, sqrt(term->squares / term->count)), put_number(table, positive);
+    for (int i = 0; i < 3; i++) put_cells(table, cell_text(names[i]));
+    put_row(table, cell_number(tally_mean(&term->lift)), cell_number(tally_error(&term->lift)),
+            cell_number(has_lift(whole) ? term->lift.sum / whole->lift.sum : NAN),
+            cell_number(sqrt(term->squares / term->count)), cell_number(positive));
 }
 
 static bool is_shown(const HeadStudy *study, int rank) {
@@ -82,8 +81,8 @@ static bool add_terms(const ScoreStudies *all, Findings *out, Error *err) {
     for (const HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
         const TermSums *sums = all->sums + study->first, *whole = sums + count_terms(&study->split);
         const char *whole_names[] = {head_of(study), "all", "all"};
-        put_term(heads, whole_names, whole, whole, NAN),
-            put_term(shown, whole_names, whole, whole, NAN);
+        put_term(heads, whole_names, whole, whole, NAN);
+        put_term(shown, whole_names, whole, whole, NAN);
         for (int rank = 0; rank < study->order.count; rank++) {
             int t = study->order.items[rank].at[0];
             const char *names[] = {head_of(study), query_of(study, t)->name,
@@ -106,7 +105,7 @@ static bool add_terms(const ScoreStudies *all, Findings *out, Error *err) {
 /* Each term at one destination, centred over its sources: [n_terms + 1, position + 1]. */
 static Matrix64 terms_at(const ScoreStudies *all, const HeadStudy *study, const Focus *focus,
                          int position) {
-    const TermScratch *scratch = &all->threads[0];
+    const TermScratch *scratch = all->spare;
     int n = focus->cache.length, n_terms = count_terms(&study->split);
     Matrix64 rows = matrix_new(all->arena, n_terms + 1, position + 1);
     score_parts(&study->split, &focus->cache, scratch->q, scratch->k);
@@ -147,17 +146,18 @@ static void add_head_sources(const ScoreStudies *all, const HeadStudy *study, co
     for (int s = 0; s < sources.count; s++) {
         int j = sources.items[s].at[0];
         if (s < SHOWN_SOURCES) {
-            put_integer(shown, j), put_text(shown, tokens[j]);
-            put_number(shown, attention[j]), put_number(shown, AT(terms, terms.rows - 1, j));
+            put_cells(shown, cell_integer(j), cell_text(tokens[j]), cell_number(attention[j]),
+                      cell_number(AT(terms, terms.rows - 1, j)));
         }
         for (int rank = 0; rank < study->order.count; rank++) {
             int t = study->order.items[rank].at[0];
-            if (s < SHOWN_SOURCES && is_shown(study, rank)) put_number(shown, AT(terms, t, j));
-            put_text(listed, head_of(study)), put_integer(listed, j), put_text(listed, tokens[j]);
-            put_number(listed, attention[j]);
-            put_text(listed, query_of(study, t)->name), put_text(listed, key_of(study, t)->name);
-            put_number(listed, AT(terms, t, j));
+            if (s < SHOWN_SOURCES && is_shown(study, rank))
+                put_cells(shown, cell_number(AT(terms, t, j)));
+            put_row(listed, cell_text(head_of(study)), cell_integer(j), cell_text(tokens[j]),
+                    cell_number(attention[j]), cell_text(query_of(study, t)->name),
+                    cell_text(key_of(study, t)->name), cell_number(AT(terms, t, j)));
         }
+        if (s < SHOWN_SOURCES) end_row(shown);
     }
 }
 
@@ -181,23 +181,17 @@ static bool add_sources(const ScoreStudies *all, const Subject *subject, Finding
     return true;
 }
 
-bool analyse_scores(const Subject *subject, const ScoresOptions *options, Findings *out,
+static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Findings *out,
                     Error *err) {
-    Arena scratch = {0};
+    const ScoresOptions *options = chosen;
     ScoreStudies all;
-    bool ok = study_scores(&scratch, subject, options->heads, &all, out, err) &&
+    bool ok = study_scores(arena, subject, options->heads, &all, out, err) &&
               add_terms(&all, out, err) &&
               (subject->data.n_rows > 1 || add_sources(&all, subject, out, err));
     findings_number(out, "reconstruction_error", "reconstruction error", all.error,
                     SHOW_SCIENTIFIC);
     out->main_table = "terms";
-    ok = ok && arena_ok(&scratch, err) && findings_ok(out, err);
-    arena_free(&scratch);
     return ok;
-}
-
-static bool analyse(const Subject *subject, const void *options, Findings *out, Error *err) {
-    return analyse_scores(subject, options, out, err);
 }
 
 static const Flag FLAGS[] = {
@@ -218,5 +212,6 @@ const Command SCORES_COMMAND = {
     .flags = FLAGS,
     .options_size = sizeof(ScoresOptions),
     .data = DATA_REQUIRED,
+    .save_less = "choose --heads, or fewer --rows",
     .analyse = analyse,
 };

@@ -8,9 +8,6 @@ typedef struct {
     const char *heads; /* NULL for all */
 } ScoresOptions;
 
-bool analyse_scores(const Subject *subject, const ScoresOptions *options, Findings *out,
-                    Error *err);
-
 extern const Command SCORES_COMMAND;
 
 #endif

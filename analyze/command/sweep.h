@@ -12,8 +12,6 @@ typedef struct {
     bool metrics_only; /* open no model, and so score no head */
 } SweepOptions;
 
-bool analyse_sweep(const Request *request, const SweepOptions *options, Findings *out, Error *err);
-
 extern const Command SWEEP_COMMAND;
 
 #endif

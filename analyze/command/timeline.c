@@ -75,9 +75,9 @@ static void add_long_table(const Timeline *t, Findings *out) {
     for (size_t c = 0; c < t->n_checkpoints; c++)
         for (size_t s = 0; s < t->history.n_series; s++) {
             const Series *series = &t->history.series[s];
-            put_integer(table, t->checkpoints[c].step), put_text(table, series->measure);
-            put_text(table, series->head), put_text(table, series->from);
-            put_number(table, series->values[c]);
+            put_row(table, cell_integer(t->checkpoints[c].step), cell_text(series->measure),
+                    cell_text(series->head), cell_text(series->from),
+                    cell_number(series->values[c]));
         }
     out->main_table = "timeline";
 }
@@ -119,10 +119,11 @@ static void add_digest(const Timeline *t, Findings *out) {
                    SHOW_SHORT);
     for (size_t c = 0; shown && c < t->n_checkpoints; c++) {
         if (!shown[c]) continue;
-        put_integer(table, t->checkpoints[c].step),
-            put_number(table, t->history.series[0].values[c]);
+        put_cells(table, cell_integer(t->checkpoints[c].step),
+                  cell_number(t->history.series[0].values[c]));
         for (int p = 0; p < n_parts; p++)
-            put_number(table, t->history.series[t->parts.items[p].at[0]].values[c]);
+            put_cells(table, cell_number(t->history.series[t->parts.items[p].at[0]].values[c]));
+        end_row(table);
     }
     findings_note(out, "%s --csv gives every measure at all %zu checkpoints.",
                   t->has_data ? "Measured on the data above, not read from the run's metrics."
@@ -145,13 +146,12 @@ static void add_parts(const Timeline *t, Findings *out) {
         out, "parts", t->parts.count ? "The order in which the circuit formed" : NULL, COLUMNS);
     for (const Ranked *part = t->parts.items; part < t->parts.items + t->parts.count; part++) {
         const Series *series = &t->history.series[part->at[0]];
-        put_text(table, series_name(t->arena, series)), put_text(table, series->measure);
-        put_text(table, series->head), put_text(table, series->from);
-        put_number(table, series->values[0]),
-            put_number(table, series->values[t->n_checkpoints - 1]);
-        put_integer(table, llround(-part->value));
-        put_integer(table, t->checkpoints[part->at[1] - 1].step);
-        put_integer(table, t->checkpoints[part->at[1]].step);
+        put_row(table, cell_text(series_name(t->arena, series)), cell_text(series->measure),
+                cell_text(series->head), cell_text(series->from), cell_number(series->values[0]),
+                cell_number(series->values[t->n_checkpoints - 1]),
+                cell_integer(llround(-part->value)),
+                cell_integer(t->checkpoints[part->at[1] - 1].step),
+                cell_integer(t->checkpoints[part->at[1]].step));
     }
 }
 
@@ -183,9 +183,9 @@ static void add_transitions(const Transitions *found, const char *metric, Findin
         {.name = "plateau"}, {.name = "loss_before"}, {.name = "loss_after"}, {0}};
     Finding *table = findings_table(out, "transitions", NULL, COLUMNS);
     for (const Transition *t = found->items; t && t < found->items + found->count; t++) {
-        put_number(table, t->onset), put_number(table, t->midpoint), put_number(table, t->end);
-        put_number(table, t->end - t->onset), put_number(table, t->plateau);
-        put_number(table, t->loss_before), put_number(table, t->loss_after);
+        put_row(table, cell_number(t->onset), cell_number(t->midpoint), cell_number(t->end),
+                cell_number(t->end - t->onset), cell_number(t->plateau),
+                cell_number(t->loss_before), cell_number(t->loss_after));
         findings_say(
             out,
             "A phase transition at step %.0f (onset %.0f, width %.0f): after a plateau of %.0f "
@@ -215,43 +215,34 @@ static void add_transitions(const Transitions *found, const char *metric, Findin
                     SHOW_FIXED);
 }
 
-bool analyse_timeline(const Subject *subject, const TimelineOptions *options, Findings *out,
-                      Error *err) {
-    Arena scratch = {0};
-    Timeline t = {.arena = &scratch, .has_data = subject->data.n_rows > 0};
-    Metrics metrics;
-    RunState state;
-    bool ok = list_checkpoints(&t, subject->path, (size_t)options->checkpoints, err) &&
-              run_state(subject->path, &state, err) &&
-              metrics_read(&scratch, subject->path, &metrics, err) &&
-              transitions_in(&scratch, &metrics, &options->rule, &t.transitions, err) &&
-              history_measure(&scratch, subject, t.checkpoints, t.n_checkpoints, &t.history, err);
-    if (ok) {
-        order_parts(&t);
-        findings_text(out, "status", state.status == RUN_FINISHED ? NULL : "status",
-                      RUN_STATUS_NAMES[state.status]);
-        findings_integer(out, "checkpoints", NULL, (int64_t)t.n_checkpoints);
-        add_long_table(&t, out);
-        add_digest(&t, out);
-        add_parts(&t, out);
-        add_transitions(&t.transitions, rule_metric(&options->rule), out);
-        say_what_moved_first(&t, out);
-    }
-    ok = ok && arena_ok(&scratch, err) && findings_ok(out, err);
-    arena_free(&scratch);
-    return ok;
-}
-
-static bool run(const Request *request, const void *options, Findings *out, Error *err) {
-    Arena scratch = {0};
+static bool run(Arena *arena, const Request *request, const void *chosen, Findings *out,
+                Error *err) {
+    const TimelineOptions *options = chosen;
     Request smaller = request_for_many(request);
     Subject subject;
-    bool ok = check_is_run(request->path, err) &&
-              subject_open(&scratch, &smaller, DATA_OPTIONAL, &subject, err);
-    if (ok) subject_describe(&subject, out);
-    ok = ok && analyse_timeline(&subject, options, out, err);
-    arena_free(&scratch);
-    return ok;
+    if (!check_is_run(request->path, err) ||
+        !subject_open(arena, &smaller, DATA_OPTIONAL, &subject, err))
+        return false;
+    subject_describe(&subject, out);
+    Timeline t = {.arena = arena, .has_data = subject.data.n_rows > 0};
+    Metrics metrics;
+    RunState state;
+    if (!list_checkpoints(&t, subject.path, (size_t)options->checkpoints, err) ||
+        !run_state(subject.path, &state, err) ||
+        !metrics_read(arena, subject.path, &metrics, err) ||
+        !transitions_in(arena, &metrics, &options->rule, &t.transitions, err) ||
+        !history_measure(arena, &subject, t.checkpoints, t.n_checkpoints, &t.history, err))
+        return false;
+    order_parts(&t);
+    findings_text(out, "status", state.status == RUN_FINISHED ? NULL : "status",
+                  RUN_STATUS_NAMES[state.status]);
+    findings_integer(out, "checkpoints", NULL, (int64_t)t.n_checkpoints);
+    add_long_table(&t, out);
+    add_digest(&t, out);
+    add_parts(&t, out);
+    add_transitions(&t.transitions, rule_metric(&options->rule), out);
+    say_what_moved_first(&t, out);
+    return true;
 }
 
 static const Flag FLAGS[] = {

@@ -12,9 +12,15 @@ typedef struct {
     int checkpoints; /* at most this many, evenly chosen; 0 for all */
 } TimelineOptions;
 
-/* The subject must have been opened from a run folder. Its data is used at every checkpoint. */
-bool analyse_timeline(const Subject *subject, const TimelineOptions *options, Findings *out,
-                      Error *err);
+/* The flags that fill in a TransitionRule which lies at `at` in a command's options. */
+#define TRANSITION_FLAGS(at)                                                                       \
+    {"--metric", "COLUMN", FLAG_TEXT, (at) + offsetof(TransitionRule, metric),                     \
+     .help = "the loss in metrics.csv that transitions are sought in (default: eval_loss)"},       \
+    {                                                                                              \
+        "--min-drop", "NATS", FLAG_REAL, (at) + offsetof(TransitionRule, min_drop),                \
+            .least = 1e-9, .most = 100,                                                            \
+            .help = "the least drop that counts as a transition (default: 0.1)"                    \
+    }
 
 extern const Command TIMELINE_COMMAND;
 

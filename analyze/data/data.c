@@ -51,11 +51,10 @@ bool data_limit_positions(Arena *arena, Data *data, const char *list, int n_ctx,
         if (strcasecmp(word.text, "last") == 0)
             data->last_position = true;
         else if (!parse_range(word.text, n_ctx, &first, &last))
-            return bad_input(
-                err, "--positions: cannot read %s; write a list such as 0,4-7,10-,last", word.text);
+            return bad_input(err, "cannot read %s; write a list such as 0,4-7,10-,last", word.text);
         else if (last >= n_ctx)
-            return bad_input(err, "--positions: %s is outside the model's positions, 0 to %d",
-                             word.text, n_ctx - 1);
+            return bad_input(err, "%s is outside the model's positions, 0 to %d", word.text,
+                             n_ctx - 1);
         else
             while (first <= last) positions[first++] = true;
     }
@@ -64,8 +63,7 @@ bool data_limit_positions(Arena *arena, Data *data, const char *list, int n_ctx,
 
 bool data_limit_class(Data *data, const char *name, Error *err) {
     StringList classes = data->task ? data->task->classes : (StringList){0};
-    if (classes.count == 0)
-        return bad_input(err, "--class: this data has no classes of positions; use --positions");
+    if (classes.count == 0) return bad_input(err, "this data has no classes of positions");
     Nearest nearest = {.word = name};
     Phrase all = {""};
     for (size_t c = 0; c < classes.count; c++) {
@@ -78,7 +76,7 @@ bool data_limit_class(Data *data, const char *name, Error *err) {
         size_t used = strlen(all.text);
         snprintf(all.text + used, sizeof all.text - used, "%s%s", c ? ", " : "", classes.items[c]);
     }
-    return bad_input(err, "--class: the task has no class %s (it has %s)%s", name, all.text,
+    return bad_input(err, "the task has no class %s (it has %s)%s", name, all.text,
                      nearest_hint(&nearest).text);
 }
 

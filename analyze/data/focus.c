@@ -10,7 +10,9 @@ bool focus_run(Arena *arena, const Subject *subject, const Data *data, Focus *fo
     if (!arena_ok(arena, err)) return false;
     data_row(data, 0, &focus->row);
     const Sequence *row = &focus->row.sequence;
-    if (!machine_fits(cache_bytes(model, row->length), "running this row", err)) return false;
+    Arena dry = arena_dry_run();
+    cache_create(&dry, model, row->length, &focus->cache);
+    if (!machine_fits(dry.asked, "running this row", err)) return false;
     cache_create(arena, model, row->length, &focus->cache);
     if (!arena_ok(arena, err)) return false;
     forward(model, row->tokens, row->length, NULL, &focus->cache);

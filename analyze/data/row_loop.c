@@ -1,7 +1,6 @@
 #include "analyze/data/row_loop.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "common/base/machine.h"
@@ -19,13 +18,14 @@ enum {
 typedef struct {
     Row row;
     Cache cache;
+    void *scratch;
 } Worker;
 
 typedef struct {
     const Model *model;
     const Data *data;
     const RowLoop *loop;
-    Worker *workers;
+    void **workers;
     size_t n_sums;
     double *block_sums; /* [blocks in a wave, n_sums] */
     int64_t first_block;
@@ -33,10 +33,11 @@ typedef struct {
 
 static void run_block(void *context, int block, int thread) {
     const Wave *wave = context;
-    Worker *worker = &wave->workers[thread];
+    Worker *worker = wave->workers[thread];
     const Sequence *sequence = &worker->row.sequence;
     Visit visit = {.index = (wave->first_block + block) * BLOCK_ROWS,
                    .thread = thread,
+                   .scratch = worker->scratch,
                    .row = &worker->row,
                    .cache = wave->loop->rows_only ? NULL : &worker->cache,
                    .sums = wave->block_sums + (size_t)block * wave->n_sums};
@@ -65,35 +66,43 @@ static void run_waves(const Subject *subject, Wave *wave, int wave_blocks) {
     watcher_tell(subject->watcher, "row", wave->data->n_rows, wave->data->n_rows);
 }
 
-bool threads_fit(const Subject *subject, size_t bytes_each, Error *err) {
-    int threads = pool_threads(subject->pool);
-    Phrase what;
-    snprintf(what.text, sizeof what.text, "this analysis with --threads %d", threads);
-    return machine_fits(size_mul(bytes_each, (size_t)threads), what.text, err);
+void **scratch_for_threads(Arena *arena, const Pool *pool, NewScratch *new_scratch,
+                           const void *context, Error *err) {
+    size_t threads = (size_t)pool_threads(pool);
+    Arena dry = arena_dry_run();
+    new_scratch(&dry, context);
+    if (!machine_fits(size_mul(dry.asked, threads), "this analysis", err)) {
+        error_remedy(err, threads > 1 ? REMEDY_FEWER_THREADS : REMEDY_NONE);
+        return NULL;
+    }
+    void **each = arena_new(arena, void *, threads);
+    for (size_t t = 0; each && t < threads; t++) each[t] = new_scratch(arena, context);
+    return arena_ok(arena, err) ? each : NULL;
+}
+
+static void *new_worker(Arena *arena, const void *context) {
+    const Wave *wave = context;
+    const RowLoop *loop = wave->loop;
+    Worker worker = {.row = data_new_row(arena, wave->data, loop->described),
+                     .scratch = loop->new_scratch ? loop->new_scratch(arena, loop->context) : NULL};
+    if (!loop->rows_only) cache_create(arena, wave->model, wave->data->max_length, &worker.cache);
+    return arena_copy(arena, &worker, sizeof worker);
 }
 
 bool for_each_row(const Subject *subject, const Data *data, const RowLoop *loop, Error *err) {
-    size_t each = size_add(cache_bytes(&subject->model, data->max_length), loop->sums_size);
-    if (!threads_fit(subject, size_add(each, loop->thread_memory), err)) return false;
-
-    size_t threads = (size_t)pool_threads(subject->pool);
-    size_t wave_blocks = threads * WAVE_BLOCKS_PER_THREAD;
-    while (wave_blocks > threads && (size_mul(wave_blocks, loop->sums_size) > WAVE_BYTES ||
-                                     size_mul(wave_blocks, each) > WAVE_ACTIVATIONS))
-        wave_blocks /= 2;
     Arena scratch = {0};
-    Wave wave = {.model = &subject->model,
-                 .data = data,
-                 .loop = loop,
-                 .workers = arena_new(&scratch, Worker, threads),
-                 .n_sums = loop->sums_size / sizeof(double),
-                 .block_sums = arena_alloc(&scratch, wave_blocks, loop->sums_size)};
-    for (size_t t = 0; wave.workers && t < threads; t++) {
-        wave.workers[t].row = data_new_row(&scratch, data, loop->described);
-        if (!loop->rows_only)
-            cache_create(&scratch, &subject->model, data->max_length, &wave.workers[t].cache);
-    }
-    bool ok = arena_ok(&scratch, err);
+    Wave wave = {&subject->model, data, loop, .n_sums = loop->sums_size / sizeof(double)};
+    wave.workers = scratch_for_threads(&scratch, subject->pool, new_worker, &wave, err);
+    size_t threads = (size_t)pool_threads(subject->pool),
+           wave_blocks = threads * WAVE_BLOCKS_PER_THREAD;
+    while (wave_blocks > threads &&
+           (size_mul(wave_blocks, loop->sums_size) > WAVE_BYTES ||
+            size_mul(wave_blocks, scratch.asked / threads) > WAVE_ACTIVATIONS))
+        wave_blocks /= 2;
+    wave.block_sums = arena_alloc(&scratch, wave_blocks, loop->sums_size);
+    bool ok = wave.workers &&
+              machine_fits(size_add(scratch.asked, loop->sums_size), "this analysis", err) &&
+              arena_ok(&scratch, err);
     if (ok) run_waves(subject, &wave, (int)wave_blocks);
     arena_free(&scratch);
     return ok;
@@ -124,8 +133,8 @@ double tally_error(const Tally *tally) {
 
 bool check_loss(const Tally *loss, Error *err) {
     if (loss->count == 0)
-        return bad_input(err, "none of the chosen positions has a target: widen --positions or "
-                              "--class, or pass data with targets");
+        return bad_input(err, "none of the chosen positions has a target") ||
+               error_remedy(err, REMEDY_MORE_POSITIONS);
     return isfinite(loss->sum) ||
            bad_input(err, "the model's logits overflow: its weights are too large");
 }

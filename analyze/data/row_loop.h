@@ -9,11 +9,15 @@
 
 typedef struct {
     int64_t index;
-    int thread; /* below pool_threads(subject->pool): picks the visitor's own scratch */
+    int thread;    /* below pool_threads(subject->pool) */
+    void *scratch; /* that thread's own */
     const Row *row;
     const Cache *cache; /* the intact model on this row */
     void *sums;         /* to be added to, and never read */
 } Visit;
+
+/* Allocates what one thread needs. It is also run on a dry arena, to count that. */
+typedef void *NewScratch(Arena *arena, const void *context);
 
 typedef struct {
     void (*visit)(void *context, const Visit *visit);
@@ -22,13 +26,14 @@ typedef struct {
     size_t sums_size; /* in bytes */
     bool described;   /* rows come with their classes, true probabilities and references */
     bool rows_only;   /* the model is not run, and Visit.cache is NULL */
-    size_t thread_memory; /* what the visitor needs per thread, for refusing what cannot fit */
+    NewScratch *new_scratch; /* or NULL */
 } RowLoop;
 
 bool for_each_row(const Subject *subject, const Data *data, const RowLoop *loop, Error *err);
 
-/* Refuses, as bad input, scratch memory that the machine cannot give to every thread. */
-bool threads_fit(const Subject *subject, size_t bytes_each, Error *err);
+/* One scratch for each of the pool's threads. Refuses, as bad input, what memory cannot hold. */
+void **scratch_for_threads(Arena *arena, const Pool *pool, NewScratch *new_scratch,
+                           const void *context, Error *err);
 
 /* A mean over positions. Positions of one row are not independent, so its standard error treats
  * each row as one draw. Tally differences to get a paired standard error. */

@@ -6,11 +6,9 @@ static Array *add_integers(Findings *out, const char *name, int rank, const size
     return array;
 }
 
-bool saved_begin(const Data *data, size_t per_position, const char *way_out, Findings *out,
-                 Error *err) {
+bool saved_begin(const Data *data, size_t per_position, Findings *out, Error *err) {
     size_t shape[] = {(size_t)data->n_rows, (size_t)data->max_length};
-    if (!findings_can_keep(size_mul(size_mul(shape[0], shape[1]), size_add(per_position, 4)),
-                           way_out, err))
+    if (!findings_can_keep(size_mul(size_mul(shape[0], shape[1]), size_add(per_position, 4)), err))
         return false;
     double *tokens = add_integers(out, "tokens", 2, shape)->values;
     double *targets = add_integers(out, "targets", 2, shape)->values;

@@ -6,9 +6,8 @@
 #include "analyze/linalg/matrix.h"
 
 /* Refuses, before the work, `per_position` numbers at every position of the data if they cannot
- * fit. Then adds `tokens`, `targets` and `lengths`. `way_out` is as for findings_can_keep. */
-bool saved_begin(const Data *data, size_t per_position, const char *way_out, Findings *out,
-                 Error *err);
+ * fit. Then adds `tokens`, `targets` and `lengths`.  */
+bool saved_begin(const Data *data, size_t per_position, Findings *out, Error *err);
 
 /* [rows, positions, width]. */
 Array *saved_by_position(const Data *data, const char *name, int width, Findings *out);

@@ -26,12 +26,15 @@ static bool find_weights(Arena *arena, const char *path, const char **weights, E
     return bad_input(err, "%s has no " RUN_MODEL ": name a run folder or a weights file", path);
 }
 
-/* --set task.KEY=VALUE is for the config of --task, and the rest is for the weights file. */
+bool is_task_setting(const char *setting) {
+    return strncmp(setting, "task.", 5) == 0;
+}
+
 static StringList settings_for(Arena *arena, StringList all, bool for_task) {
     const char **items = arena_new(arena, const char *, all.count);
     size_t count = 0;
     for (size_t i = 0; items && i < all.count; i++)
-        if ((strncmp(all.items[i], "task.", 5) == 0) == for_task) items[count++] = all.items[i];
+        if (is_task_setting(all.items[i]) == for_task) items[count++] = all.items[i];
     return (StringList){items, count};
 }
 
@@ -211,8 +214,9 @@ static bool narrow(Arena *arena, const Request *request, int n_ctx, Data *data, 
                          data->n_rows - 1);
     if (request->one_row) *data = data_slice(data, request->row, 1);
     if (request->positions && !data_limit_positions(arena, data, request->positions, n_ctx, err))
-        return false;
-    if (request->class_name && !data_limit_class(data, request->class_name, err)) return false;
+        return error_in(err, "--positions: ");
+    if (request->class_name && !data_limit_class(data, request->class_name, err))
+        return error_in(err, "--class: ");
 
     Text text = text_new(arena);
     if (request->one_row)

@@ -35,6 +35,9 @@ typedef struct {
     Watcher watcher;
 } Request;
 
+/* A setting is either for the config of `task`, or for the weights file. */
+bool is_task_setting(const char *setting);
+
 typedef enum {
     DATA_UNUSED,
     DATA_OPTIONAL, /* without a data flag or a task of the model's own, data.n_rows is 0 */

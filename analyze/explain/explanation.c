@@ -243,7 +243,10 @@ bool explanation_find(Arena *arena, const Subject *subject, const bool *circuit,
     if (found->verdict == VERDICT_NOTHING_LEARNT) return true;
 
     Pruning pruning;
-    if (!circuit) found->threshold = threshold, found->search_rows = set_aside;
+    if (!circuit) {
+        found->threshold = threshold;
+        found->search_rows = set_aside;
+    }
     if (circuit ? !list_circuit(arena, &subject->model, circuit, &pruning, err)
                 : !search(arena, &rest, found, &pruning, err))
         return false;

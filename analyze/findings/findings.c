@@ -17,9 +17,24 @@ static Cell number_cell(CellKind kind, double x) {
     return isfinite(x) ? (Cell){.kind = kind, .number = x} : UNDEFINED;
 }
 
-static Cell text_cell(Arena *arena, const char *text) {
-    return text ? (Cell){.kind = CELL_TEXT, .number = NAN, .text = copy_of(arena, text)}
-                : UNDEFINED;
+Cell cell_number(double x) {
+    return number_cell(CELL_NUMBER, x);
+}
+
+Cell cell_integer(int64_t n) {
+    return number_cell(CELL_INTEGER, (double)n);
+}
+
+Cell cell_count(bool known, int64_t n) {
+    return known ? cell_integer(n) : UNDEFINED;
+}
+
+Cell cell_bool(bool truth) {
+    return number_cell(CELL_BOOL, truth);
+}
+
+Cell cell_text(const char *text) {
+    return text ? (Cell){CELL_TEXT, NAN, text} : UNDEFINED;
 }
 
 static Finding *add(Findings *out, FindingKind kind, const char *name, const char *title) {
@@ -39,20 +54,20 @@ static Finding *add(Findings *out, FindingKind kind, const char *name, const cha
 
 void findings_number(Findings *out, const char *name, const char *label, double x, Show show) {
     Finding *scalar = add(out, FINDING_SCALAR, name, label);
-    scalar->value = number_cell(CELL_NUMBER, x);
+    scalar->value = cell_number(x);
     scalar->show = show;
 }
 
 void findings_integer(Findings *out, const char *name, const char *label, int64_t n) {
-    add(out, FINDING_SCALAR, name, label)->value = number_cell(CELL_INTEGER, (double)n);
+    add(out, FINDING_SCALAR, name, label)->value = cell_integer(n);
 }
 
 void findings_bool(Findings *out, const char *name, const char *label, bool truth) {
-    add(out, FINDING_SCALAR, name, label)->value = number_cell(CELL_BOOL, truth);
+    add(out, FINDING_SCALAR, name, label)->value = cell_bool(truth);
 }
 
 void findings_text(Findings *out, const char *name, const char *label, const char *text) {
-    add(out, FINDING_SCALAR, name, label)->value = text_cell(out->arena, text);
+    add(out, FINDING_SCALAR, name, label)->value = cell_text(copy_of(out->arena, text));
 }
 
 Finding *findings_table(Findings *out, const char *name, const char *title, const Column *columns) {
@@ -71,36 +86,34 @@ void put_column(Finding *table, const char *name, const char *label, Show show) 
         (Column){name ? copy_of(table->arena, name) : "", copy_of(table->arena, label), show};
 }
 
-void put_cell(Finding *table, Cell cell) {
-    Cell *cells =
-        arena_grow(table->arena, table->cells, table->n_cells, &table->cell_capacity, sizeof(Cell));
-    if (!cells) return;
-    table->cells = cells;
-    if (cell.kind == CELL_TEXT)
-        cells[table->n_cells++] = text_cell(table->arena, cell.text);
-    else
-        cells[table->n_cells++] =
-            cell.kind == CELL_UNDEFINED ? UNDEFINED : number_cell(cell.kind, cell.number);
+Finding *table_append(Finding *table, const Cell *cells, size_t count) {
+    for (size_t c = 0; c < count; c++) {
+        Cell *all = arena_grow(table->arena, table->cells, table->n_cells, &table->cell_capacity,
+                               sizeof(Cell));
+        if (!all) break;
+        table->cells = all;
+        all[table->n_cells] = cells[c];
+        all[table->n_cells++].text = copy_of(table->arena, cells[c].text);
+    }
+    return table;
 }
 
-void put_number(Finding *table, double x) {
-    put_cell(table, (Cell){.kind = CELL_NUMBER, .number = x});
+static void check_rows(const Finding *table, size_t n_rows) {
+    if (table->n_cells != n_rows * table->n_columns)
+        arena_fault(table->arena,
+                    arena_format(table->arena,
+                                 "a row of the table %s does not have a cell for each column",
+                                 table->name));
 }
 
-void put_integer(Finding *table, int64_t n) {
-    put_cell(table, (Cell){.kind = CELL_INTEGER, .number = (double)n});
+void end_row(Finding *table) {
+    check_rows(table, table->n_rows + 1);
+    table->n_rows += !table->arena->failed;
 }
 
-void put_count(Finding *table, bool known, int64_t n) {
-    put_cell(table, (Cell){.kind = CELL_INTEGER, .number = known ? (double)n : NAN});
-}
-
-void put_bool(Finding *table, bool truth) {
-    put_cell(table, (Cell){.kind = CELL_BOOL, .number = truth});
-}
-
-void put_text(Finding *table, const char *text) {
-    put_cell(table, (Cell){.kind = CELL_TEXT, .text = text});
+bool findings_ok(const Findings *findings, Error *err) {
+    for (const Finding *f = findings->first; f; f = f->next) check_rows(f, f->n_rows);
+    return arena_ok(findings->arena, err);
 }
 
 PRINTF_LIKE(2, 0) static void set_title(Finding *finding, const char *format, va_list arguments) {
@@ -164,16 +177,22 @@ Array *findings_tensor(Findings *out, const char *name, int rank, const size_t *
     return array;
 }
 
-bool findings_can_keep(size_t n_numbers, const char *way_out, Error *err) {
-    if (machine_fits(size_mul(n_numbers, sizeof(double)), "--save", err)) return true;
-    Error cause = *err;
-    return bad_input(err, "%s; %s", cause.message, way_out);
+bool findings_can_keep(size_t n_numbers, Error *err) {
+    return machine_fits(size_mul(n_numbers, sizeof(double)), "saving these tensors", err) ||
+           error_remedy(err, REMEDY_SAVE_LESS);
 }
 
-const Finding *findings_get(const Findings *findings, FindingKind kind, const char *name) {
+const Finding *findings_find(const Findings *findings, FindingKind kind, const char *name) {
     for (const Finding *finding = findings->first; finding; finding = finding->next)
         if (finding->kind == kind && strcmp(finding->name, name) == 0) return finding;
     return NULL;
+}
+
+const Finding *findings_get(const Findings *findings, FindingKind kind, const char *name) {
+    const Finding *found = findings_find(findings, kind, name);
+    if (!found && findings->first)
+        arena_fault(findings->arena, arena_format(findings->arena, "no finding is named %s", name));
+    return found;
 }
 
 double findings_value(const Findings *findings, const char *name) {
@@ -182,13 +201,25 @@ double findings_value(const Findings *findings, const char *name) {
 }
 
 size_t finding_rows(const Finding *table) {
-    return table && table->n_columns ? table->n_cells / table->n_columns : 0;
+    return table ? table->n_rows : 0;
+}
+
+static size_t column_named(const Finding *table, const char *name) {
+    size_t c = 0;
+    while (c < table->n_columns && strcmp(table->columns[c].name, name) != 0) c++;
+    return c;
+}
+
+bool finding_has_column(const Finding *table, const char *column) {
+    return table && column_named(table, column) < table->n_columns;
 }
 
 Cell finding_cell(const Finding *table, size_t row, const char *column) {
-    if (row >= finding_rows(table)) return UNDEFINED;
-    for (size_t c = 0; c < table->n_columns; c++)
-        if (strcmp(table->columns[c].name, column) == 0)
-            return table->cells[row * table->n_columns + c];
+    if (!table) return UNDEFINED;
+    size_t c = column_named(table, column);
+    if (c < table->n_columns)
+        return row < table->n_rows ? table->cells[row * table->n_columns + c] : UNDEFINED;
+    arena_fault(table->arena,
+                arena_format(table->arena, "the table %s has no column %s", table->name, column));
     return UNDEFINED;
 }

@@ -3,13 +3,14 @@
  *
  *     static const Column COLUMNS[] = {{.name = "head"}, {"loss", "without it", SHOW_FIXED}, {0}};
  *     Finding *table = findings_table(out, "heads", "Each head removed in turn", COLUMNS);
- *     put_text(table, "L0H0"), put_number(table, loss);
+ *     put_row(table, cell_text("L0H0"), cell_number(loss));
  *     findings_say(out, "L0H0 matters most.");
  *     return findings_ok(out, err);
  *
  * Adding never reports failure and never returns a NULL Finding: check once, at the end. Strings
  * are copied. A finding or a column whose name is NULL or "" is shown in text alone, and a finding
- * with a NULL title everywhere but there. A number that is not finite is undefined: JSON null, or
+ * with a NULL title everywhere but there. A name that starts with '_' is the same, but lets the
+ * report find it. A number that is not finite is undefined: JSON null, or
  * an empty cell. */
 #ifndef HEADLIGHT_FINDINGS_FINDINGS_H
 #define HEADLIGHT_FINDINGS_FINDINGS_H
@@ -23,6 +24,16 @@ typedef struct {
     double number; /* of a number, an integer or a bool; otherwise NaN */
     const char *text;
 } Cell;
+
+Cell cell_number(double x);
+Cell cell_integer(int64_t n);
+Cell cell_count(bool known, int64_t n); /* undefined unless it is known */
+Cell cell_bool(bool truth);
+Cell cell_text(const char *text); /* NULL is undefined */
+
+static inline bool is_public(const char *name) {
+    return *name && *name != '_';
+}
 
 /* How the text rendering rounds a number. JSON and CSV always give every digit. */
 typedef enum {
@@ -82,7 +93,7 @@ struct Finding {
 
     Column *columns; /* of a table */
     Cell *cells;     /* [rows, n_columns] */
-    size_t n_columns, n_cells, column_capacity, cell_capacity;
+    size_t n_rows, n_columns, n_cells, column_capacity, cell_capacity;
     size_t text_rows; /* if not 0, text shows this many rows and counts the rest */
 
     HeatMap map;
@@ -103,9 +114,8 @@ static inline Findings findings_new(Arena *arena) {
     return (Findings){.arena = arena};
 }
 
-static inline bool findings_ok(const Findings *findings, Error *err) {
-    return arena_ok(findings->arena, err);
-}
+/* Whether memory lasted, every row had a cell for each column, and no look-up missed. */
+bool findings_ok(const Findings *findings, Error *err);
 
 /* ---- Scalars. In text, neighbours are set as one aligned block. ---- */
 
@@ -120,13 +130,13 @@ void findings_text(Findings *out, const char *name, const char *label, const cha
 Finding *findings_table(Findings *out, const char *name, const char *title, const Column *columns);
 void put_column(Finding *table, const char *name, const char *label, Show show);
 
-/* Cells go in row by row, from left to right. */
-void put_number(Finding *table, double x);
-void put_integer(Finding *table, int64_t n);
-void put_count(Finding *table, bool known, int64_t n); /* undefined unless it is known */
-void put_bool(Finding *table, bool truth);
-void put_text(Finding *table, const char *text); /* NULL is undefined */
-void put_cell(Finding *table, Cell cell);
+/* put_row adds a row's cells, from left to right; or its last ones, after put_cells. */
+#define CELL_LIST(...)                                                                             \
+    (const Cell[]){__VA_ARGS__}, sizeof((const Cell[]){__VA_ARGS__}) / sizeof(Cell)
+#define put_cells(table, ...) table_append(table, CELL_LIST(__VA_ARGS__))
+#define put_row(table, ...) end_row(put_cells(table, __VA_ARGS__))
+Finding *table_append(Finding *table, const Cell *cells, size_t count);
+void end_row(Finding *table);
 
 /* ---- Sentences ---- */
 
@@ -152,19 +162,23 @@ void findings_heat_map(Findings *out, const char *name, const char *title, const
 Array *findings_tensor(Findings *out, const char *name, int rank, const size_t *shape);
 
 /* Call before the work, with the count of all the numbers to be kept: refuses, as bad input, what
- * memory cannot hold. `way_out` ends the message: "pass --rows to save fewer". */
-bool findings_can_keep(size_t n_numbers, const char *way_out, Error *err);
+ * memory cannot hold.  */
+bool findings_can_keep(size_t n_numbers, Error *err);
 
-/* ---- Reading ---- */
+/* ---- Reading ----
+ * An analysis that did not run has no findings, and all that is looked up in them is undefined.
+ * Anywhere else an unknown name is a slip of ours: it fails the findings' arena (arena_fault). */
 
-/* NULL if there is none. */
+/* For one that need not be there: NULL if it is not. */
+const Finding *findings_find(const Findings *findings, FindingKind kind, const char *name);
 const Finding *findings_get(const Findings *findings, FindingKind kind, const char *name);
 
 /* The number of a scalar, or NaN. */
 double findings_value(const Findings *findings, const char *name);
 
-/* `table` may be NULL, and then has no rows. A cell that does not exist is undefined. */
+/* `table` may be NULL, and then has no rows. A cell past the last row is undefined. */
 size_t finding_rows(const Finding *table);
+bool finding_has_column(const Finding *table, const char *column);
 Cell finding_cell(const Finding *table, size_t row, const char *column);
 
 #endif

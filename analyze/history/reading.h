@@ -14,16 +14,6 @@ typedef struct {
     double min_drop;
 } TransitionRule;
 
-/* The flags that fill in a TransitionRule which lies at `at` in a command's options. */
-#define TRANSITION_FLAGS(at)                                                                       \
-    {"--metric", "COLUMN", FLAG_TEXT, (at) + offsetof(TransitionRule, metric),                     \
-     .help = "the loss in metrics.csv that transitions are sought in (default: eval_loss)"},       \
-    {                                                                                              \
-        "--min-drop", "NATS", FLAG_REAL, (at) + offsetof(TransitionRule, min_drop),                \
-            .least = 1e-9, .most = 100,                                                            \
-            .help = "the least drop that counts as a transition (default: 0.1)"                    \
-    }
-
 const char *rule_metric(const TransitionRule *rule);
 
 bool transitions_in(Arena *arena, const Metrics *metrics, const TransitionRule *rule,

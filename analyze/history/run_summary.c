@@ -36,7 +36,8 @@ static bool read_curve(Arena *arena, const Job *job, const char *folder, RunSumm
             run->measures[MEASURE_FINAL_LOSS] - metrics_last(&metrics, "optimal_loss");
         run->measures[MEASURE_ACCURACY] = metrics_last(&metrics, "accuracy");
     }
-    if (!transitions_in(arena, &metrics, job->rule, &found, err)) return false;
+    run->in_request = !transitions_in(arena, &metrics, job->rule, &found, err);
+    if (run->in_request) return false;
     if (found.judged) run->n_transitions = found.count;
     run->may_hide_transition = found.coarse && !found.count;
     if (!found.largest) return true;
@@ -51,7 +52,12 @@ static bool read_heads(Arena *arena, const Job *job, const char *folder, RunSumm
     Request request = job->request;
     request.path = folder;
     Subject subject;
-    if (!subject_open(arena, &request, DATA_REQUIRED, &subject, err)) return false;
+    if (!subject_open(arena, &request, DATA_REQUIRED, &subject, err)) {
+        Error ignored;
+        DataNeed own = request.data || request.task || request.tokens ? DATA_UNUSED : DATA_REQUIRED;
+        run->in_request = subject_open(arena, &(Request){.path = folder}, own, &subject, &ignored);
+        return false;
+    }
     HeadScores *scores = arena_new(arena, HeadScores, (size_t)subject.model.total_heads);
     if (!arena_ok(arena, err) || !head_scores_measure(&subject, scores, err)) return false;
     run->heads_scored = true;
@@ -104,13 +110,14 @@ bool summarise_runs(Arena *arena, SweepListing *listing, const Request *request,
                summaries, arena_new(arena, Worker, (size_t)n_threads)};
     if (!arena_ok(arena, err)) return false;
     job.request.pool = NULL;
+    job.request.watcher = (Watcher){0}; /* it is for one thread */
     pool_run(request->pool, (int)listing->n_runs, summarise_run, &job);
     for (RunSummary *run = summaries; run < summaries + listing->n_runs; run++)
         if (run->problem) run->problem = arena_format(arena, "%s", run->problem);
     bool ok = arena_ok(arena, err);
     for (Worker *worker = job.workers; worker < job.workers + n_threads; worker++) {
-        if (worker->failure.status != STATUS_OK) *err = worker->failure, ok = false;
-        ok = ok && arena_ok(&worker->problems, err);
+        if (worker->failure.status != STATUS_OK) *err = worker->failure;
+        ok = ok && worker->failure.status == STATUS_OK && arena_ok(&worker->problems, err);
         arena_free(&worker->problems);
     }
     return ok;

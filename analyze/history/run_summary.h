@@ -30,6 +30,7 @@ typedef struct {
     int n_with_role[N_MATCHED_ROLES];
     char best_head[N_MATCHED_ROLES][sizeof(Head){0}.name]; /* "" if no head has the score */
     const char *problem;                                   /* what could not be read, or NULL */
+    bool in_request; /* the problem is with what was asked, and not with the run's own files */
 } RunSummary;
 
 /* Fills summaries[listing->n_runs], sharing the runs among the request's threads. A run that cannot

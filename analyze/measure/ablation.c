@@ -11,15 +11,24 @@ typedef struct {
 
 typedef struct {
     Cache baseline, trial;
-} Caches;
+    Donor donor;
+} Scratch;
 
 typedef struct {
     const Model *model;
     const Ablation *ablation;
     StandIns stand_ins;
     bool *is_known; /* [n_trials, total_heads] */
-    Caches *caches; /* one per thread */
 } Job;
+
+static void *new_scratch(Arena *arena, const void *context) {
+    const Job *job = context;
+    int length = job->stand_ins.subject->data.max_length;
+    Scratch scratch = {.donor = donor_new(arena, &job->stand_ins)};
+    cache_create(arena, job->model, length, &scratch.trial);
+    if (job->ablation->baseline_cut) cache_create(arena, job->model, length, &scratch.baseline);
+    return arena_copy(arena, &scratch, sizeof scratch);
+}
 
 static void run_trials(void *context, const Visit *visit) {
     const Job *job = context;
@@ -29,12 +38,12 @@ static void run_trials(void *context, const Visit *visit) {
     int scored = row_scored(visit->row), n_outputs = model->spec.d_vocab_out;
     if (scored == 0) return;
 
-    Caches *caches = &job->caches[visit->thread];
-    Intervention change = stand_ins_for(&job->stand_ins, visit);
+    Scratch *scratch = visit->scratch;
+    Intervention change = stand_ins_for(&job->stand_ins, visit, &scratch->donor);
     change.held = ablation->hold ? visit->cache : NULL;
     change.cut = ablation->baseline_cut;
-    if (change.cut) forward(model, row->tokens, row->length, &change, &caches->baseline);
-    change.known = change.cut ? &caches->baseline : visit->cache;
+    if (change.cut) forward(model, row->tokens, row->length, &change, &scratch->baseline);
+    change.known = change.cut ? &scratch->baseline : visit->cache;
     double baseline = row_loss(visit->row, change.known->logits, n_outputs);
 
     Sums *sums = visit->sums;
@@ -42,11 +51,11 @@ static void run_trials(void *context, const Visit *visit) {
     for (size_t t = 0; t < (size_t)ablation->n_trials; t++) {
         change.cut = ablation->cuts + t * edge_set_size(model);
         change.is_known = job->is_known + t * (size_t)model->total_heads;
-        forward(model, row->tokens, row->length, &change, &caches->trial);
-        double loss = row_loss(visit->row, caches->trial.logits, n_outputs);
+        forward(model, row->tokens, row->length, &change, &scratch->trial);
+        double loss = row_loss(visit->row, scratch->trial.logits, n_outputs);
         tally_add(&sums[t].loss, loss, scored);
         tally_add(&sums[t].change, loss - baseline, scored);
-        tally_add(&sums[t].correct, row_correct(visit->row, caches->trial.logits, n_outputs),
+        tally_add(&sums[t].correct, row_correct(visit->row, scratch->trial.logits, n_outputs),
                   scored);
     }
 }
@@ -55,27 +64,20 @@ static bool measure(Arena *arena, const Subject *subject, const Ablation *ablati
                     Error *err) {
     const Model *model = &subject->model;
     size_t n_trials = (size_t)ablation->n_trials, total_heads = (size_t)model->total_heads;
-    int threads = pool_threads(subject->pool), max_length = subject->data.max_length;
-    if (!threads_fit(subject, size_mul(4, cache_bytes(model, max_length)), err)) return false;
-    Job job = {.model = model,
-               .ablation = ablation,
-               .is_known = arena_new(arena, bool, n_trials *total_heads),
-               .caches = arena_new(arena, Caches, (size_t)threads)};
+    Job job = {model, ablation,
+               .is_known = arena_new(arena, bool, size_mul(n_trials, total_heads))};
     Sums *sums = arena_new(arena, Sums, n_trials + 1); /* the last is the baseline's */
-    for (int t = 0; job.caches && t < threads; t++) {
-        cache_create(arena, model, max_length, &job.caches[t].trial);
-        if (ablation->baseline_cut) cache_create(arena, model, max_length, &job.caches[t].baseline);
-    }
     if (!arena_ok(arena, err)) return false;
     for (size_t t = 0; t < n_trials; t++)
         find_untouched_heads(model, ablation->baseline_cut,
                              ablation->cuts + t * edge_set_size(model),
                              job.is_known + t * total_heads);
 
-    RowLoop loop = {.visit = run_trials,
-                    .context = &job,
-                    .sums = sums,
-                    .sums_size = (n_trials + 1) * sizeof *sums,
+    RowLoop loop = {run_trials,
+                    &job,
+                    sums,
+                    (n_trials + 1) * sizeof *sums,
+                    .new_scratch = new_scratch,
                     .rows_only = ablation->baseline_cut && !ablation->hold};
     if (!stand_ins_create(arena, subject, ablation, &job.stand_ins, err) ||
         !for_each_row(subject, &subject->data, &loop, err) ||

@@ -85,7 +85,10 @@ static void add_head(const Job *job, const Visit *visit, size_t h) {
             for (int j = 0; j <= i; j++) by_lag[i - j] += a[j];
             add_query(&row, sequence->tokens, i, a);
         } else {
-            for (int j = 0; j <= i; j++) by_lag[j] += 1, uniform[j] = 1.0 / (i + 1);
+            for (int j = 0; j <= i; j++) {
+                by_lag[j] += 1;
+                uniform[j] = 1.0 / (i + 1);
+            }
             add_query(&row, sequence->tokens, i, uniform);
         }
     }
@@ -197,7 +200,10 @@ static Role choose_role(const HeadScores *scores) {
     double most = 0;
     for (Role role = 0; role < ROLE_UNIFORM; role++) {
         double share = support(scores, (int)role), rank = share + matches_tokens((int)role);
-        if (share >= ROLE_SHARE && rank > most) best = role, most = rank;
+        if (share >= ROLE_SHARE && rank > most) {
+            best = role;
+            most = rank;
+        }
     }
     return best == ROLE_NONE && scores->score[ROLE_UNIFORM] >= UNIFORM_SCORE ? ROLE_UNIFORM : best;
 }

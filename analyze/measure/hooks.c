@@ -106,9 +106,7 @@ static bool keep_wanted(Hooks *hooks, const char *wanted, Error *err) {
         for (size_t i = 0; i < hooks->count; i++)
             found |= strstr(hooks->list[i].name, word.text) != NULL;
         if (!found)
-            return bad_input(err,
-                             "--hooks: no saved name holds %s; try logits, hook_pattern or "
-                             "blocks.0",
+            return bad_input(err, "no saved name holds %s; try logits, hook_pattern or blocks.0",
                              word.text);
     }
     size_t kept = 0;
@@ -143,8 +141,7 @@ bool hooks_create(Arena *arena, const Subject *subject, const char *wanted, Find
     for (size_t i = 0; i < hooks->count; i++)
         per_position += (size_t)hook_width(spec, hooks->list[i].kind, subject->data.max_length) *
                         (size_t)(is_per_head(hooks->list[i].kind) ? spec->n_heads : 1);
-    if (!saved_begin(&subject->data, per_position, "save less with --rows or --hooks", out, err))
-        return false;
+    if (!saved_begin(&subject->data, per_position, out, err)) return false;
     for (size_t i = 0; i < hooks->count; i++)
         hooks->list[i].array = add_tensor(subject, &hooks->list[i], out);
     return findings_ok(out, err);

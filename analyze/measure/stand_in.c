@@ -6,15 +6,21 @@
 /* How many rows are drawn in search of a donor that is long enough. */
 enum { DONOR_DRAWS = 256 };
 
-typedef struct Donor {
-    Row row;
-    Cache cache;
-    int *moved_to; /* [max_length] */
-} Donor;
-
 static int longest_row(const Subject *subject) {
     int data = subject->data.max_length, reference = subject->reference.max_length;
     return data > reference ? data : reference;
+}
+
+static Donor donor_with(Arena *arena, const Subject *subject, bool runs) {
+    Donor donor = {.moved_to = arena_new(arena, int, (size_t)longest_row(subject))};
+    if (!runs) return donor;
+    donor.row = data_new_row(arena, &subject->reference, false);
+    cache_create(arena, &subject->model, longest_row(subject), &donor.cache);
+    return donor;
+}
+
+Donor donor_new(Arena *arena, const StandIns *stand_ins) {
+    return donor_with(arena, stand_ins->subject, stand_ins->with == ABLATE_RESAMPLE);
 }
 
 /* Positions that no other row reaches get the last one that does. */
@@ -30,18 +36,25 @@ typedef struct {
     const Ablation *under; /* whose cuts are made, with the means so far; or NULL */
 } Averaging;
 
+static void *new_scratch(Arena *arena, const void *context) {
+    const Averaging *job = context;
+    Donor donor = donor_with(arena, job->stand_ins->subject, job->under != NULL);
+    return arena_copy(arena, &donor, sizeof donor);
+}
+
 static void add_writes(void *context, const Visit *visit) {
     const Averaging *job = context;
     const Subject *subject = job->stand_ins->subject;
     const Cache *run = visit->cache;
     int length = run->length, d_model = subject->model.spec.d_model;
     if (job->under) {
-        Intervention change = stand_ins_for(job->stand_ins, visit);
+        Donor *donor = visit->scratch;
+        Intervention change = stand_ins_for(job->stand_ins, visit, donor);
         change.cut = job->under->cuts;
         change.held = job->under->hold ? visit->cache : NULL;
-        Cache *cut_run = &job->stand_ins->donors[visit->thread].cache;
-        forward(&subject->model, visit->row->sequence.tokens, length, &change, cut_run);
-        run = cut_run;
+
+        forward(&subject->model, visit->row->sequence.tokens, length, &change, &donor->cache);
+        run = &donor->cache;
     }
     double *sums = visit->sums;
     for (int w = 0; w < count_writers(&subject->model); w++) {
@@ -78,10 +91,8 @@ static bool make_fixed(Arena *arena, StandIns *stand_ins, const Ablation *under,
     size_t n_sums = n_writers * each + (size_t)length;
     double *sums = arena_new(arena, double, n_sums);
     double **fixed = arena_new(arena, double *, n_writers);
-    RowLoop loop = {.visit = add_writes,
-                    .context = &(Averaging){stand_ins, under},
-                    .sums = sums,
-                    .sums_size = n_sums * sizeof(double)};
+    RowLoop loop = {add_writes, &(Averaging){stand_ins, under}, sums, n_sums * sizeof(double),
+                    .new_scratch = new_scratch};
     bool means = stand_ins->with == ABLATE_MEAN;
     if (!arena_ok(arena, err) || (means && !for_each_row(subject, &subject->reference, &loop, err)))
         return false;
@@ -101,7 +112,10 @@ static int count_further_passes(const Model *model, const bool *cut) {
         int depth =
             edge.writer < WRITER_HEADS ? 0 : 1 + model->heads[edge.writer - WRITER_HEADS].layer;
         for (edge.reader = 0; depth > last && edge.reader <= logits_reader(model); edge.reader++)
-            if (cut[edge_place(model, edge)]) depths++, last = depth;
+            if (cut[edge_place(model, edge)]) {
+                depths++;
+                last = depth;
+            }
     }
     return depths > 0 ? depths - 1 : 0;
 }
@@ -124,7 +138,9 @@ static void draw_donor(const Subject *subject, const Visit *visit, Random *rando
         int64_t index = draw_other_row(subject, visit->index, random);
         data_row(&subject->reference, index, row);
         if (row->sequence.length >= visit->row->sequence.length) return;
-        if (row->sequence.length > most) most = row->sequence.length, longest = index;
+        if (row->sequence.length <= most) continue;
+        most = row->sequence.length;
+        longest = index;
     }
     data_row(&subject->reference, longest, row);
 }
@@ -160,30 +176,19 @@ bool stand_ins_create(Arena *arena, const Subject *subject, const Ablation *abla
                       StandIns *stand_ins, Error *err) {
     AblateWith with = ablation->with;
     if (with != ABLATE_ZERO && subject->reference.n_rows < 2)
-        return bad_input(err,
-                         "%s ablation draws on other rows, and there are none: pass --data with "
-                         "two rows or more, or --task",
-                         ABLATE_WITH_NAMES[with]);
-    int length = longest_row(subject), threads = pool_threads(subject->pool);
-    if (!threads_fit(subject, cache_bytes(&subject->model, length), err)) return false;
+        return bad_input(err, "%s ablation draws on other rows, and there are none",
+                         ABLATE_WITH_NAMES[with]) ||
+               error_remedy(err, REMEDY_MORE_ROWS);
     bool in_turn = with == ABLATE_MEAN && ablation->means_in_turn;
     int further = in_turn ? count_further_passes(&subject->model, ablation->cuts) : 0;
-    Donor *donors = arena_new(arena, Donor, (size_t)threads);
-    for (int t = 0; donors && t < threads; t++) {
-        donors[t].moved_to = arena_new(arena, int, (size_t)length);
-        if (with != ABLATE_RESAMPLE && further == 0) continue;
-        donors[t].row = data_new_row(arena, &subject->reference, false);
-        cache_create(arena, &subject->model, length, &donors[t].cache);
-    }
-    *stand_ins = (StandIns){.subject = subject, .with = with, .donors = donors};
-    bool ok = arena_ok(arena, err);
+    *stand_ins = (StandIns){.subject = subject, .with = with};
+    bool ok = true;
     for (int pass = 0; ok && with != ABLATE_RESAMPLE && pass <= further; pass++)
         ok = make_fixed(arena, stand_ins, pass > 0 ? ablation : NULL, err);
     return ok;
 }
 
-Intervention stand_ins_for(const StandIns *stand_ins, const Visit *visit) {
-    Donor *donor = &stand_ins->donors[visit->thread];
+Intervention stand_ins_for(const StandIns *stand_ins, const Visit *visit, Donor *donor) {
     switch (stand_ins->with) {
     case ABLATE_MEAN: return (Intervention){.stand_ins = stand_ins->fixed};
     case ABLATE_ZERO: /* every position acts as position 0 */

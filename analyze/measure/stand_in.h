@@ -7,16 +7,25 @@
 typedef struct {
     const Subject *subject;
     AblateWith with;
-    double **fixed;       /* [count_writers][max_length, d_model]: the zeros or the means */
-    struct Donor *donors; /* one per thread */
+    double **fixed; /* [count_writers][max_length, d_model]: the zeros or the means */
 } StandIns;
+
+/* One thread's scratch for stand_ins_for. */
+typedef struct {
+    Row row;
+    Cache cache;
+    int *moved_to; /* [max_length] */
+} Donor;
+
+/* Check the arena afterwards. */
+Donor donor_new(Arena *arena, const StandIns *stand_ins);
 
 /* Runs the reference rows for ABLATE_MEAN, and refuses if there are too few. */
 bool stand_ins_create(Arena *arena, const Subject *subject, const Ablation *ablation,
                       StandIns *stand_ins, Error *err);
 
-/* An intervention on the visited row with no edge cut yet. It lasts until the thread's next call,
+/* An intervention on the visited row with no edge cut yet. It lasts until the donor's next use,
  * and depends on the row's index alone. */
-Intervention stand_ins_for(const StandIns *stand_ins, const Visit *visit);
+Intervention stand_ins_for(const StandIns *stand_ins, const Visit *visit, Donor *donor);
 
 #endif

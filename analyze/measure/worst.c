@@ -73,14 +73,12 @@ static void put_miss(Finding *table, const Subject *subject, const Miss *miss, R
     for (int i = first; i <= miss->position; i++)
         text_printf(&context, "%s%s", i ? " " : "",
                     model_token_name(arena, model, row->sequence.tokens[i]));
-    put_integer(table, subject->data.first + miss->row);
-    put_integer(table, miss->position);
-    put_text(table, text_string(&context));
-    put_text(table, model_output_name(arena, model, row->sequence.targets[miss->position]));
-    put_text(table, model_output_name(arena, model, miss->predicted));
-    put_number(table, exp(-miss->predicted_loss));
-    put_number(table, miss->loss);
-    put_number(table, miss->divergence);
+    put_row(table, cell_integer(subject->data.first + miss->row), cell_integer(miss->position),
+            cell_text(text_string(&context)),
+            cell_text(model_output_name(arena, model, row->sequence.targets[miss->position])),
+            cell_text(model_output_name(arena, model, miss->predicted)),
+            cell_number(exp(-miss->predicted_loss)), cell_number(miss->loss),
+            cell_number(miss->divergence));
 }
 
 void worst_report(const Worst *worst, Findings *out) {

@@ -51,18 +51,16 @@ void cache_create(Arena *arena, const Model *model, int max_length, Cache *cache
                      .logits = arena_new(arena, double, n.logits),
                      .own = new_residual(arena, spec, n),
                      .work = arena_new(arena, double, n.work)};
-    if (arena->failed) return;
-    for (int w = 0; w < WRITER_HEADS; w++) cache->writes[w] = arena_new(arena, double, n.stream);
-    for (int l = 0; l <= spec->n_layers; l++) cache->resids[l] = new_residual(arena, spec, n);
-    for (int h = 0; h < model->total_heads; h++) {
-        cache->heads[h] = new_head(arena, spec, n);
-        cache->writes[WRITER_HEADS + h] = cache->heads[h].result;
+    for (int l = 0; l <= spec->n_layers; l++) {
+        Residual resid = new_residual(arena, spec, n);
+        if (!arena->failed) cache->resids[l] = resid;
     }
-}
-
-size_t cache_bytes(const Model *model, int max_length) {
-    Sizes n = sizes_for(&model->spec, max_length);
-    size_t heads = (size_t)model->total_heads * (6 * n.head + 2 * n.square + n.stream);
-    size_t resids = ((size_t)model->spec.n_layers + 2) * (2 * n.stream + n.scale);
-    return sizeof(double) * (heads + resids + WRITER_HEADS * n.stream + n.logits + n.work);
+    for (int w = 0; w < count_writers(model); w++) {
+        HeadCache head = w < WRITER_HEADS
+                             ? (HeadCache){.result = arena_new(arena, double, n.stream)}
+                             : new_head(arena, spec, n);
+        if (arena->failed) continue; /* a dry run counts them all */
+        if (w >= WRITER_HEADS) cache->heads[w - WRITER_HEADS] = head;
+        cache->writes[w] = head.result;
+    }
 }

@@ -86,7 +86,6 @@ typedef struct {
 
 /* For rows of up to max_length tokens. Check the arena afterwards. */
 void cache_create(Arena *arena, const Model *model, int max_length, Cache *cache);
-size_t cache_bytes(const Model *model, int max_length);
 
 /* Runs one row of valid tokens, 1 <= length <= max_length. `intervention` may be NULL. */
 void forward(const Model *model, const int32_t *tokens, int length,

@@ -32,7 +32,7 @@ static void write_cell(Text *text, Cell cell, bool escape) {
 static void write_line(Text *text, const Finding *table, const Cell *cells, bool escape) {
     const char *separator = "";
     for (size_t c = 0; c < table->n_columns; c++) {
-        if (!*table->columns[c].name) continue;
+        if (!is_public(table->columns[c].name)) continue;
         text_puts(text, separator);
         separator = ",";
         if (cells)

@@ -17,7 +17,7 @@ static void write_table(JsonWriter *json, const Finding *table) {
     for (size_t r = 0; r < finding_rows(table); r++) {
         json_open_object(json, NULL);
         for (size_t c = 0; c < table->n_columns; c++)
-            if (*table->columns[c].name)
+            if (is_public(table->columns[c].name))
                 write_cell(json, table->columns[c].name, table->cells[r * table->n_columns + c]);
         json_close_object(json);
     }
@@ -60,15 +60,15 @@ void render_json(JsonWriter *json, const char *key, const Findings *findings) {
     static const char *const ALWAYS[] = {"summary", "notes", "assumptions"};
     json_open_object(json, key);
     for (const Finding *f = findings->first; f; f = f->next) {
-        if (!*f->name) continue;
+        if (!is_public(f->name)) continue;
         if (f->kind == FINDING_SCALAR) write_cell(json, f->name, f->value);
         if (f->kind == FINDING_TABLE) write_table(json, f);
         if (f->kind == FINDING_HEAT_MAP) write_heat_map(json, f->name, &f->map);
-        if (f->kind == FINDING_SENTENCE && f == findings_get(findings, f->kind, f->name))
+        if (f->kind == FINDING_SENTENCE && f == findings_find(findings, f->kind, f->name))
             write_sentences(json, findings, f->name);
     }
     for (size_t i = 0; i < COUNT_OF(ALWAYS); i++)
-        if (!findings_get(findings, FINDING_SENTENCE, ALWAYS[i]))
+        if (!findings_find(findings, FINDING_SENTENCE, ALWAYS[i]))
             write_sentences(json, findings, ALWAYS[i]);
     json_close_object(json);
 }

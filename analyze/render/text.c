@@ -94,8 +94,8 @@ size_t bar_after(const Finding *table, const Look *looks, size_t c) {
 }
 
 /* With no cells, the headings. */
-static void put_row(Grid *grid, const Finding *table, const Look *looks, const Cell *cells,
-                    bool unicode) {
+static void write_row(Grid *grid, const Finding *table, const Look *looks, const Cell *cells,
+                      bool unicode) {
     for (size_t c = 0; c < table->n_columns; c++) {
         if (looks[c].hidden) continue;
         const Column *column = &table->columns[c];
@@ -123,14 +123,15 @@ static void put_table(Text *text, const Finding *table, Terminal terminal) {
         text_printf(text, "%*snone\n", INDENT, "");
         return;
     }
-    put_row(&grid, table, looks, NULL, terminal.unicode);
+    write_row(&grid, table, looks, NULL, terminal.unicode);
     for (size_t r = 0; r < n_shown; r++)
-        put_row(&grid, table, looks, table->cells + r * table->n_columns, terminal.unicode);
+        write_row(&grid, table, looks, table->cells + r * table->n_columns, terminal.unicode);
     grid_render(&grid, terminal.colour, text);
     if (n_shown == n_rows) return;
     text_styled(text,
                 arena_format(text->arena, "%*sand %zu more%s%s", INDENT, "", n_rows - n_shown,
-                             *table->name ? ": see --csv --table " : "", table->name),
+                             is_public(table->name) ? ": see --csv --table " : "",
+                             is_public(table->name) ? table->name : ""),
                 STYLE_DIM, terminal.colour);
     text_putc(text, '\n');
 }

@@ -20,6 +20,7 @@ typedef struct {
 /* `caption.field` names the map, and `caption.name` ends the name of its file. */
 static void add_map(Card *card, const Analysis *analysis, const char *quantity, Caption caption) {
     Arena *arena = card->page->arena;
+    if (analysis == &card->study->maps && !(value_of(analysis, "_has_maps") > 0)) return;
     const Finding *found = findings_get(&analysis->found, FINDING_HEAT_MAP, caption.field);
     if (!found) return;
     HeatMap map = heat_map_corner(arena, &found->map, card->study->map_side);
@@ -42,6 +43,7 @@ static void add_composed_map(Card *card) {
     Arena *arena = card->page->arena;
     const Finding *pairs = table_of(&card->study->circuits, "composed");
     const char *through = text_in(pairs, row_where(pairs, "head", card->owner), "through");
+    if (!*through) return;
     add_map(card, &card->study->maps, "score",
             (Caption){"qk-composed", arena_format(arena, "QK through %s", through),
                       arena_format(arena, "The source is the token that %s attended to.", through),
@@ -88,14 +90,16 @@ static void add_trigrams(const Card *card) {
     const Finding *all = table_of(circuits, "skip_trigrams");
     Findings scratch = findings_new(page->arena);
     Finding *own = findings_table(&scratch, NULL, "Top skip-trigrams", COLUMNS);
-    for (size_t r = 0; r < finding_rows(all) && finding_rows(own) < TRIGRAMS_SHOWN; r++) {
-        const char *heads = arena_format(page->arena, "%s ", text_in(all, r, "heads"));
-        if (number_in(all, r, "change") < LEAST_CHANGE ||
-            !strstr(heads, arena_format(page->arena, "%s ", card->owner)))
+    const Finding *carriers = table_of(circuits, "_carriers");
+    for (size_t c = 0; c < finding_rows(carriers) && finding_rows(own) < TRIGRAMS_SHOWN; c++) {
+        size_t r = (size_t)number_in(carriers, c, "rank");
+        if (strcmp(text_in(carriers, c, "head"), card->owner) != 0 ||
+            number_in(all, r, "change") < LEAST_CHANGE)
             continue;
-        put_text(own, arena_format(page->arena, "%s … %s → %s", text_in(all, r, "source"),
-                                   text_in(all, r, "destination"), text_in(all, r, "output")));
-        put_number(own, number_in(all, r, "change"));
+        put_row(own,
+                cell_text(arena_format(page->arena, "%s … %s → %s", text_in(all, r, "source"),
+                                       text_in(all, r, "destination"), text_in(all, r, "output"))),
+                cell_number(number_in(all, r, "change")));
     }
     if (page->arena->failed) return;
     page_open(page, "");
@@ -127,21 +131,20 @@ static void add_scores(const Card *card) {
     const Finding *heads = table_of(&study->heads, "heads");
     const Finding *circuits = table_of(&study->circuits, "heads");
     const Finding *ablations = table_of(&study->ablate, "ablations");
-    size_t row = row_where(heads, "name", card->owner);
+    size_t row = row_named(heads, card->owner);
     for (int role = 0; role < N_HEAD_SCORES; role++)
         if (role <= ROLE_INDUCTION || strcmp(text_in(heads, row, "role"), ROLE_NAMES[role]) == 0)
             page_tile(card->page, in_words(card->page->arena, ROLE_NAMES[role]),
                       number_in(heads, row, ROLE_NAMES[role]), SHOW_SHORT);
     page_tile(card->page, "copying",
-              number_in(circuits, row_where(circuits, "name", card->owner), "copying_score"),
-              SHOW_SHORT);
+              number_in(circuits, row_named(circuits, card->owner), "copying_score"), SHOW_SHORT);
     page_tile(card->page, "loss if ablated",
-              number_in(ablations, row_where(ablations, "name", card->owner), "change"),
-              SHOW_SIGNED);
+              number_in(ablations, row_named(ablations, card->owner), "change"), SHOW_SIGNED);
 }
 
 static void begin_panels(Page *page) {
-    page_close(page), page_close(page);
+    page_close(page);
+    page_close(page);
     page_open(page, "panels");
 }
 
@@ -162,15 +165,17 @@ static void add_head(Card *card, const Head *head, const Analysis *attention) {
             (Caption){"qk", "QK by token", "Which sources a token looks for.",
                       .field = part(card, "qk")});
     if (head->layer > 0) add_composed_map(card);
-    add_map(card, maps, "score",
-            (Caption){"qk-positions", "QK by position",
-                      "Where an average token looks. Dots mark the peaks.",
-                      .field = part(card, "positions")});
+    const Finding *heads = table_of(maps, "heads");
+    if (!isnan(number_in(heads, row_named(heads, head->name), "position_lag")))
+        add_map(card, maps, "score",
+                (Caption){"qk-positions", "QK by position",
+                          "Where an average token looks. Dots mark the peaks.",
+                          .field = part(card, "positions")});
     add_map(card, maps, "logit",
             (Caption){"ov", "OV", "What attending to a source adds to each logit.",
                       .field = part(card, "ov")});
     add_eigenvalues(card);
-    if (head->layer == 0) add_trigrams(card);
+    if (head->layer == 0 && card->study->subject.model.spec.n_ctx > 1) add_trigrams(card);
     close_card(card->page);
 }
 

@@ -60,7 +60,7 @@ static bool write_figures(const Page *page, const char *folder, Findings *out, E
         figure_standalone(&svg, &page->figures[i].figure, page->figures[i].title);
         if (!arena_ok(page->arena, err) || !file_publish(path, svg.data, svg.size, err))
             return false;
-        put_text(table, path), put_text(table, page->figures[i].title);
+        put_row(table, cell_text(path), cell_text(page->figures[i].title));
     }
     findings_text(out, NULL, "figures",
                   arena_format(page->arena, "%zu in %s", page->n_figures, folder));
@@ -94,8 +94,10 @@ static bool sections_of_model(Page *page, const Request *request, Findings *out,
     return section_config(page, &study, err);
 }
 
-static bool report(Page *page, const Request *request, ReportOptions options, Findings *out,
-                   Error *err) {
+static bool run(Arena *arena, const Request *request, const void *chosen, Findings *out,
+                Error *err) {
+    ReportOptions options = *(const ReportOptions *)chosen;
+    Page blank = page_new(arena, request->path), *page = &blank;
     if (out->wants_tensors)
         return bad_input(err, "--save: a report has no tensors; -o names the page, and --figures "
                               "a folder for its figures");
@@ -109,14 +111,6 @@ static bool report(Page *page, const Request *request, ReportOptions options, Fi
         findings_sentence(out, "cuts", cut->title);
     return (!options.figures || write_figures(page, options.figures, out, err)) &&
            (!options.out || write_page(page, options.out, out, err));
-}
-
-static bool run(const Request *request, const void *options, Findings *out, Error *err) {
-    Arena scratch = {0};
-    Page page = page_new(&scratch, request->path);
-    bool ok = report(&page, request, *(const ReportOptions *)options, out, err);
-    arena_free(&scratch);
-    return ok;
 }
 
 static const Flag FLAGS[] = {

@@ -9,7 +9,7 @@
 
 enum { MOST_BARS = 24 };
 
-/* The table's first rows, labelled by its column `name` until the caller says otherwise. */
+/* The table's first rows, labelled by its column `name` if it has one. */
 static Bars bars_of(Page *page, const Finding *table, const char *what, const char ***labels) {
     Bars bars = {table, .n_rows = finding_rows(table)};
     if (bars.n_rows > MOST_BARS) {
@@ -18,7 +18,7 @@ static Bars bars_of(Page *page, const Finding *table, const char *what, const ch
     }
     bars.labels = *labels = arena_new(page->arena, const char *, bars.n_rows);
     if (!*labels) bars.n_rows = 0;
-    for (size_t r = 0; r < bars.n_rows; r++) {
+    for (size_t r = 0; r < bars.n_rows && finding_has_column(table, "name"); r++) {
         Text label = text_new(page->arena);
         for (const char *at = text_in(table, r, "name"); *at; at++)
             *at == '>' ? text_puts(&label, " → ") : text_putc(&label, *at);
@@ -42,7 +42,8 @@ void section_paths(Page *page, const Study *study) {
                                 SHOW_SCIENTIFIC));
     const char **labels;
     Bars bars = bars_of(page, table_of(paths, "paths"), "paths", &labels);
-    bars.panels = PANELS, bars.n_panels = COUNT_OF(PANELS);
+    bars.panels = PANELS;
+    bars.n_panels = COUNT_OF(PANELS);
     Figure figure = bars_figure(page->arena, &bars, HALF_WIDTH);
     page_open(page, "columns");
     page_figure(page, &figure,
@@ -73,7 +74,9 @@ static void add_composition(Page *page, const Analysis *composition) {
                           .null = {"random weights", value_of(composition, "null_mean"),
                                    COMPOSITION_STANDS_OUT * value_of(composition, "null_spread")}},
                          {"loss_change", "loss_change_error", .label = "extra loss if cut"}};
-    bars.inks = inks, bars.panels = panels, bars.n_panels = COUNT_OF(panels);
+    bars.inks = inks;
+    bars.panels = panels;
+    bars.n_panels = COUNT_OF(panels);
     Figure figure = bars_figure(page->arena, &bars, HALF_WIDTH);
     const char *caption =
         arena_format(page->arena,
@@ -94,7 +97,8 @@ static void add_ablation(Page *page, const Analysis *ablate) {
     if (finding_rows(table) <= MOST_BARS) {
         const char **labels;
         Bars bars = bars_of(page, table, "ablations", &labels);
-        bars.panels = &PANEL, bars.n_panels = 1;
+        bars.panels = &PANEL;
+        bars.n_panels = 1;
         Figure figure = bars_figure(page->arena, &bars, HALF_WIDTH);
         page_keep_figure(page, &figure, "ablation", "Each head removed in turn");
     }

@@ -101,7 +101,9 @@ static void pack_column(JsonWriter *json, const char *key, const Finding *table,
 
 static const HeatMap *pattern_of(const Study *study, const Analysis *attention, int shown) {
     const char *name = study->subject.model.heads[study->shown[shown]].name;
-    return &findings_get(&attention->found, FINDING_HEAT_MAP, name)->map;
+    static const HeatMap NONE = {0};
+    const Finding *found = findings_get(&attention->found, FINDING_HEAT_MAP, name);
+    return found ? &found->map : &NONE;
 }
 
 /* What is the same at every checkpoint is packed with the last. */
@@ -133,7 +135,7 @@ static bool pack_view(Explorer *explorer, Subject subject, size_t example, bool 
     subject.data = data_slice(&examples, (int64_t)example, 1);
     Analysis each = {.found = findings_new(&scratch)};
     AttentionOptions options = {.heads = study->shown_list};
-    bool ok = analyse_attention(&subject, &options, &attention->found, err) &&
+    bool ok = command_run(&ATTENTION_COMMAND, NULL, &subject, &options, &attention->found, err) &&
               paths_at_each_position(&subject, &each.found, err);
     if (ok) {
         JsonWriter *json = &explorer->json;
@@ -209,7 +211,7 @@ bool section_attention(Page *page, const Study *study, Analysis *first, Error *e
                          .json = {.text = &data}, .plots = text_new(page->arena)};
     page_section(page, "attention", "Attention", "What it attends to");
     if (!tour_plan(page, study, &explorer.tour, err) || !pack(&explorer, first, err)) return false;
-    first->command = command_line(page->arena, &ATTENTION_COMMAND, explorer.tour.requests);
+    first->command = command_line(page->arena, &ATTENTION_COMMAND, explorer.tour.requests, NULL);
     text_puts(&page->body, (const char *)asset_explorer_html);
     markup(&page->body, "<template id=\"explorer-plots\">");
     markup_include(&page->body, &explorer.plots);

@@ -31,7 +31,7 @@ static const char *describe_model(Arena *arena, const Subject *subject) {
 
 void section_header(Page *page, const Study *study) {
     const Subject *subject = &study->subject;
-    const Finding *status = findings_get(&study->info.found, FINDING_SCALAR, "status");
+    const Finding *status = findings_find(&study->info.found, FINDING_SCALAR, "status");
     markup(&page->body, "<header><div><h1>%s</h1>\n", page->title);
     page_paragraph(page, "about", "%s", describe_model(page->arena, subject));
     if (subject->data.n_rows) page_paragraph(page, "about", "On %s", subject->data.description);
@@ -80,7 +80,8 @@ static void add_nodes(Arena *arena, const Study *study, const Ranking *drawn, Di
         if (model->spec.n_heads > MOST_IDLE_HEADS &&
             !is_touched(table_of(&study->explain, "edges"), drawn, head->name))
             continue;
-        row += head->layer != layer, layer = head->layer;
+        row += head->layer != layer;
+        layer = head->layer;
         *node++ = (DiagramNode){head->name, role_of(arena, study, head->name), .row = row};
     }
     *node++ = (DiagramNode){.name = "logits", .row = row + 1};
@@ -123,11 +124,11 @@ static void add_diagram(Page *page, const Study *study) {
 
 /* They are all that a model of one layer can do. */
 static void add_trigrams(Page *page, const Study *study) {
+    if (study->subject.model.spec.n_layers != 1 || study->subject.model.spec.n_ctx == 1) return;
     const Finding *all = table_of(&study->circuits, "skip_trigrams");
-    if (study->subject.model.spec.n_layers != 1 || !all || !all->title) return;
+    if (!all || !all->title) return;
     Finding notable = *all;
-    notable.n_cells =
-        (all->text_rows < MOST_TRIGRAMS ? all->text_rows : MOST_TRIGRAMS) * all->n_columns;
+    notable.n_rows = all->text_rows < MOST_TRIGRAMS ? all->text_rows : MOST_TRIGRAMS;
     page_table(page, &notable, NULL);
     page_command(page, command_with(page->arena, &study->circuits, "--table skip_trigrams"), NULL);
 }
@@ -170,7 +171,8 @@ bool section_config(Page *page, const Study *study, Error *err) {
     if (path_exists(path)) {
         Bytes file;
         if (!file_read(page->arena, path, LARGEST_CONFIG, &file, err)) return false;
-        config = file.data, title = RUN_CONFIG;
+        config = file.data;
+        title = RUN_CONFIG;
     }
     page_section(page, "config", "Config", "Config");
     page_open(page, "columns");

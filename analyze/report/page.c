@@ -126,7 +126,7 @@ static void put_bar(Page *page, double x, double largest) {
 }
 
 /* With no cells, the headings. */
-static void put_row(Page *page, const Finding *table, const Look *looks, const Cell *cells) {
+static void write_row(Page *page, const Finding *table, const Look *looks, const Cell *cells) {
     markup(&page->body, "<tr>");
     for (size_t c = 0; c < table->n_columns; c++) {
         const Column *column = &table->columns[c];
@@ -152,10 +152,10 @@ static void put_table(Page *page, const Finding *table, const char *title) {
     if (!looks) return;
     for (size_t c = 0; c < table->n_columns; c++) looks[c] = column_look(table, c, n_shown);
     markup(&page->body, "<div class=\"table\"><table aria-label=\"%s\"><thead>", title);
-    put_row(page, table, looks, NULL);
+    write_row(page, table, looks, NULL);
     markup(&page->body, "</thead><tbody>\n");
     for (size_t r = 0; r < n_shown; r++)
-        put_row(page, table, looks, table->cells + r * table->n_columns);
+        write_row(page, table, looks, table->cells + r * table->n_columns);
     markup(&page->body, "</tbody></table></div>\n");
     if (n_shown < n_rows) page_cut(page, "“%s” shows %zu of its %zu rows.", title, n_shown, n_rows);
 }

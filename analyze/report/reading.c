@@ -14,11 +14,12 @@ size_t row_where(const Finding *table, const char *column, const char *text) {
     return row;
 }
 
-const Finding *table_titled(const Analysis *analysis, const char *start) {
-    for (const Finding *f = analysis->found.first; f; f = f->next)
-        if (f->kind == FINDING_TABLE && f->title && strncmp(f->title, start, strlen(start)) == 0)
-            return f;
-    return NULL;
+size_t row_named(const Finding *table, const char *name) {
+    size_t row = row_where(table, "name", name);
+    if (table && row == table->n_rows)
+        arena_fault(table->arena,
+                    arena_format(table->arena, "the table %s has no row %s", table->name, name));
+    return row;
 }
 
 const char *in_words(Arena *arena, const char *name) {
@@ -29,42 +30,8 @@ const char *in_words(Arena *arena, const char *name) {
 
 const char *role_of(Arena *arena, const Study *study, const char *head) {
     const Finding *heads = table_of(&study->heads, "heads");
-    const char *role = text_in(heads, row_where(heads, "name", head), "role");
+    const char *role = text_in(heads, row_named(heads, head), "role");
     return strcmp(role, "none") == 0 ? "no named role" : in_words(arena, role);
-}
-
-static void put_flag(Text *line, const char *flag, const char *value) {
-    if (!value) return;
-    text_printf(line, " %s ", flag);
-    text_shell_word(line, value);
-}
-
-const char *request_flags(Arena *arena, const Request *request, DataNeed need) {
-    Text line = text_new(arena);
-    for (size_t i = 0; i < request->settings.count; i++)
-        if ((need != DATA_UNUSED && request->task) ||
-            strncmp(request->settings.items[i], "task.", 5) != 0)
-            put_flag(&line, "--set", request->settings.items[i]);
-    if (need == DATA_UNUSED) return text_string(&line);
-    put_flag(&line, "--data", request->data);
-    put_flag(&line, "--task", request->task);
-    put_flag(&line, "--tokens", request->tokens);
-    put_flag(&line, "--header", request->header ? ANSWER_CHOICES[request->header] : NULL);
-    put_flag(&line, "--index", request->index ? ANSWER_CHOICES[request->index] : NULL);
-    put_flag(&line, "--cells", request->cells ? CELLS_CHOICES[request->cells] : NULL);
-    put_flag(&line, "--positions", request->positions);
-    put_flag(&line, "--class", request->class_name);
-    if (request->rows) text_printf(&line, " --rows %d", request->rows);
-    if (request->one_row) text_printf(&line, " --row %d", request->row);
-    return text_string(&line);
-}
-
-const char *command_line(Arena *arena, const Command *command, const Request *request) {
-    Text line = text_new(arena);
-    text_printf(&line, "headlight-analyze %s %s", command->name, *request->path == '-' ? "./" : "");
-    text_shell_word(&line, request->path);
-    text_puts(&line, request_flags(arena, request, command->data));
-    return text_string(&line);
 }
 
 const char *command_with(Arena *arena, const Analysis *analysis, const char *flags) {

@@ -31,23 +31,16 @@ double pass_cost(const ModelSpec *spec, int length) {
            (spec->n_layers * spec->n_heads * head + spec->d_vocab_out * (spec->d_model + 20.0));
 }
 
-static bool keep_or_drop(Page *page, bool ok, const Command *command, Analysis *analysis,
-                         Error *err) {
-    if (ok || err->status != STATUS_BAD_INPUT) return ok && arena_ok(page->arena, err);
+static bool consult(Page *page, const Study *study, const Command *command, const void *options,
+                    Analysis *analysis, Error *err) {
+    *analysis = (Analysis){findings_new(page->arena),
+                           command_line(page->arena, command, &study->request, options)};
+    if (command_run(command, &study->request, &study->subject, options, &analysis->found, err))
+        return true;
+    if (err->status != STATUS_BAD_INPUT) return false;
     page_cut(page, "The results of %s are left out: %s", command->name, err->message);
     *analysis = (Analysis){0};
     return arena_ok(page->arena, err);
-}
-
-/* `flags` spell the options. */
-static bool consult(Page *page, const Study *study, const Command *command, const void *options,
-                    const char *flags, Analysis *analysis, Error *err) {
-    const char *line = command_line(page->arena, command, &study->request);
-    *analysis =
-        (Analysis){findings_new(page->arena), arena_format(page->arena, "%s%s", line, flags)};
-    bool ok = command->run ? command->run(&study->request, options, &analysis->found, err)
-                           : command->analyse(&study->subject, options, &analysis->found, err);
-    return keep_or_drop(page, ok, command, analysis, err);
 }
 
 /* ---- Analyses on data ---- */
@@ -86,13 +79,11 @@ static bool consult_on_data(Page *page, Study *study, bool searches, Error *err)
                      : "unknown");
         return true;
     }
-    return (!has_heads || consult(page, study, &HEADS_COMMAND, NULL, "", &study->heads, err)) &&
-           consult(page, study, &EVAL_COMMAND, &EVAL_DEFAULTS, "", &study->eval, err) &&
-           consult(page, study, &PATHS_COMMAND, &PATHS_DEFAULTS, "", &study->paths, err) &&
-           (!has_heads ||
-            consult(page, study, &ABLATE_COMMAND, &(AblateOptions){0}, "", &study->ablate, err)) &&
-           (!searches ||
-            consult(page, study, &EXPLAIN_COMMAND, &EXPLAIN_DEFAULTS, "", &study->explain, err));
+    return (!has_heads || consult(page, study, &HEADS_COMMAND, NULL, &study->heads, err)) &&
+           consult(page, study, &EVAL_COMMAND, NULL, &study->eval, err) &&
+           consult(page, study, &PATHS_COMMAND, NULL, &study->paths, err) &&
+           (!has_heads || consult(page, study, &ABLATE_COMMAND, NULL, &study->ablate, err)) &&
+           (!searches || consult(page, study, &EXPLAIN_COMMAND, NULL, &study->explain, err));
 }
 
 static bool consult_timeline(Page *page, Study *study, Error *err) {
@@ -107,13 +98,10 @@ static bool consult_timeline(Page *page, Study *study, Error *err) {
                   fmin((double)subject->data.n_rows, request_for_many(&study->request).rows);
     double most = fmin(MOST_CHECKPOINTS, fmax(LEAST_CHECKPOINTS, WORK_LIMIT / 2 / each));
     TimelineOptions options = {.checkpoints = (double)count > most ? (int)most : 0};
-    const char *flags = "";
-    if (options.checkpoints) {
-        flags = arena_format(page->arena, " --checkpoints %d", options.checkpoints);
+    if (options.checkpoints)
         page_cut(page, "Head scores were measured at %d of the run's %zu checkpoints.",
                  options.checkpoints, count);
-    }
-    return consult(page, study, &TIMELINE_COMMAND, &options, flags, &study->timeline, err);
+    return consult(page, study, &TIMELINE_COMMAND, &options, &study->timeline, err);
 }
 
 /* ---- Circuits, of as many heads and tokens as a page can hold ---- */
@@ -146,20 +134,16 @@ static void choose_heads(Page *page, Study *study) {
 /* Marks the tokens in the top entries of the circuits' tables, taking each table's best first.
  * Outputs and inputs stand for each other only if they are the same tokens. */
 static void mark_notable(const Finding *entries, bool shared, bool of_outputs, TokenAxis *axis) {
-    Error ignored;
-    for (size_t wanted = 0; wanted < NARROWED_SIDE; wanted++)
-        for (size_t r = 0, rank = 0; r < finding_rows(entries); r++) {
-            const char *table = text_in(entries, r, "table");
-            rank = r && strcmp(table, text_in(entries, r - 1, "table")) == 0 ? rank + 1 : 0;
-            for (int side = 0, token; rank == wanted && side < 2; side++) {
-                bool is_output = side == 1 && !strstr(table, ".qk");
-                const char *label = text_in(entries, r, side ? "column" : "row");
+    for (int rank = 0; rank < NARROWED_SIDE; rank++)
+        for (size_t r = 0; r < finding_rows(entries); r++)
+            for (int side = 0; side < 2 && number_in(entries, r, "_rank") == rank; side++) {
+                bool is_output = side == 1 && number_in(entries, r, "_is_output") > 0;
+                double token = number_in(entries, r, side ? "_column" : "_row");
                 if (axis->count == NARROWED_SIDE) return;
-                if ((shared || is_output == of_outputs) && *label &&
-                    axis_find(axis, label, &token, &ignored))
-                    axis->count += !axis->chosen[token], axis->chosen[token] = true;
+                if (isnan(token) || !(shared || is_output == of_outputs)) continue;
+                axis->count += !axis->chosen[(int)token];
+                axis->chosen[(int)token] = true;
             }
-        }
 }
 
 /* A list for --sources or --outputs; NULL if all the tokens can be drawn. */
@@ -186,27 +170,18 @@ static const char *notable_tokens(Arena *arena, const Study *study, bool of_outp
 static bool consult_circuits(Page *page, Study *study, Error *err) {
     Arena *arena = page->arena;
     CircuitsOptions options = {.heads = study->shown_list, .top = TOP_ENTRIES};
-    Text flags = text_new(arena);
-    text_printf(&flags, " --top %d", TOP_ENTRIES);
-    if (options.heads) text_printf(&flags, " --heads %s", options.heads);
-    if (!consult(page, study, &CIRCUITS_COMMAND, &options, text_string(&flags), &study->circuits,
-                 err))
-        return false;
+    if (!consult(page, study, &CIRCUITS_COMMAND, &options, &study->circuits, err)) return false;
     study->maps = study->circuits;
     if (!study->circuits.command) return true;
     options.sources = options.destinations = notable_tokens(arena, study, false);
     options.outputs = notable_tokens(arena, study, true);
     if (!options.sources && !options.outputs) return true;
-    if (options.sources)
-        text_printf(&flags, " --sources %s --destinations %s", options.sources, options.sources);
-    if (options.outputs) text_printf(&flags, " --outputs %s", options.outputs);
     const ModelSpec *spec = &study->subject.model.spec;
     page_cut(page,
              "Heat maps over tokens show at most %d of the %d: those in the tables' largest "
              "entries. Scores and eigenvalues are of the whole tables.",
              NARROWED_SIDE, options.sources ? spec->d_vocab : spec->d_vocab_out);
-    return consult(page, study, &CIRCUITS_COMMAND, &options, text_string(&flags), &study->maps,
-                   err);
+    return consult(page, study, &CIRCUITS_COMMAND, &options, &study->maps, err);
 }
 
 bool study_model(Page *page, const Request *request, Study *study, Error *err) {
@@ -218,13 +193,12 @@ bool study_model(Page *page, const Request *request, Study *study, Error *err) {
     if (!searches)
         page_cut(page, "Cutting each edge of this model would be slow, so its circuit was not "
                        "searched for. With --rows, it is.");
-    if (!consult(page, study, &INFO_COMMAND, NULL, "", &study->info, err) ||
+    if (!consult(page, study, &INFO_COMMAND, NULL, &study->info, err) ||
         !consult_on_data(page, study, searches, err) || !consult_timeline(page, study, err))
         return false;
     choose_heads(page, study);
     CompositionOptions composition = {.weights_only = !searches};
     return arena_ok(page->arena, err) && consult_circuits(page, study, err) &&
            (subject->model.spec.n_layers < 2 ||
-            consult(page, study, &COMPOSITION_COMMAND, &composition,
-                    searches ? "" : " --weights-only", &study->composition, err));
+            consult(page, study, &COMPOSITION_COMMAND, &composition, &study->composition, err));
 }

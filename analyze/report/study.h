@@ -33,12 +33,6 @@ bool study_model(Page *page, const Request *request, Study *study, Error *err);
 /* The multiply-adds of one forward pass, roughly. */
 double pass_cost(const ModelSpec *spec, int length);
 
-/* "headlight-analyze NAME PATH", and the flags that choose the request's model and data. */
-const char *command_line(Arena *arena, const Command *command, const Request *request);
-
-/* " --rows 16", and the like: the end of such a line. */
-const char *request_flags(Arena *arena, const Request *request, DataNeed need);
-
 /* ---- Reading findings ---- */
 
 static inline const Finding *table_of(const Analysis *analysis, const char *name) {
@@ -59,8 +53,8 @@ const char *text_in(const Finding *table, size_t row, const char *column);
 /* The first row whose cell in that column is `text`, or else one past the last row. */
 size_t row_where(const Finding *table, const char *column, const char *text);
 
-/* A table that has no name, by the start of its title; or NULL. */
-const Finding *table_titled(const Analysis *analysis, const char *start);
+/* The row with that `name`, which a table that exists must have. */
+size_t row_named(const Finding *table, const char *name);
 
 /* "previous token" for "previous_token". */
 const char *in_words(Arena *arena, const char *name);

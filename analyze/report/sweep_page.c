@@ -4,6 +4,7 @@
 
 #include "analyze/command/sweep.h"
 #include "analyze/figure/chart.h"
+#include "analyze/history/sweep_summary.h"
 #include "analyze/render/render.h"
 #include "analyze/report/sections.h"
 #include "common/format/name_index.h"
@@ -41,7 +42,8 @@ static bool read_curve(SweepPage *s, const char *folder, Drawn *run, Error *err)
     bool ok = metrics_read(&scratch, path_join(&scratch, folder, name), &metrics, err);
     const double *loss = ok ? metrics_column(&metrics, "eval_loss") : NULL;
     run->loss = (Curve){name, .pen = series_pen(run->setting)};
-    run->loss.pen.width = 1.3, run->loss.pen.opacity = 0.8;
+    run->loss.pen.width = 1.3;
+    run->loss.pen.opacity = 0.8;
     run->optimal = loss ? metrics_last(&metrics, "optimal_loss") : NAN;
     if (loss) {
         size_t size = metrics.n_rows * sizeof(double);
@@ -158,8 +160,10 @@ static void add_curves(const SweepPage *s, bool aligned, Caption caption) {
         highest_start = fmax(highest_start, curves[i].y[0]);
     }
     if (!(chart.x.low < chart.x.high)) return;
-    if (aligned)
-        chart.x.low = fmax(chart.x.low, -3 * widest), chart.x.high = fmin(chart.x.high, 3 * widest);
+    if (aligned) {
+        chart.x.low = fmax(chart.x.low, -3 * widest);
+        chart.x.high = fmin(chart.x.high, 3 * widest);
+    }
     chart.x.whole = chart.x.exact = true;
     scale_choose_log(&chart.y);
     /* On a linear scale, a run that blows up would flatten the rest. */
@@ -238,7 +242,7 @@ static bool has_dot(const SweepPage *s, const Drawn *run, const char *measure) {
 /* Runs without the measure stand in a row of their own, above the scale. */
 static void draw_runs(const SweepPage *s, const Chart *chart, const char *axis, const char *measure,
                       const Places *places) {
-    bool pooled = finding_cell(s->settings, 0, axis).kind != CELL_UNDEFINED, any_without = false;
+    bool pooled = !is_seed(axis), any_without = false;
     double none_y = chart->box.y - 24;
     double spread = fmin(56, 0.4 * chart->box.width / (double)finding_rows(s->settings));
     for (size_t i = 0; i < s->n_drawn; i++) {
@@ -327,9 +331,10 @@ static void add_sections(const SweepPage *s, const char *folder, StringList axes
     page_close(page);
     page_section(page, "settings", "Settings", "What varies across runs");
     page_sentences(page, &s->sweep.found, "summary");
-    page_table(page, table_titled(&s->sweep, "Each setting"), NULL);
+    page_table(page, table_of(&s->sweep, "_losses"), NULL);
     page_sentences(page, &s->sweep.found, "notes");
-    page_table(page, table_titled(&s->sweep, "Runs that have"), NULL);
+    const Finding *roles = table_of(&s->sweep, "_roles");
+    if (roles && roles->title) page_table(page, roles, NULL);
     page_command(page, s->sweep.command, NULL);
     page_section(page, "axes", "Axes", "Against each axis");
     page_paragraph(page, "notes",
@@ -355,11 +360,10 @@ bool sections_of_sweep(Page *page, const Request *request, Error *err) {
     if (options.metrics_only)
         page_cut(page, "With over %d runs, heads are not scored.", MOST_RUNS_SCORED);
     SweepPage s = {page, .sweep = {.found = findings_new(page->arena)}};
-    s.sweep.command =
-        arena_format(page->arena, "%s%s", command_line(page->arena, &SWEEP_COMMAND, request),
-                     options.metrics_only ? " --metrics-only" : "");
-    if (!analyse_sweep(request, &options, &s.sweep.found, err)) return false;
-    s.runs = table_of(&s.sweep, "runs"), s.settings = table_of(&s.sweep, "settings");
+    s.sweep.command = command_line(page->arena, &SWEEP_COMMAND, request, &options);
+    if (!command_run(&SWEEP_COMMAND, request, NULL, &options, &s.sweep.found, err)) return false;
+    s.runs = table_of(&s.sweep, "runs");
+    s.settings = table_of(&s.sweep, "settings");
     if (!choose_runs(&s, request->path, err)) return false;
     add_header(&s, listing.axes);
     add_sections(&s, request->path, listing.axes);

@@ -14,10 +14,13 @@ static void add_example(Tour *tour, const char *name, Request request, const int
                         const int32_t *targets, int length) {
     Dataset *rows = &tour->examples;
     if (length > MOST_POSITIONS) length = MOST_POSITIONS;
-    for (int i = 0; i < length; i++, rows->n_tokens++)
-        rows->tokens[rows->n_tokens] = tokens[i], rows->targets[rows->n_tokens] = targets[i];
+    for (int i = 0; i < length; i++, rows->n_tokens++) {
+        rows->tokens[rows->n_tokens] = tokens[i];
+        rows->targets[rows->n_tokens] = targets[i];
+    }
     if (length > rows->longest) rows->longest = length;
-    tour->names[rows->n_rows] = name, tour->requests[rows->n_rows] = request;
+    tour->names[rows->n_rows] = name;
+    tour->requests[rows->n_rows] = request;
     rows->starts[++rows->n_rows] = rows->n_tokens;
 }
 
@@ -72,7 +75,10 @@ static bool take_examples(Page *page, const Study *study, Tour *tour, Error *err
     int longest = 0;
     for (int r = 0; r < data->n_rows && tour->examples.n_rows < MOST_EXAMPLES; r++) {
         Request request = study->request;
-        if (data->n_rows > 1) request.one_row = true, request.row = r;
+        if (data->n_rows > 1) {
+            request.one_row = true;
+            request.row = r;
+        }
         data_row(data, r, &row);
         add_example(tour, data->n_rows > 1 ? arena_format(page->arena, "row %d", r) : "the input",
                     request, row.sequence.tokens, row.sequence.targets, row.sequence.length);

@@ -78,7 +78,8 @@ static void add_measure(Plot *plot, const char *measure, const char *head, const
             strcmp(text_in(table, r, "head"), head) != 0 ||
             strcmp(text_in(table, r, "from"), from) != 0)
             continue;
-        steps[count] = number_in(table, r, "step"), values[count++] = number_in(table, r, "value");
+        steps[count] = number_in(table, r, "step");
+        values[count++] = number_in(table, r, "value");
     }
     Curve curve = {head, count, steps, values, head_pen(plot->study, head)};
     int panel = *from                                   ? PANEL_COMPOSITION
@@ -156,7 +157,8 @@ static Figure plot_figure(const Plot *plot, double last_step) {
         mark_transition(&chart, plot, p == PANEL_LOSS);
         chart_lines(&chart, panel->curves, panel->count, "step");
         figure.height = box_bottom(box) + 44;
-        box.y = box_bottom(box) + GAP, box.height = PANEL_HEIGHT;
+        box.y = box_bottom(box) + GAP;
+        box.height = PANEL_HEIGHT;
     }
     return figure;
 }

@@ -37,8 +37,9 @@ static char *new_block(Arena *arena, size_t size) {
 }
 
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
-    if (arena->failed) return NULL;
     size_t bytes = size_mul(count, size);
+    arena->asked = size_add(arena->asked, bytes);
+    if (arena->failed) return NULL;
     if (size_add(bytes, 1) > SHARED_BELOW) return new_block(arena, bytes);
 
     size_t padding = padding_for(arena->spare, bytes >= CACHE_LINE ? CACHE_LINE : SMALL_ALIGNMENT);
@@ -81,6 +82,11 @@ const char *arena_format(Arena *arena, const char *format, ...) {
     vsnprintf(string, (size_t)length + 1, format, arguments);
     va_end(arguments);
     return string;
+}
+
+void arena_fault(Arena *arena, const char *fault) {
+    if (!arena->failed) arena->fault = fault;
+    arena->failed = true;
 }
 
 void arena_free(Arena *arena) {

@@ -19,8 +19,15 @@ typedef struct {
     struct ArenaBlock *blocks;
     char *spare; /* the unused end of the block that small requests share */
     size_t spare_size;
+    size_t asked; /* bytes, whether or not they were given */
     bool failed;
+    const char *fault; /* see arena_fault */
 } Arena;
+
+/* An arena that gives nothing. Code that outlives a failure, run on it, counts what it needs. */
+static inline Arena arena_dry_run(void) {
+    return (Arena){.failed = true};
+}
 
 /* Returns count * size zeroed bytes (a valid pointer even for none), aligned to a cache line if
  * they fill one. Returns NULL on overflow or exhaustion, and for every request after that. */
@@ -37,8 +44,13 @@ void *arena_copy(Arena *arena, const void *bytes, size_t size);
 /* A formatted string. On failure it is "", so it is safe to use before the arena is checked. */
 const char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Fails the arena for a slip of the program's own, so that its next check reports that. */
+void arena_fault(Arena *arena, const char *fault);
+
 static inline bool arena_ok(const Arena *arena, Error *err) {
-    return !arena->failed || out_of_memory(err);
+    if (!arena->failed) return true;
+    return arena->fault ? run_failed(err, "a bug in Headlight: %s", arena->fault)
+                        : out_of_memory(err);
 }
 
 /* Frees everything, and leaves the arena empty and ready for use. */

@@ -12,6 +12,7 @@ void error_set(Error *err, Status status, const char *format, ...) {
     va_end(arguments);
     memcpy(err->message, message, strlen(message) + 1);
     err->status = status;
+    err->remedy = REMEDY_NONE;
 }
 
 void error_prepend(Error *err, const char *format, ...) {
@@ -20,5 +21,7 @@ void error_prepend(Error *err, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(context, sizeof context, format, arguments);
     va_end(arguments);
+    Remedy remedy = err->remedy;
     error_set(err, err->status, "%s%s", context, err->message);
+    err->remedy = remedy;
 }

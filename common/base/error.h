@@ -16,9 +16,19 @@ typedef enum {
     STATUS_STOPPED = 75,  /* stopped by a signal, with the state saved */
 } Status;
 
+/* A way out that computation knows of, and that only a program can spell with its flags. */
+typedef enum {
+    REMEDY_NONE,
+    REMEDY_FEWER_THREADS,
+    REMEDY_SAVE_LESS,
+    REMEDY_MORE_ROWS,
+    REMEDY_MORE_POSITIONS,
+} Remedy;
+
 /* A message names the file, the line where there is one, the cause and the way out. */
 typedef struct {
     Status status;
+    Remedy remedy;
     char message[2048];
 } Error;
 
@@ -33,6 +43,12 @@ static inline bool error_result(void) {
 #define bad_input(err, ...) (error_set(err, STATUS_BAD_INPUT, __VA_ARGS__), error_result())
 #define run_failed(err, ...) (error_set(err, STATUS_FAILED, __VA_ARGS__), error_result())
 #define out_of_memory(err) run_failed(err, "out of memory")
+
+/* Names the way out of an error on its way up. Also false. */
+static inline bool error_remedy(Error *err, Remedy remedy) {
+    err->remedy = remedy;
+    return false;
+}
 
 /* Puts context before an error on its way up: `return error_in(err, "%s: ", path)`. */
 #define error_in(err, ...) (error_prepend(err, __VA_ARGS__), error_result())

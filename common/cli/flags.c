@@ -103,6 +103,30 @@ void flags_help(Text *text, const Usage *usage) {
     if (column_at_end(text) > 0) text_putc(text, '\n');
 }
 
+static void spell(Text *text, const Flag *flag, const char *value) {
+    text_printf(text, " %s%s", flag->name, value ? " " : "");
+    if (value) text_shell_word(text, value);
+}
+
+void flags_spell(Text *text, const Flag *flags, const void *fields, const void *defaults) {
+    static const StringList ZEROS = {0}; /* the largest kind of field */
+    for (const Flag *flag = flags; flag && flag->name; flag++) {
+        const void *at = (const char *)fields + flag->offset;
+        const void *usual = defaults ? (const char *)defaults + flag->offset : (const void *)&ZEROS;
+        if (flag->type == FLAG_SWITCH && *(const bool *)at) spell(text, flag, NULL);
+        if (flag->type == FLAG_TEXT && *(const char *const *)at)
+            spell(text, flag, *(const char *const *)at);
+        if (flag->type == FLAG_CHOICE && memcmp(at, usual, sizeof(int)) != 0)
+            spell(text, flag, flag->choices[*(const int *)at]);
+        if (flag->type == FLAG_INT && memcmp(at, usual, sizeof(int)) != 0)
+            text_printf(text, " %s %d", flag->name, *(const int *)at);
+        if (flag->type == FLAG_REAL && memcmp(at, usual, sizeof(double)) != 0)
+            text_printf(text, " %s %.17g", flag->name, *(const double *)at);
+        for (size_t i = 0; flag->type == FLAG_TEXTS && i < ((const StringList *)at)->count; i++)
+            spell(text, flag, ((const StringList *)at)->items[i]);
+    }
+}
+
 static bool append(Arena *arena, StringList *list, size_t *capacity, const char *item, Error *err) {
     if (*capacity == 0) *list = (StringList){0};
     const char **items = arena_grow(arena, (void *)list->items, list->count, capacity, sizeof item);

@@ -50,6 +50,10 @@ typedef struct {
 bool flags_parse(Arena *arena, const Usage *usage, int n_words, char *const *words,
                  Arguments *arguments, Error *err);
 
+/* The reverse: appends " --name VALUE", as a shell must have it, for each field that differs from
+ * its default. NULL `defaults` are zeros. */
+void flags_spell(Text *text, const Flag *flags, const void *fields, const void *defaults);
+
 /* Appends what --help prints. */
 void flags_help(Text *text, const Usage *usage);
 

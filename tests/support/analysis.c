@@ -129,7 +129,7 @@ Findings *new_findings(bool wants_tensors) {
 }
 
 static const Finding *must_find(const Findings *findings, FindingKind kind, const char *name) {
-    const Finding *finding = findings_get(findings, kind, name);
+    const Finding *finding = findings_find(findings, kind, name);
     require(finding, "there is no finding %s", name);
     return finding;
 }

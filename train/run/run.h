@@ -14,7 +14,7 @@ typedef struct {
 
 #define INTERVALS_KEPT                                                                             \
     "a new train.eval_every or train.checkpoint_every applies only to steps still to come; for a " \
-    "new resume, train into another --out"
+    "new history, train into another --out"
 
 static inline int64_t run_steps_trained(const RunResult *result) {
     const RunState *state = &result->state;

@@ -11,7 +11,7 @@ enum { N_MODELS = 80 };
 static Findings *paths_of(const TestModel *model, const Dataset *rows, PathsOptions options) {
     Subject subject = subject_on_rows(model, rows);
     Findings *out = new_findings(true);
-    assert_ok(analyse_paths(&subject, &options, out, &test_error));
+    assert_ok(command_run(&PATHS_COMMAND, NULL, &subject, &options, out, &test_error));
     return out;
 }
 
@@ -138,7 +138,7 @@ TEST(paths_agree_with_held_ablations) {
     for (size_t i = 0; i < COUNT_OF(claims); i++) {
         Findings *out = new_findings(false);
         AblateOptions options = {.edges = claims[i].edges, .with = ABLATE_ZERO, .hold = true};
-        assert_ok(analyse_ablate(&subject, &options, out, &test_error));
+        assert_ok(command_run(&ABLATE_COMMAND, NULL, &subject, &options, out, &test_error));
         assert_close(findings_value(out, "loss"),
                      cell_of(paths, claims[i].table, claims[i].row, claims[i].column).number,
                      1e-10);

@@ -9,7 +9,8 @@ static const ModelSpec SPEC = {3, 2, 10, 4, LENGTH, 11, .d_vocab_out = 5};
 
 static Findings *scores_of(const Subject *subject, const char *heads) {
     Findings *out = new_findings(true);
-    assert_ok(analyse_scores(subject, &(ScoresOptions){heads}, out, &test_error));
+    assert_ok(
+        command_run(&SCORES_COMMAND, NULL, subject, &(ScoresOptions){heads}, out, &test_error));
     return out;
 }
 
@@ -105,8 +106,8 @@ TEST(a_head_that_attends_evenly_has_no_shares) {
 TEST(a_model_without_layers_is_refused) {
     ModelSpec spec = SPEC;
     spec.n_layers = 0;
-    assert_refused(analyse_scores(&circuit_case(spec)->subject, &(ScoresOptions){0},
-                                  new_findings(true), &test_error),
+    assert_refused(command_run(&SCORES_COMMAND, NULL, &circuit_case(spec)->subject,
+                               &(ScoresOptions){0}, new_findings(true), &test_error),
                    "no layers");
 }
 

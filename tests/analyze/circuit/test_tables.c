@@ -16,13 +16,14 @@ static const ModelSpec SMALL = {2, 2, 10, 4, 7, 11, 11, .biases = true};
 
 static Findings *circuits_of(const Subject *subject, CircuitsOptions options) {
     Findings *out = new_findings(true);
-    assert_ok(analyse_circuits(subject, &options, out, &test_error));
+    assert_ok(command_run(&CIRCUITS_COMMAND, NULL, subject, &options, out, &test_error));
     return out;
 }
 
 static Findings *both_of(const Subject *subject) {
     Findings *out = circuits_of(subject, (CircuitsOptions){0});
-    assert_ok(analyse_composition(subject, &(CompositionOptions){0}, out, &test_error));
+    assert_ok(command_run(&COMPOSITION_COMMAND, NULL, subject, &(CompositionOptions){0}, out,
+                          &test_error));
     return out;
 }
 
@@ -258,12 +259,12 @@ TEST(narrowing_selects_and_changes_no_value) {
     Findings *few = circuits_of(
         subject, (CircuitsOptions){
                      .heads = "L1H1", .sources = "9,2-3", .destinations = "4", .outputs = "6"});
-    assert_null(findings_get(few, FINDING_TENSOR, "L0H0.qk"));
+    assert_null(findings_find(few, FINDING_TENSOR, "L0H0.qk"));
     Matrix64 qk = saved_matrix(all, "L1H1.qk");
     assert_matrix(saved_matrix(few, "L1H1.qk"),
                   matrix_of((double[]){AT(qk, 4, 9), AT(qk, 4, 2), AT(qk, 4, 3)}, 1, 3), 1e-14);
-    const HeatMap *whole = &findings_get(all, FINDING_HEAT_MAP, "L1H1.ov")->map;
-    assert_close(findings_get(few, FINDING_HEAT_MAP, "L1H1.ov")->map.values[0],
+    const HeatMap *whole = &findings_find(all, FINDING_HEAT_MAP, "L1H1.ov")->map;
+    assert_close(findings_find(few, FINDING_HEAT_MAP, "L1H1.ov")->map.values[0],
                  whole->values[9 * 11 + 6], 1e-14);
 }
 
@@ -283,9 +284,10 @@ TEST(a_large_vocabulary_is_shortlisted_and_not_saved_whole) {
     matrix_fill(matrix_cols(matrix_of(subject->model.W_U, WIDTH, TOKENS), 4321, 1), 30);
     Findings *out = new_findings(true);
     CircuitsOptions options = {.shortlist = 4};
-    assert_refused(analyse_circuits(subject, &options, out, &test_error), "--sources");
+    assert_refused(command_run(&CIRCUITS_COMMAND, NULL, subject, &options, out, &test_error),
+                   "--sources");
     out->wants_tensors = false;
-    assert_ok(analyse_circuits(subject, &options, out, &test_error));
+    assert_ok(command_run(&CIRCUITS_COMMAND, NULL, subject, &options, out, &test_error));
     const Finding *entries = table_of(out, "entries");
     assert_int_equal(
         matching_row(entries, "table", "direct", NULL),
@@ -317,9 +319,9 @@ TEST(bad_choices_are_refused_by_name) {
                  {{.trigrams = {(const char *[]){"1,2"}, 1}}, "three tokens"},
                  {{.draw = {(const char *[]){"L0H0.qq"}, 1}}, "did you mean L0H0.qk"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_refused(
-            analyse_circuits(subject, &cases[i].options, new_findings(true), &test_error),
-            cases[i].words);
+        assert_refused(command_run(&CIRCUITS_COMMAND, NULL, subject, &cases[i].options,
+                                   new_findings(true), &test_error),
+                       cases[i].words);
 }
 
 /* ---- Composition ---- */

@@ -18,7 +18,7 @@ static Subject on_induction(const TestModel *model) {
 
 static Findings *explain(Subject subject, ExplainOptions options) {
     Findings *out = new_findings(true);
-    assert_ok(analyse_explain(&subject, &options, out, &test_error));
+    assert_ok(command_run(&EXPLAIN_COMMAND, NULL, &subject, &options, out, &test_error));
     return out;
 }
 
@@ -124,7 +124,8 @@ TEST(the_search_does_not_see_the_test_rows) {
     assert_string_equal(text_of(out, "verdict"), "unfaithful");
 
     Subject few = subject_on_rows(model, random_rows(&model->model.spec, 7, false, 0));
-    assert_refused(analyse_explain(&few, &EXPLAIN_DEFAULTS, out, &test_error), "at least 8");
+    assert_refused(command_run(&EXPLAIN_COMMAND, NULL, &few, &EXPLAIN_DEFAULTS, out, &test_error),
+                   "at least 8");
 }
 
 /* The model copies each token. One embedding is so long that their mean is confidently wrong. */

@@ -147,7 +147,8 @@ TEST(bars_are_in_proportion_and_an_empty_panel_is_left_out) {
     static const BarPanel PANELS[] = {{"x", .label = "measured"}, {"unknown", .label = "absent"}};
     Findings findings = findings_new(&test_arena);
     Finding *table = findings_table(&findings, "t", NULL, COLUMNS);
-    put_number(table, 3), put_number(table, NAN), put_number(table, -1), put_number(table, NAN);
+    put_row(table, cell_number(3), cell_number(NAN));
+    put_row(table, cell_number(-1), cell_number(NAN));
     Bars bars = {table, 2, (const char *[]){"a", "b"}, .panels = PANELS, .n_panels = 2};
     Figure figure = bars_figure(&test_arena, &bars, 400);
     const char *svg = as_file(&figure);

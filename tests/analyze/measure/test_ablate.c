@@ -13,7 +13,7 @@ enum { N_WRITERS = WRITER_HEADS + 4 };
 
 static Findings *ablate(Subject subject, AblateOptions options) {
     Findings *out = new_findings(false);
-    assert_ok(analyse_ablate(&subject, &options, out, &test_error));
+    assert_ok(command_run(&ABLATE_COMMAND, NULL, &subject, &options, out, &test_error));
     return out;
 }
 
@@ -180,15 +180,15 @@ TEST(ablations_that_would_mean_nothing_are_refused) {
         {{.edges = "L0H0"}, "write an edge as"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_refused(
-            analyse_ablate(&subject, &cases[i].options, new_findings(false), &test_error),
-            cases[i].words);
+        assert_refused(command_run(&ABLATE_COMMAND, NULL, &subject, &cases[i].options,
+                                   new_findings(false), &test_error),
+                       cases[i].words);
 }
 
 static Findings *patch(const TestModel *model, const char *clean, PatchOptions options) {
     Subject subject = subject_on_rows(model, typed_rows(&model->model.spec, clean));
     Findings *out = new_findings(true);
-    assert_ok(analyse_patch(&subject, &options, out, &test_error));
+    assert_ok(command_run(&PATCH_COMMAND, NULL, &subject, &options, out, &test_error));
     return out;
 }
 
@@ -250,8 +250,9 @@ TEST(patching_needs_two_different_inputs_of_one_length) {
                                     {"1 2 12", "--corrupt"}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         PatchOptions options = {.corrupt = cases[i][0], .position = -1};
-        assert_refused(analyse_patch(&subject, &options, new_findings(false), &test_error),
-                       cases[i][1]);
+        assert_refused(
+            command_run(&PATCH_COMMAND, NULL, &subject, &options, new_findings(false), &test_error),
+            cases[i][1]);
     }
     Findings *out = patch(model, "1 2 3", (PatchOptions){.corrupt = "4 2 3", .position = -1});
     assert_int_equal(cell_of(out, "heads", "tokens", "effect").kind, CELL_UNDEFINED);

@@ -11,7 +11,7 @@
 
 static Findings *eval_of(const Subject *subject, bool wants_tensors) {
     Findings *out = new_findings(wants_tensors);
-    assert_ok(analyse_eval(subject, &EVAL_DEFAULTS, out, &test_error));
+    assert_ok(command_run(&EVAL_COMMAND, NULL, subject, &EVAL_DEFAULTS, out, &test_error));
     return out;
 }
 
@@ -159,8 +159,8 @@ TEST(saved_activations_fit_together) {
 
 static const double *attention_map(const Subject *subject, AttentionOptions options) {
     Findings *out = new_findings(false);
-    assert_ok(analyse_attention(subject, &options, out, &test_error));
-    const Finding *map = findings_get(out, FINDING_HEAT_MAP, options.heads);
+    assert_ok(command_run(&ATTENTION_COMMAND, NULL, subject, &options, out, &test_error));
+    const Finding *map = findings_find(out, FINDING_HEAT_MAP, options.heads);
     require(map, "no map for %s", options.heads);
     return map->map.values;
 }

@@ -6,7 +6,7 @@
 
 static Findings *heads_of(Subject subject) {
     Findings *out = new_findings(false);
-    assert_ok(analyse_heads(&subject, out, &test_error));
+    assert_ok(command_run(&HEADS_COMMAND, NULL, &subject, NULL, out, &test_error));
     return out;
 }
 

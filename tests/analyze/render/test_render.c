@@ -21,10 +21,9 @@ static Findings *sample(void) {
     findings_number(out, "accuracy", "accuracy", 0.9997, SHOW_PERCENT);
     findings_text(out, NULL, "aside", "for people");
     Finding *table = findings_table(out, "rows", "Rows", COLUMNS);
-    put_text(table, "a"), put_number(table, 2), put_number(table, 0.5), put_integer(table, 7);
-    put_text(table, "b"), put_number(table, -1), put_number(table, INFINITY),
-        put_integer(table, -8);
-    put_text(table, NULL), put_number(table, -1e-9), put_number(table, NAN), put_integer(table, 0);
+    put_row(table, cell_text("a"), cell_number(2), cell_number(0.5), cell_integer(7));
+    put_row(table, cell_text("b"), cell_number(-1), cell_number(INFINITY), cell_integer(-8));
+    put_row(table, cell_text(NULL), cell_number(-1e-9), cell_number(NAN), cell_integer(0));
     findings_note(out, "A note.");
     findings_say(out, "It is %d.", 2);
     return out;
@@ -87,7 +86,7 @@ TEST(names_cannot_become_formulas_or_drive_a_terminal) {
     static const char *const NAMES[] = {"=1+1", "+", "-x", "@a", "a,\"b\"", "\033[2J\n"};
     Findings *out = new_findings(false);
     Finding *table = findings_table(out, "names", NAMES[5], (Column[]){{.name = "name"}, {0}});
-    for (size_t i = 0; i < COUNT_OF(NAMES); i++) put_text(table, NAMES[i]);
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) put_row(table, cell_text(NAMES[i]));
     findings_say(out, "%s", NAMES[5]);
     findings_text(out, "name", NAMES[5], NAMES[5]);
     findings_heat_map(out, "map", "Map",
@@ -103,7 +102,7 @@ TEST(a_long_table_says_what_it_left_out) {
     Findings *out = new_findings(false);
     Finding *table = findings_table(out, "many", "Many", (Column[]){{.name = "n"}, {0}});
     table->text_rows = 2;
-    for (int n = 0; n < 5; n++) put_integer(table, n);
+    for (int n = 0; n < 5; n++) put_row(table, cell_integer(n));
     assert_string_equal(as_text(out, PIPE),
                         "Many\n  n\n  0\n  1\n  and 3 more: see --csv --table many\n");
 }
@@ -129,13 +128,15 @@ TEST(saving_replaces_only_its_own_files) {
                    &test_error),
         "choose another name");
     assert_refused(save_tensors(path, "info", sample(), &test_error), "no tensors");
-    assert_refused(findings_can_keep(SIZE_MAX / 16, "save less", &test_error), "; save less");
+    assert_refused(findings_can_keep(SIZE_MAX / 16, &test_error), "of memory");
+    assert_int_equal(test_error.remedy, REMEDY_SAVE_LESS);
 }
 
 TEST(findings_survive_an_arena_that_has_failed) {
     Arena arena = {.failed = true};
     Findings out = findings_new(&arena);
-    put_text(findings_table(&out, "table", "Table", (Column[]){{.name = "name"}, {0}}), "text");
+    put_row(findings_table(&out, "table", "Table", (Column[]){{.name = "name"}, {0}}),
+            cell_text("text"));
     findings_say(&out, "%d", 1);
     assert_null(findings_tensor(&out, "tensor", 0, NULL)->values);
     assert_false(findings_ok(&out, &test_error));

@@ -1,0 +1,97 @@
+#include "analyze/history/sweep_summary.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "common/format/name_index.h"
+#include "common/format/toml.h"
+
+bool is_seed(const char *axis) {
+    return strcmp(axis, "seed") == 0 || strcmp(axis, "task.seed") == 0;
+}
+
+static const char *setting_label(const SweepSummary *sweep, const SweepRun *run) {
+    Text label = text_new(sweep->arena);
+    for (size_t a = 0; a < sweep->listing.axes.count; a++) {
+        const Value *value = run->values[a];
+        if (is_seed(sweep->listing.axes.items[a]) || !value) continue;
+        text_printf(&label, "%s%s=", label.size ? " " : "", sweep->listing.axes.items[a]);
+        if (value->type == VALUE_STRING)
+            text_puts(&label, value->string);
+        else
+            toml_write_value(&label, value);
+    }
+    return label.data ? label.data : "all";
+}
+
+static bool group_runs(SweepSummary *sweep, Error *err) {
+    NameIndex index = {0};
+    for (size_t r = 0; r < sweep->listing.n_runs; r++) {
+        for (int role = 0; role < N_MATCHED_ROLES; role++)
+            sweep->role_seen[role] |= sweep->runs[r].n_with_role[role] > 0;
+        if (!sweep->listing.runs[r].in_grid) continue;
+        const char *label = sweep->labels[r] = setting_label(sweep, &sweep->listing.runs[r]);
+        size_t s = name_index_find(&index, label, strlen(label));
+        if (s == NAME_ABSENT)
+            name_index_add(sweep->arena, &index, label, strlen(label), s = sweep->n_settings++);
+        Setting *setting = &sweep->settings[s];
+        setting->label = label;
+        setting->runs = arena_grow(sweep->arena, setting->runs, setting->n_runs, &setting->capacity,
+                                   sizeof(size_t));
+        if (!arena_ok(sweep->arena, err)) return false;
+        setting->runs[setting->n_runs++] = r;
+    }
+    return true;
+}
+
+/* A finished run with no transition counts as later than any: leaving it out would flatter. */
+static void pool_setting(const SweepSummary *sweep, Setting *setting, double *room) {
+    for (size_t i = 0; i < setting->n_runs; i++) {
+        const RunSummary *run = &sweep->runs[setting->runs[i]];
+        setting->by_status[run->state.status]++;
+        if (run->state.status != RUN_FINISHED) continue;
+        setting->judged += run->n_transitions >= 0;
+        setting->with_transition += run->n_transitions > 0;
+        setting->scored += run->heads_scored;
+        for (int role = 0; role < N_MATCHED_ROLES; role++)
+            setting->with_role[role] += run->n_with_role[role] > 0;
+    }
+    for (int m = 0; m < N_MEASURES; m++) {
+        size_t count = 0;
+        for (size_t i = 0; i < setting->n_runs; i++) {
+            const RunSummary *run = &sweep->runs[setting->runs[i]];
+            bool never = run->n_transitions == 0 &&
+                         (m == MEASURE_TRANSITION_STEP || m == MEASURE_TRANSITION_ONSET);
+            if (run->state.status == RUN_FINISHED && (never || !isnan(run->measures[m])))
+                room[count++] = never ? INFINITY : run->measures[m];
+        }
+        setting->medians[m] = median_of(room, count);
+    }
+}
+
+/* Refuses a request that fails alike on every started run, such as a misspelt metric. */
+static bool check_request(const SweepSummary *sweep, Error *err) {
+    const char *shared = NULL;
+    for (const RunSummary *run = sweep->runs; run < sweep->runs + sweep->listing.n_runs; run++) {
+        if (run->state.status == RUN_PENDING) continue;
+        if (!run->in_request || (shared && strcmp(shared, run->problem) != 0)) return true;
+        shared = run->problem;
+    }
+    return !shared || bad_input(err, "%s", shared);
+}
+
+bool summarise_sweep(Arena *arena, const Request *request, const TransitionRule *rule,
+                     bool with_heads, SweepSummary *sweep, Error *err) {
+    *sweep = (SweepSummary){.arena = arena};
+    if (!sweep_list(arena, request->path, &sweep->listing, err)) return false;
+    sweep->runs = arena_new(arena, RunSummary, sweep->listing.n_runs);
+    sweep->labels = arena_new(arena, const char *, sweep->listing.n_runs);
+    sweep->settings = arena_new(arena, Setting, sweep->listing.n_runs);
+    double *room = arena_new(arena, double, sweep->listing.n_runs);
+    if (!arena_ok(arena, err) ||
+        !summarise_runs(arena, &sweep->listing, request, rule, with_heads, sweep->runs, err) ||
+        !group_runs(sweep, err) || !check_request(sweep, err))
+        return false;
+    for (size_t s = 0; s < sweep->n_settings; s++) pool_setting(sweep, &sweep->settings[s], room);
+    return true;
+}
