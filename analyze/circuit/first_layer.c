@@ -71,7 +71,7 @@ static void fill_head(FirstLayer *layer, int h) {
     first_layer_project(layer, h, INTO_K, 0, layer->k[h]);
     first_layer_project(layer, h, INTO_V, 0, layer->v[h]);
     matrix_scale(layer->k[h], head_own_key_share(&model->heads[h]) / sqrt(model->spec.d_head));
-    if (model->spec.positions == POSITIONS_ROTARY) turn_by_mean_distance(model, layer->k[h]);
+    if (spec_rotates(&model->spec)) turn_by_mean_distance(model, layer->k[h]);
 }
 
 bool first_layer_create(Arena *arena, const Folded *folded, const Background *background,

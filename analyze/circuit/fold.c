@@ -31,9 +31,9 @@ static FoldedHead fold_head(Arena *arena, const Folded *folded, const Norm *norm
         Matrix64 W = matrix_of(weights[into], spec->d_model, spec->d_head);
         Projection *p = &result.into[into];
         *p = fold_reader(arena, norm, folded->centred, W, biases[into]);
-        if (spec->positions == POSITIONS_LEARNED)
+        if (spec_positions_in_stream(spec))
             p->positions = matrix_product(arena, folded->W_pos, p->W);
-        if (spec->positions == POSITIONS_SHORTFORMER && into != INTO_V)
+        if (spec_positions_in_qk(spec) && into != INTO_V)
             p->positions =
                 matrix_product(arena, matrix_of(folded->model->W_pos, spec->n_ctx, W.rows), W);
     }
@@ -55,7 +55,7 @@ bool fold_model(Arena *arena, const Model *model, bool raw, Folded *folded, Erro
         .b_U = unembed.b,
         .heads = arena_new(arena, FoldedHead, (size_t)model->total_heads),
     };
-    if (spec->positions == POSITIONS_LEARNED)
+    if (spec_positions_in_stream(spec))
         folded->W_pos = fold_writer(arena, matrix_of(model->W_pos, spec->n_ctx, width), centred);
     for (int h = 0; folded->heads && h < model->total_heads; h++) {
         const Head *head = &model->heads[h];
@@ -85,7 +85,7 @@ static void clear_norm(const Norm *norm, int width) {
 }
 
 static void store_folded(const Folded *folded, const Model *to) {
-    bool fold_layers = to->spec.positions != POSITIONS_SHORTFORMER;
+    bool fold_layers = !spec_positions_in_qk(&to->spec);
     store(to->W_E, folded->W_E);
     store(to->W_pos, folded->W_pos);
     store(to->W_U, folded->W_U);
@@ -111,7 +111,7 @@ bool fold_weights(Arena *arena, const Layout *layout, const double *weights, Lay
     ModelSpec spec = layout->spec;
     if (spec.normalization == NORM_LAYERNORM) {
         spec.biases = true;
-        if (spec.positions != POSITIONS_SHORTFORMER) spec.normalization = NORM_LAYERNORM_PRE;
+        if (!spec_positions_in_qk(&spec)) spec.normalization = NORM_LAYERNORM_PRE;
     }
     if (!layout_create(arena, &spec, folded_layout, err)) return false;
     double *result = *folded_weights = arena_new(arena, double, folded_layout->n_params);

@@ -25,8 +25,7 @@ ScoreSplit score_split_new(Arena *arena, const Folded *folded, int head) {
     for (const ScorePart *own = split.parts; spec->smeared_keys && n < 2 * split.n_queries; own++)
         split.parts[n++] =
             (ScorePart){arena_format(arena, "previous_%s", own->name), own->feed, true};
-    if (spec->positions == POSITIONS_RELATIVE)
-        split.parts[n++] = (ScorePart){"distance", FEED_DISTANCE, false};
+    if (spec_is_relative(spec)) split.parts[n++] = (ScorePart){"distance", FEED_DISTANCE, false};
     split.n_keys = n;
     return split;
 }
@@ -42,7 +41,7 @@ static void project(const ScoreSplit *split, const Cache *cache, int feed, int i
     const double *scale = cache->resids[model->heads[split->head].layer].scale;
     if (feed == WRITER_POSITIONS) {
         matrix_copy(out, p->positions);
-        if (model->spec.positions == POSITIONS_SHORTFORMER) return;
+        if (spec_positions_in_qk(&model->spec)) return;
     } else if (feed == FEED_BIAS) {
         multiply(matrix_rows(out, 0, 1), split->stream_bias, p->W);
         matrix_copy(out, matrix_rows(out, 0, 1));
@@ -64,7 +63,7 @@ static void split_smeared(Matrix64 own, Matrix64 previous, double own_share) {
 void score_parts(const ScoreSplit *split, const Cache *cache, double *q, double *k) {
     const Model *model = split->folded->model;
     int length = cache->length;
-    bool turns = model->spec.positions == POSITIONS_ROTARY;
+    bool turns = spec_rotates(&model->spec);
     for (int part = 0; part < split->n_queries; part++) {
         Matrix64 query = part_of(split, q, part, length), key = part_of(split, k, part, length);
         project(split, cache, split->parts[part].feed, INTO_Q, query);

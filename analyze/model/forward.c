@@ -180,7 +180,7 @@ static void add_relative_scores(const Pass *pass, int h) {
 static void project(const Pass *pass, int reader, const double *W, const double *b, double *out) {
     const ModelSpec *spec = &pass->model->spec;
     Matrix64 input = read_stream(pass, pass->model->heads[reader / READERS_PER_HEAD].layer, reader);
-    if (spec->positions == POSITIONS_SHORTFORMER && reader % READERS_PER_HEAD != INTO_V) {
+    if (spec_positions_in_qk(spec) && reader % READERS_PER_HEAD != INTO_V) {
         Matrix64 placed = as_stream(pass, pass->cache->work);
         matrix_copy(placed, input);
         matrix_add(placed, heard_from(pass, WRITER_POSITIONS, reader), 1);
@@ -206,7 +206,7 @@ static void adjust(const Pass *pass, int h) {
     Matrix64 k = as_head(pass, head->k), adjusted = as_head(pass, head->rot_k);
     if (head->rot_k != head->k) matrix_copy(adjusted, k);
     smear(pass->model, h, head->rot_k, k.rows);
-    if (spec->positions == POSITIONS_ROTARY) {
+    if (spec_rotates(spec)) {
         matrix_copy(as_head(pass, head->rot_q), as_head(pass, head->q));
         rotate_for(pass, READERS_PER_HEAD * h + INTO_Q, head->rot_q);
         rotate_for(pass, READERS_PER_HEAD * h + INTO_K, head->rot_k);

@@ -25,7 +25,7 @@ static inline int logits_reader(const Model *model) {
 
 /* Positions reach the residual stream only where they are learned. */
 static inline bool writes_to_stream(const Model *model, int writer) {
-    return writer != WRITER_POSITIONS || model->spec.positions == POSITIONS_LEARNED;
+    return writer != WRITER_POSITIONS || spec_positions_in_stream(&model->spec);
 }
 
 /* The norm before layer `depth`; at n_layers, the final one. */

@@ -14,13 +14,10 @@ static int reader_layer(const Model *model, int reader) {
 
 static bool hears_positions(const Model *model, int reader) {
     int into = reader == logits_reader(model) ? INTO_V : reader % READERS_PER_HEAD;
-    switch (model->spec.positions) {
-    case POSITIONS_LEARNED: return true;
-    case POSITIONS_SHORTFORMER:
-    case POSITIONS_ROTARY: return into != INTO_V;
-    case POSITIONS_RELATIVE: return into == INTO_K;
-    default: return false;
-    }
+    const ModelSpec *spec = &model->spec;
+    if (spec_positions_in_stream(spec)) return true;
+    if (spec_positions_in_qk(spec) || spec_rotates(spec)) return into != INTO_V;
+    return spec_is_relative(spec) && into == INTO_K;
 }
 
 bool edge_exists(const Model *model, Edge edge) {

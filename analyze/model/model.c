@@ -73,7 +73,7 @@ bool model_create(Arena *arena, const Layout *layout, const double *weights, Mod
         .b_U = whole(source, TENSOR_B_U),
         .heads = heads,
         .total_heads = total_heads,
-        .turns = spec->positions == POSITIONS_ROTARY ? make_turns(arena, spec) : NULL,
+        .turns = spec_rotates(spec) ? make_turns(arena, spec) : NULL,
     };
     if (!arena_ok(arena, err)) return false;
     for (; source.layer < spec->n_layers; source.layer++) {

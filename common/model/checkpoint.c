@@ -52,7 +52,7 @@ static bool build(const TensorFile *file, const Value *config, Facts *facts, Che
         return false;
     checkpoint->weights = import_weights(facts->arena, file, layout, facts, err);
     if (!checkpoint->weights) return false;
-    if (spec.positions == POSITIONS_ROTARY && facts->adjacent_pairs) {
+    if (spec_rotates(&spec) && facts->adjacent_pairs) {
         if (!reorder_rotary_pairs(layout, checkpoint->weights, false, err)) return false;
         facts_assume(facts, "the file's rotary pairs are adjacent, so the coordinates of queries "
                             "and keys were reordered, which changes no score");

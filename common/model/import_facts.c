@@ -133,7 +133,8 @@ static bool sines_match(const StoredTensor *sines, bool adjacent) {
 /* A state dict's buffer of sines gives away the rotation's width, base and pairing. */
 static bool check_rotation(const TensorFile *file, Facts *facts, Error *err) {
     const StoredTensor *sines = import_find(file, "rotary_sin");
-    if (facts->values[FACT_POSITIONS] != POSITIONS_ROTARY)
+    ModelSpec spec = facts_to_spec(facts);
+    if (!spec_rotates(&spec))
         return !sines || bad_input(err, "%s shows that positions are rotary, but %s says otherwise",
                                    sines->name, facts->sources[FACT_POSITIONS]);
     if (!sines || sines->rank != 2 || sines->shape[0] < 2 || sines->shape[1] < 2) {
@@ -144,10 +145,10 @@ static bool check_rotation(const TensorFile *file, Facts *facts, Error *err) {
                                       "base 10000");
         return true;
     }
-    if (sines->shape[1] != (size_t)facts->values[FACT_D_HEAD])
+    if (sines->shape[1] != (size_t)spec.d_head)
         return bad_input(err,
                          "%s shows a rotary_dim of %zu, but Headlight turns all %d coordinates",
-                         sines->name, sines->shape[1], facts->values[FACT_D_HEAD]);
+                         sines->name, sines->shape[1], spec.d_head);
     if (sines_match(sines, false)) return true;
     facts->adjacent_pairs = true;
     return sines_match(sines, true) ||

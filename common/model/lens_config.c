@@ -80,7 +80,7 @@ bool lens_config_read(const Value *config, Facts *facts, Error *err) {
 }
 
 bool lens_config_check(const Value *config, const ModelSpec *spec, Error *err) {
-    bool layers = spec->n_layers > 0, rotary = spec->positions == POSITIONS_ROTARY;
+    bool layers = spec->n_layers > 0, rotary = spec_rotates(spec);
     /* Where it matters, a setting must be None or one of two numbers. False is 0, and True 1. */
     const struct {
         const char *key;
@@ -136,7 +136,7 @@ void lens_config_write(Text *text, const ModelSpec *spec, bool adjacent_pairs) {
     json_string(&json, NORM_KEY, NORMS[spec->normalization]);
     json_number(&json, "eps", NORM_EPSILON);
     json_string(&json, POSITIONS_KEY, POSITIONS[spec->positions]);
-    if (spec->positions == POSITIONS_ROTARY) {
+    if (spec_rotates(spec)) {
         json_integer(&json, "rotary_dim", spec->d_head);
         json_number(&json, "rotary_base", ROTARY_BASE);
         json_bool(&json, "rotary_adjacent_pairs", adjacent_pairs);

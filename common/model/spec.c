@@ -24,7 +24,7 @@ bool spec_check(const ModelSpec *spec, Error *err) {
         if (sizes[i].value < sizes[i].least || sizes[i].value > sizes[i].most)
             return bad_input(err, "%s is %lld, but must be from %lld to %lld", sizes[i].name,
                              sizes[i].value, sizes[i].least, sizes[i].most);
-    if (spec->positions == POSITIONS_ROTARY && spec->d_head % 2 != 0)
+    if (spec_rotates(spec) && spec->d_head % 2 != 0)
         return bad_input(err,
                          "rotary positions turn coordinates in pairs, so model.d_head must "
                          "be even, not %d",

@@ -48,4 +48,44 @@ static inline bool spec_centres(const ModelSpec *spec) {
     return spec->normalization == NORM_LAYERNORM || spec->normalization == NORM_LAYERNORM_PRE;
 }
 
+/* ---- The ways in which positions reach a model ---- */
+
+enum { VIA_STREAM = 1, VIA_QK = 2, VIA_ROTATION = 4, VIA_W_REL = 8 };
+
+/* Code asks the predicates below, and names a kind only to read or write a file. So a new kind is
+ * described here, and with no default in the switch the compiler warns until it is. */
+static inline int spec_positions_via(const ModelSpec *spec) {
+    switch (spec->positions) {
+    case POSITIONS_NONE: break;
+    case POSITIONS_LEARNED: return VIA_STREAM;
+    case POSITIONS_SHORTFORMER: return VIA_QK;
+    case POSITIONS_ROTARY: return VIA_ROTATION;
+    case POSITIONS_RELATIVE: return VIA_W_REL;
+    }
+    return 0;
+}
+
+static inline bool spec_has_positions(const ModelSpec *spec) {
+    return spec_positions_via(spec) != 0;
+}
+
+/* W_pos is added to the residual stream, so every reader hears it. */
+static inline bool spec_positions_in_stream(const ModelSpec *spec) {
+    return spec_positions_via(spec) & VIA_STREAM;
+}
+
+/* W_pos is added after each layer's norm, to what Q and K read and nothing else. */
+static inline bool spec_positions_in_qk(const ModelSpec *spec) {
+    return spec_positions_via(spec) & VIA_QK;
+}
+
+static inline bool spec_rotates(const ModelSpec *spec) {
+    return spec_positions_via(spec) & VIA_ROTATION;
+}
+
+/* Each head has a table W_rel, by distance. */
+static inline bool spec_is_relative(const ModelSpec *spec) {
+    return spec_positions_via(spec) & VIA_W_REL;
+}
+
 #endif

@@ -37,9 +37,8 @@ static bool holds(const ModelSpec *spec, When when) {
     case IF_BIASES: return spec->biases;
     case IF_GAIN: return spec->normalization == NORM_LAYERNORM || spec->normalization == NORM_RMS;
     case IF_LAYERNORM: return spec->normalization == NORM_LAYERNORM;
-    case IF_W_POS:
-        return spec->positions == POSITIONS_LEARNED || spec->positions == POSITIONS_SHORTFORMER;
-    case IF_RELATIVE: return spec->positions == POSITIONS_RELATIVE;
+    case IF_W_POS: return spec_positions_in_stream(spec) || spec_positions_in_qk(spec);
+    case IF_RELATIVE: return spec_is_relative(spec);
     case IF_SMEARED: return spec->smeared_keys;
     default: return true;
     }

@@ -29,7 +29,7 @@ static void look_up_backward(const Pass *pass, Matrix dqkv, Matrix dx) {
     pass->kernels->scatter(&dtables);
     pass->kernels->add_tiles(pass->dweights->layers[0].qkv.b, dqkv);
     if (!pass->plan->normed) return;
-    if (pass->plan->spec.positions == POSITIONS_SHORTFORMER)
+    if (spec_positions_in_qk(&pass->plan->spec))
         look_up_forward(pass, used(cache->qkv, dqkv.columns)); /* again, without the positions */
     pass->kernels->column_dots(pass->dots, dqkv, cache->qkv, pass->weights->layers[0].qkv.b);
     pass->kernels->norm_backward(dx, (Matrix){0}, used(cache->in.n, dx.columns),
@@ -98,7 +98,7 @@ static Attention head_of(const Pass *pass, int l, int h) {
         .z = head_rows(pass, cache->z, 0, h, queries->count),
         .tiles = queries->tiles,
         .scale = 1 / sqrtf((float)pass->plan->spec.d_head),
-        .biased = pass->plan->spec.positions == POSITIONS_RELATIVE,
+        .biased = spec_is_relative(&pass->plan->spec),
         .pattern = cache->pattern + (size_t)h * queries->pattern_floats,
         .inverse_sum = cache->inverse_sum + h * pass->plan->chunk_columns,
     };

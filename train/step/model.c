@@ -4,7 +4,7 @@
 static Gather embedding(const Pass *pass, const Packed *packed, Matrix x) {
     const Chunk *chunk = &pass->chunk;
     Gather gather = {.y = used(x, chunk->length), .first = {packed->embed, chunk->tokens}};
-    if (pass->plan->spec.positions == POSITIONS_LEARNED)
+    if (spec_positions_in_stream(&pass->plan->spec))
         gather.second = (Lookup){packed->positions, chunk->positions};
     return gather;
 }

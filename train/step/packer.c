@@ -132,7 +132,7 @@ static Matrix rows_of(const Packed *packed, const Piece *piece) {
 
 static float mean_to_remove(const Job *job, const Piece *piece, const float *row, int width) {
     const Plan *plan = job->packer->plan;
-    bool in_stream = piece->tensor->kind == TENSOR_W_E || plan->spec.positions == POSITIONS_LEARNED;
+    bool in_stream = piece->tensor->kind == TENSOR_W_E || spec_positions_in_stream(&plan->spec);
     if (!plan->centred || !in_stream) return 0;
     double sum = 0;
     for (int d = 0; d < width; d++) sum += row[d];

@@ -43,9 +43,8 @@ void pass_create(Pass *pass, const Plan *plan, const Packed *weights, Supply *su
     pass->dots = supply_new(supply, float, N);
     pass->attention_scratch = supply_new(supply, float, attention_scratch(E));
 
-    if (spec->positions == POSITIONS_RELATIVE)
-        pass->distances = supply_matrix(supply, spec->n_ctx, TILE);
-    if (spec->positions == POSITIONS_ROTARY) {
+    if (spec_is_relative(spec)) pass->distances = supply_matrix(supply, spec->n_ctx, TILE);
+    if (spec_rotates(spec)) {
         pass->turn = supply_matrix(supply, E, N);
         pass->turns = supply_matrix(supply, spec->n_ctx, E);
         if (pass->turns.data) fill_turns(pass->turns);

@@ -81,7 +81,7 @@ void layer_backward(Pass *pass, int l, Matrix dout);
 
 /* adjust.c. Smearing and rotation, from qkv to qk; backward works in place on dqkv. */
 static inline bool adjusts(const ModelSpec *spec) {
-    return spec->smeared_keys || spec->positions == POSITIONS_ROTARY;
+    return spec->smeared_keys || spec_rotates(spec);
 }
 void adjust_forward(const Pass *pass, int l);
 void adjust_backward(const Pass *pass, int l);

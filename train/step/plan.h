@@ -26,7 +26,7 @@ typedef struct Plan {
 
 /* What the first layer's products run over with tables, in place of the batch's tokens. */
 static inline int table_rows(const ModelSpec *spec) {
-    return spec->d_vocab + (spec->positions == POSITIONS_LEARNED ? spec->n_ctx : 0);
+    return spec->d_vocab + (spec_positions_in_stream(spec) ? spec->n_ctx : 0);
 }
 
 /* It must not depend on the machine or the threads: the plan decides the order of every sum. */
