@@ -1,3 +1,9 @@
+/* From destination d, a head gives token t of the background the weight
+ *     w_t = count_t exp(q_d . k_t),
+ * and d itself exp(q_d . k_d) more. It reads z = sum_t w_t v_t / sum_t w_t, and the model predicts
+ *     p = softmax(x / scale(x) W_U + b_U),  x = W_E[d] + resting + sum_heads z W_O.
+ * The strength of s ... d -> o is p[o] with count_s = 1, less p[o] with count_s = 0. The sums over
+ * t are taken once for each d, and each source then corrects them in O(d_head). */
 #include "analyze/circuit/trigram.h"
 
 #include <math.h>
@@ -56,7 +62,8 @@ static Probe probe_new(Arena *arena, const FirstLayer *layer) {
     return probe;
 }
 
-/* `to` becomes `from` and one more value. Returns that value's share of the attention. */
+/* `to` becomes `from`, of weight W, and one more value, of weight w. Returns that value's share of
+ * the attention:  a = w / (W + w),  z = (1 - a) z_from + a value. */
 static double mix_with(Mix *to, Mix from, double log_weight, Matrix64 value) {
     double gap = log_weight - from.log_weight, share = 1 / (1 + exp(-gap));
     to->log_weight = fmax(log_weight, from.log_weight) + log1p(exp(-fabs(gap)));
@@ -66,6 +73,8 @@ static double mix_with(Mix *to, Mix from, double log_weight, Matrix64 value) {
     return share;
 }
 
+/* Fills the head's scores and both mixes. The weights are divided by exp(largest), lest they
+ * overflow. */
 static void look_with_head(Probe *probe, int h) {
     View *view = &probe->views[h];
     Matrix64 v = probe->layer->v[h];
@@ -96,6 +105,8 @@ static void look_from(Probe *probe, int destination) {
     for (int h = 0; h < probe->spec->n_heads; h++) look_with_head(probe, h);
 }
 
+/* Takes the background's copies of the source out of the mix, and then puts one copy in. If they
+ * had a share a of the weight W, what remains has weight (1 - a) W and (z - a v_s) / (1 - a). */
 static void add_source(const Probe *probe, int h, int source) {
     View *view = &probe->views[h];
     Matrix64 value = matrix_rows(probe->layer->v[h], source, 1);
@@ -131,6 +142,7 @@ static double run_pair(Probe *probe, const Ranked *pair, int slot) {
     return scale;
 }
 
+/* probs = softmax(x W_U + b_U) */
 static void predict(const Probe *probe, int n_pairs) {
     Matrix64 probs = matrix_rows(probe->probs, 0, 2 * n_pairs);
     matrix_copy(probs, probe->layer->folded->b_U);
@@ -140,7 +152,8 @@ static void predict(const Probe *probe, int n_pairs) {
 
 /* ---- Given trigrams ---- */
 
-/* `direction` [d_model, 1] reads the output's logit from the stream. */
+/* `direction` [d_model, 1] reads the output's logit from the stream. With attention a the source
+ * moves z by a (v_s - z_without), and so the logit by a (v_s - z_without) W_O direction. */
 static TrigramHead credit_head(const Probe *probe, int h, int source, Matrix64 direction) {
     const View *view = &probe->views[h];
     multiply(transposed(probe->q), probe->layer->folded->heads[h].W_O, direction);
@@ -185,7 +198,9 @@ static int count_eligible(const TokenAxis *axis, const bool *plausible, int *tok
 }
 
 /* Fills a row of `sizes` [2, n_heads * d_vocab] with each head's spread of scores from each
- * destination, and the other with the size of what it writes to the logits for each source. */
+ * destination, and the other with the size of what it writes to the logits for each source.
+ * These are the lengths of the rows of Q K^T, centred over sources, and of V W_O W_U, centred over
+ * both sources and outputs. */
 static bool measure_tokens(const FirstLayer *layer, Matrix64 sizes, Error *err) {
     const Folded *folded = layer->folded;
     int n_tokens = folded->W_E.rows;
@@ -208,7 +223,8 @@ static bool measure_tokens(const FirstLayer *layer, Matrix64 sizes, Error *err) 
     return ok;
 }
 
-/* Roughly how far one copy of the source moves the logits. */
+/* Roughly how far one copy of the source moves the logits: the sum over heads of its size times
+ * its attention, exp(score) / (exp(score) + the mix's weight). */
 static double promise_of(const Probe *probe, Matrix64 sizes, int source) {
     double promise = 0;
     for (int h = 0; h < probe->spec->n_heads; h++) {

@@ -1,3 +1,5 @@
+/* The best loss so far is simplified to straight pieces by the Ramer-Douglas-Peucker algorithm.
+ * Each piece is then tried as the steepest of a drop. */
 #include "analyze/history/transition.h"
 
 #include <math.h>
@@ -27,7 +29,8 @@ typedef struct {
 } Curve;
 
 /* The standard deviation of the points about their neighbours, by the median so that drops do not
- * count. `room` is [n]. */
+ * count. `room` is [n]. At even steps, noise sigma gives r = y_i - (y_(i-1) + y_(i+1)) / 2 the
+ * variance 1.5 sigma^2, and if it is normal, median |r| = 0.6745 sqrt(1.5) sigma. */
 static double noise_of(const Curve *c, double *room) {
     for (size_t i = 1; i + 1 < c->n; i++) {
         double along = (c->step[i] - c->step[i - 1]) / (c->step[i + 1] - c->step[i - 1]);
@@ -49,12 +52,14 @@ static void keep_best_so_far(Curve *c) {
     }
 }
 
+/* The fall in loss per step. */
 static double rate_between(const Curve *c, size_t from, size_t to) {
     return (c->loss[from] - c->loss[to]) / (c->step[to] - c->step[from]);
 }
 
-/* Splits each piece at the point farthest from it, until all points are within the tolerance.
- * Corners that wait their turn are stacked at the far end of the array. */
+/* Ramer-Douglas-Peucker: splits each piece at the point farthest from it, until all points are
+ * within the tolerance. Distance is vertical, since the axes have different units. Corners that
+ * wait their turn are stacked at the far end of the array. */
 static void fit_pieces(Curve *c) {
     size_t waiting = c->n - 1;
     c->corners[0] = 0, c->corners[waiting] = c->n - 1;
@@ -100,7 +105,8 @@ static double look_back(const Curve *c, double from, double steps) {
     return fmin(steps, from - c->step[0]);
 }
 
-/* The drop leaves its plateau at step `start`. */
+/* The drop leaves its plateau at step `start`. It must set in a width or more into the curve, and
+ *     (loss(onset) - loss(end)) / width >= FASTER (loss(start - back) - loss(start)) / back. */
 static bool is_abrupt(const Curve *c, const Transition *t, double start) {
     double width = t->end - t->onset, back = look_back(c, start, LOOK_BACK * width);
     double rate = (loss_at(c, t->onset) - loss_at(c, t->end)) / width;

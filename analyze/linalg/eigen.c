@@ -20,7 +20,8 @@ static void clear_column(Matrix64 h, int j, int count, double *v) {
     if (j >= 0) matrix_fill(matrix_block(h, top + 1, j, count - 1, 1), 0);
 }
 
-/* The two eigenvalues of a 2 by 2 block, as two rows of `values`. */
+/* The eigenvalues of [a b; c d], as two rows of `values`:
+ *     (a + d) / 2 +- sqrt(((a - d) / 2)^2 + b c) */
 static void solve_pair(Matrix64 h, Matrix64 values) {
     double middle = (AT(h, 0, 0) + AT(h, 1, 1)) / 2, half = (AT(h, 0, 0) - AT(h, 1, 1)) / 2;
     double square = half * half + AT(h, 0, 1) * AT(h, 1, 0), root = sqrt(fabs(square));
@@ -41,8 +42,7 @@ static void francis_step(Matrix64 h, bool stuck) {
         shifts[0] = shifts[2] = AT(h, n - 1, n - 1) + 0.75 * size;
         shifts[1] = 0.66 * size;
     }
-    /* The first column of (h - s)(h - t), from differences so that close values keep their digits
-     */
+    /* The first column of (h - s)(h - t), from differences, so that close values keep digits. */
     double from_s = AT(h, 0, 0) - shifts[0], from_t = AT(h, 0, 0) - shifts[2];
     double first[3] = {from_s * from_t + shifts[1] * shifts[1] + AT(h, 0, 1) * AT(h, 1, 0),
                        AT(h, 1, 0) * (from_s + (AT(h, 1, 1) - shifts[2])),

@@ -11,6 +11,8 @@ Matrix64 factored_dense(Arena *arena, Factored m) {
     return matrix_product(arena, m.left, m.right);
 }
 
+/* With left = Q1 R1 and right^T = Q2 R2, the product is Q1 (R1 R2^T) Q2^T, and the Qs have
+ * orthonormal columns. */
 Matrix64 factored_core(Arena *arena, Factored m) {
     return matrix_product(arena, triangular_factor(arena, m.left),
                           transposed(triangular_factor(arena, transposed(m.right))));

@@ -8,7 +8,8 @@ static int rising(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* The number of values below the true median is binomial. */
+/* The number B of values below the true median is binomial: P(B = t) = C(n, t) / 2^n. With t values
+ * trimmed from each end, the rest span it with probability 1 - 2 P(B <= t). */
 Median median_of(double *values, size_t count) {
     if (count == 0) return (Median){NAN, NAN, NAN, NAN};
     qsort(values, count, sizeof(double), rising);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+/* For the column x, u = x + sign(x_0) |x| e_0, where the sign avoids cancellation. A reflection
+ * needs v . v = 2, and u . u = 2 |x| |u_0|, so v = u / sqrt(|x| |u_0|). */
 void reflection_for(Matrix64 column, double *v) {
     double largest = 0, square = 0;
     for (int i = 0; i < column.rows; i++) largest = fmax(largest, fabs(AT(column, i, 0)));
@@ -15,6 +17,7 @@ void reflection_for(Matrix64 column, double *v) {
     matrix_scale(matrix_of(v, 1, column.rows), 1 / sqrt(length * v[0]));
 }
 
+/* m -= v (v^T m) */
 void reflect(Matrix64 m, const double *v) {
     enum { SIDE_BY_SIDE = 64, FEW_ROWS = 8 };
     Matrix64 column = matrix_of(v, m.rows, 1);

@@ -17,7 +17,9 @@ static void turn_rows(Matrix64 m, int p, int q, double cosine, double sine) {
     }
 }
 
-/* Makes rows p and q orthogonal, with p the longer. Returns whether they needed it. */
+/* Makes rows p and q orthogonal, with p the longer. Returns whether they needed it.
+ * After a turn by t their product is p.q cos 2t + (p.p - q.q) sin 2t / 2, which is zero at
+ *     tan 2t = -2 p.q / (p.p - q.q). */
 static bool separate(Matrix64 m, Matrix64 turns, int p, int q, double negligible) {
     double pp = 0, qq = 0, pq = 0;
     for (int j = 0; j < m.cols; j++) {
@@ -62,7 +64,8 @@ bool svd(Arena *arena, Matrix64 m, Svd *result, Error *err) {
     return true;
 }
 
-/* Rows join a few at a time, under the R so far, so that the work stays small and in cache. */
+/* Householder QR. Rows join a few at a time, under the R so far, so that the work stays small and
+ * in cache: [A; B] and [R_A; B] have the same R, up to the signs of its rows. */
 Matrix64 triangular_factor(Arena *arena, Matrix64 m) {
     int joining = 2 * m.cols + 64, held = 0;
     Matrix64 r = matrix_new(arena, m.rows < m.cols ? m.rows : m.cols, m.cols);

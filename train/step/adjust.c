@@ -26,6 +26,10 @@ static void smear_forward(const Pass *pass, Matrix smeared, Matrix k, Matrix s) 
     }
 }
 
+/* With k'_j = k_j + r_j (k_(j-1) - k_j), where r_j is 1 - s, or 0 at the start of a sequence:
+ *     dk_j = dk'_j - r_j dk'_j + r_(j+1) dk'_(j+1)
+ *     ds  -= dk'_j . (k_(j-1) - k_j), for each j that starts no sequence.
+ * Column j hands r_j dk'_j back to the one before it, so the tiles go from last to first. */
 static void smear_backward(const Pass *pass, Matrix dk, Matrix k, Matrix s, Matrix ds) {
     for (int row = 0; row < k.rows; row++) {
         int head = row / pass->plan->spec.d_head;
@@ -46,6 +50,7 @@ static void smear_backward(const Pass *pass, Matrix dk, Matrix k, Matrix s, Matr
 
 /* Rotation: (a, b) <- (a cos - b sin, b cos + a sin). Its backward pass turns the other way. */
 
+/* Pair j turns by position * ROTARY_BASE^(-2j / E). */
 void fill_turns(Matrix turns) {
     int half = turns.columns / 2;
     for (int j = 0; j < half; j++) {

@@ -5,6 +5,7 @@ void linear_forward(const Pass *pass, Linear map, Matrix y, Matrix x, Matrix sta
     pass->kernels->multiply(&(Product){y, map.w, x, .start = start, .bias = map.b});
 }
 
+/* dW += dy x^T,  db += dy summed over the columns,  dx = start + W^T dy */
 void linear_backward(const Pass *pass, Linear map, Linear dmap, Matrix dy, Matrix x, Matrix dx,
                      Matrix start) {
     Matrix x_t = {pass->input_t.data, dy.columns, x.rows, pass->input_t.stride};
@@ -14,6 +15,7 @@ void linear_backward(const Pass *pass, Linear map, Linear dmap, Matrix dy, Matri
     pass->kernels->multiply(&(Product){dx, map.w, dy, .start = start, .transposed = true});
 }
 
+/* n = c / sigma, where c is x, less its mean if centred, and sigma^2 = mean(c^2) + epsilon. */
 void norm_forward(const Pass *pass, const Stream *in, int columns) {
     if (!pass->plan->normed) return;
     pass->kernels->norm(in->n, in->inverse_sigma, used(in->x, columns), pass->plan->centred,
@@ -25,6 +27,7 @@ void read_forward(const Pass *pass, Linear map, Matrix y, const Stream *in) {
     linear_forward(pass, map, y, in->n, (Matrix){0});
 }
 
+/* Through the norm, dx += (dn - mean(dn) - n mean(dn n)) / sigma; mean(dn) only if centred. */
 void read_backward(const Pass *pass, Linear map, Linear dmap, Matrix dy, const Stream *in,
                    Matrix dx) {
     if (!pass->plan->normed) {

@@ -53,6 +53,8 @@ static float element_or(const float *weights, const TensorInfo *tensor, int i, f
     return tensor ? weights[tensor->offset + (size_t)i] : otherwise;
 }
 
+/* The norm's output is g n + ln.b, so for input d and output o
+ *     W'[o, d] = g[d] W[d, o]        b'[o] = b[o] + sum_d ln.b[d] W[d, o]. */
 static void pack_linear(const Job *job, const Piece *piece) {
     Linear to = linear_of(job->packed, piece);
     float bias[PIECE] = {0};
@@ -79,6 +81,12 @@ static float sum_of_lanes(Matrix m, int row) {
     return sum;
 }
 
+/* The chain rule through pack_linear, all times the job's scale:
+ *     db[o]    = db'[o]
+ *     dW[d, o] = g[d] dW'[o, d] + ln.b[d] db'[o] + draw_qk[o, d]
+ *     dg[d]    = sum_o W[d, o] dW'[o, d]
+ *     dln.b[d] = sum_o W[d, o] db'[o]
+ * The last two sum over this piece's outputs alone, and sum_norm_shares adds the pieces up. */
 static void unpack_linear(const Job *job, const Piece *piece) {
     Linear from = linear_of(job->packed, piece);
     int D = from.w.columns;
@@ -120,7 +128,8 @@ static void sum_norm_shares(const Packer *packer, float *gradient) {
     }
 }
 
-/* Embeddings. Centring is its own backward pass. */
+/* Embeddings. Under LayerNorm a row that enters the stream becomes x - mean(x). That map is
+ * symmetric, so it is its own backward pass. */
 
 static Matrix rows_of(const Packed *packed, const Piece *piece) {
     TensorKind kind = piece->tensor->kind;
@@ -158,7 +167,7 @@ static void unpack_rows(const Job *job, const Piece *piece) {
     }
 }
 
-/* Smearing */
+/* Smearing: s = sigmoid(smear), so dsmear = s (1 - s) ds, where 1 - s = sigmoid(-smear). */
 
 static double sigmoid(double x) {
     return 1 / (1 + portable_exp(-x));
@@ -206,8 +215,7 @@ void unpack_gradient(Packer *packer, Pool *pool, const float *weights, const Pac
     sum_norm_shares(packer, gradient);
 }
 
-/* Cuts `whole` into pieces, whose rows start `step` weights apart. Without a list it only counts.
- */
+/* Cuts `whole`, whose rows start `step` weights apart, into pieces. With no list it counts. */
 static void add_pieces(Packer *packer, Supply *supply, Piece whole, size_t step) {
     for (int done = 0; done < whole.count; done += PIECE) {
         Piece piece = whole;

@@ -28,6 +28,8 @@ void relative_forward(const Pass *pass, const Attention *head, Matrix w_rel) {
     }
 }
 
+/* With dterms[r, i] the gradient of query i's term at distance r:
+ *     dq_i += sum_r dterms[r, i] W_rel[r]        dW_rel[r] += sum_i dterms[r, i] q_i */
 void relative_backward(const Pass *pass, const Attention *head, Matrix w_rel, Matrix dw_rel,
                        Matrix dq) {
     Matrix q_t = {pass->input_t.data, TILE, head->q.rows, pass->input_t.stride};

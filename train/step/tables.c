@@ -29,6 +29,7 @@ static int bands(int size) {
     return (size + BAND - 1) / BAND;
 }
 
+/* table = source w^T, for a band of each table's columns */
 static void forward_band(void *context, int band, int thread) {
     const Job *job = context;
     for (const Table *t = job->tables; t < job->tables + job->n_tables; t++) {
