@@ -78,7 +78,7 @@ double matrix_norm(Matrix64 m);
 double largest_gap(Matrix64 a, Matrix64 b);
 
 /* The products behind multiply, one per instruction set, for tests: fastest first, and only those
- * that this machine can run. */
+ * that this machine can run. All but the last use a fused multiply-add. */
 typedef void Product(Matrix64 c, Matrix64 a, Matrix64 b, bool add);
 enum { MAX_PRODUCTS = 3 };
 int available_products(Product *products[MAX_PRODUCTS]);

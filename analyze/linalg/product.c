@@ -25,10 +25,12 @@ static void by_blocks(Product *block, Matrix64 c, Matrix64 a, Matrix64 b, bool a
     }
 }
 
+/* For any machine, so it is not fused: without the instruction, libm's fma is many times slower. */
 #define NAMED(x) x##_portable
 #define TARGET
 #define LANES 2
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
+#define FUSED false
 #include "analyze/linalg/product_tiles.h"
 
 #ifdef __x86_64__
@@ -38,12 +40,24 @@ static void by_blocks(Product *block, Matrix64 c, Matrix64 a, Matrix64 b, bool a
 #define TARGET __attribute__((target("avx2,fma")))
 #define LANES 4
 #define MULTIPLY_ADD _mm256_fmadd_pd
+#define FUSED true
 #include "analyze/linalg/product_tiles.h" // NOLINT(readability-duplicate-include)
 
 #define NAMED(x) x##_avx512
 #define TARGET __attribute__((target("avx512f")))
 #define LANES 8
 #define MULTIPLY_ADD _mm512_fmadd_pd
+#define FUSED true
+#include "analyze/linalg/product_tiles.h" // NOLINT(readability-duplicate-include)
+
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+
+#define NAMED(x) x##_neon
+#define TARGET
+#define LANES 2
+#define MULTIPLY_ADD(a, b, c) vfmaq_f64(c, a, b)
+#define FUSED true
 #include "analyze/linalg/product_tiles.h" // NOLINT(readability-duplicate-include)
 #endif
 
@@ -53,6 +67,8 @@ int available_products(Product *products[MAX_PRODUCTS]) {
     if (__builtin_cpu_supports("avx512f")) products[n++] = product_avx512;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         products[n++] = product_avx2;
+#elif defined(__aarch64__)
+    products[n++] = product_neon;
 #endif
     products[n++] = product_portable;
     return n;

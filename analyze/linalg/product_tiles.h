@@ -3,7 +3,10 @@
  *     NAMED(x)               x with the instruction set's suffix
  *     TARGET                 the attribute that enables it
  *     LANES                  doubles in a vector
- *     MULTIPLY_ADD(a, b, c)  a * b + c on vectors */
+ *     MULTIPLY_ADD(a, b, c)  a * b + c on vectors
+ *     FUSED                  whether that rounds only once
+ *
+ * The order of a sum never depends on LANES, so all the fused products give the same numbers. */
 
 #define Vector NAMED(Vector)
 #define TILE_COLS (2 * LANES)
@@ -68,18 +71,22 @@ TARGET static void NAMED(block)(Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
     }
 }
 
-/* A dense `a` times one dense column, which would leave all but one column of a tile idle. */
+/* A dense `a` times one dense column, which would leave all but one column of a tile idle. It keeps
+ * four partial sums, whatever a vector holds. */
 TARGET static void NAMED(dots)(Matrix64 c, Matrix64 a, const double *column, bool add) {
     for (int i = 0; i < c.rows; i++) {
         const double *row = &AT(a, i, 0);
-        Vector lanes = {0};
-        double sum = add ? AT(c, i, 0) : 0;
+        double parts[4] = {0}, sum = add ? AT(c, i, 0) : 0;
         int k = 0;
-        for (; k + LANES <= a.cols; k += LANES)
-            lanes = MULTIPLY_ADD(*(const Vector *)(row + k), *(const Vector *)(column + k), lanes);
+        for (; k + 4 <= a.cols; k += 4) {
+#pragma GCC unroll 4
+            for (int p = 0; p < 4; p++) {
+                double x = row[k + p], y = column[k + p];
+                parts[p] = FUSED ? __builtin_fma(x, y, parts[p]) : x * y + parts[p];
+            }
+        }
         for (; k < a.cols; k++) sum += row[k] * column[k];
-        for (int lane = 0; lane < LANES; lane++) sum += lanes[lane];
-        AT(c, i, 0) = sum;
+        AT(c, i, 0) = sum + parts[0] + parts[1] + parts[2] + parts[3];
     }
 }
 
@@ -96,3 +103,4 @@ static void NAMED(product)(Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
 #undef TARGET
 #undef LANES
 #undef MULTIPLY_ADD
+#undef FUSED
