@@ -1,7 +1,6 @@
 #include "analyze/figure/chart.h"
 
 #include <math.h>
-#include <stdio.h>
 
 enum { X_TICK_SPACING = 62, Y_TICK_SPACING = 30, MOST_TICKS = 40, LABEL_HEIGHT = 13 };
 
@@ -67,11 +66,9 @@ static Ticks settle(Scale *scale, double most) {
 /* The ticks of an axis all have the same number of decimals. */
 static Phrase tick_label(const Ticks *ticks, int i) {
     double at = ticks->at[i];
-    Phrase label;
     if (at == 0 || ticks->step < 1e-4 || fabs(at) >= 1e7) return phrase_figure(at);
-    snprintf(label.text, sizeof label.text, "%s%.*f", at < 0 ? "−" : "",
-             (int)fmax(0, ceil(-log10(ticks->step) - 1e-9)), fabs(at));
-    return label;
+    return phrase_format("%s%.*f", at < 0 ? "−" : "",
+                         (int)fmax(0, ceil(-log10(ticks->step) - 1e-9)), fabs(at));
 }
 
 static double share_of(const Scale *scale, double x) {

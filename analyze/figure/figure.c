@@ -1,7 +1,6 @@
 #include "analyze/figure/figure.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "analyze/findings/shown.h"
@@ -130,12 +129,9 @@ const char *label_shortened(Arena *arena, const char *label, int most) {
 }
 
 Phrase phrase_figure(double x) {
-    Phrase phrase = {"undefined"};
+    if (!isfinite(x)) return (Phrase){"undefined"};
     double size = fabs(x);
-    if (isfinite(x))
-        snprintf(phrase.text, sizeof phrase.text, size >= 100 && size < 1e7 ? "%s%.0f" : "%s%.3g",
-                 x < 0 ? "−" : "", size);
-    return phrase;
+    return phrase_format(size >= 100 && size < 1e7 ? "%s%.0f" : "%s%.3g", x < 0 ? "−" : "", size);
 }
 
 const char *cell_typeset(Arena *arena, Cell cell, Show show) {

@@ -1,7 +1,6 @@
 #include "analyze/figure/palette.h"
 
 #include <math.h>
-#include <stdio.h>
 
 /* No two light colours may be equal: the page knows an ink by its light colour. */
 static const struct {
@@ -45,9 +44,7 @@ Phrase ink_colour(Ink ink, bool dark) {
     unsigned colour = ink >= INK_RAMP ? ramp_colour((int)ink - INK_ZERO, dark)
                       : dark          ? NAMED[ink].dark
                                       : NAMED[ink].light;
-    Phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "#%06x", colour);
-    return phrase;
+    return phrase_format("#%06x", colour);
 }
 
 static const char *variable(Arena *arena, Ink ink) {

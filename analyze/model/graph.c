@@ -1,6 +1,5 @@
 #include "analyze/model/graph.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -52,11 +51,9 @@ const char *reader_input(const Model *model, int reader) {
 
 Phrase edge_name(const Model *model, Edge edge) {
     bool into_head = edge.reader != logits_reader(model);
-    Phrase name;
-    snprintf(name.text, sizeof name.text, "%s>%s%s%s", writer_name(model, edge.writer),
-             reader_name(model, edge.reader), into_head ? "." : "",
-             into_head ? reader_input(model, edge.reader) : "");
-    return name;
+    return phrase_format("%s>%s%s%s", writer_name(model, edge.writer),
+                         reader_name(model, edge.reader), into_head ? "." : "",
+                         into_head ? reader_input(model, edge.reader) : "");
 }
 
 void edge_set_add_writer(const Model *model, bool *set, int writer) {

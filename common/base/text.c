@@ -64,13 +64,20 @@ void text_shell_word(Text *text, const char *word) {
     if (quoted) text_putc(text, '\'');
 }
 
+Phrase phrase_format(const char *format, ...) {
+    Phrase phrase;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(phrase.text, sizeof phrase.text, format, arguments);
+    va_end(arguments);
+    return phrase;
+}
+
 Phrase phrase_bytes(double bytes) {
     static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB", "PB", "EB"};
     size_t unit = 0;
     for (; bytes >= 999.5 && unit + 1 < COUNT_OF(units); unit++) bytes /= 1000;
-    Phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%.3g %s", bytes, units[unit]);
-    return phrase;
+    return phrase_format("%.3g %s", bytes, units[unit]);
 }
 
 enum { LONGEST_WORD = 63 };
@@ -111,7 +118,5 @@ void nearest_offer(Nearest *nearest, const char *candidate) {
 }
 
 Phrase nearest_hint(const Nearest *nearest) {
-    Phrase hint = {""};
-    if (nearest->best) snprintf(hint.text, sizeof hint.text, "; did you mean %s?", nearest->best);
-    return hint;
+    return nearest->best ? phrase_format("; did you mean %s?", nearest->best) : (Phrase){""};
 }

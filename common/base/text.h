@@ -35,6 +35,9 @@ typedef struct {
     char text[96];
 } Phrase;
 
+/* Cut short where it does not fit. */
+Phrase phrase_format(const char *format, ...) PRINTF_LIKE(1, 2);
+
 /* "1.5 MB" */
 Phrase phrase_bytes(double bytes);
 

@@ -59,17 +59,10 @@ void progress_end(Progress *progress) {
 }
 
 Phrase phrase_duration(double seconds) {
-    Phrase phrase;
     long long whole = seconds < 1e15 ? (long long)(seconds + 0.5) : (long long)1e15;
-    if (seconds < 9.95)
-        snprintf(phrase.text, sizeof phrase.text, "%.1f s", seconds);
-    else if (whole < 60)
-        snprintf(phrase.text, sizeof phrase.text, "%lld s", whole);
-    else if (whole < 3600)
-        snprintf(phrase.text, sizeof phrase.text, "%lld min %lld s", whole / 60, whole % 60);
-    else if (whole < 2LL * 86400)
-        snprintf(phrase.text, sizeof phrase.text, "%lld h %lld min", whole / 3600, whole / 60 % 60);
-    else
-        snprintf(phrase.text, sizeof phrase.text, "%lld days", whole / 86400);
-    return phrase;
+    if (seconds < 9.95) return phrase_format("%.1f s", seconds);
+    if (whole < 60) return phrase_format("%lld s", whole);
+    if (whole < 3600) return phrase_format("%lld min %lld s", whole / 60, whole % 60);
+    if (whole < 2LL * 86400) return phrase_format("%lld h %lld min", whole / 3600, whole / 60 % 60);
+    return phrase_format("%lld days", whole / 86400);
 }

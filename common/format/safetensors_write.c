@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,9 +63,7 @@ static Phrase checksum(const Ordered *ordered) {
         hash = hash_string(phrase_shape(t->rank, t->shape).text, hash);
         hash = hash_bytes(t->data, stored_bytes(t), hash);
     }
-    Phrase sum;
-    snprintf(sum.text, sizeof sum.text, "xxh64:%016" PRIx64, hash);
-    return sum;
+    return phrase_format("xxh64:%016" PRIx64, hash);
 }
 
 static void write_header(Text *text, const Ordered *ordered) {

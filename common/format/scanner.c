@@ -82,12 +82,8 @@ Phrase scan_found(const Scanner *s) {
     uint32_t code = 0;
     size_t length = s->at < s->end ? utf8_decode(s->at, s->end, &code) : 0;
     const char *special = special_name(scan_sees(s, "\r\n") ? '\n' : code);
-    Phrase found;
-    if (special)
-        snprintf(found.text, sizeof found.text, "%s", special);
-    else
-        snprintf(found.text, sizeof found.text, "'%.16s'", phrase_excerpt(s->at, length).text);
-    return found;
+    if (special) return phrase_format("%s", special);
+    return phrase_format("'%.16s'", phrase_excerpt(s->at, length).text);
 }
 
 void scan_error(Scanner *s, const char *format, ...) {

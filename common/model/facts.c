@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -33,12 +32,8 @@ const char *fact_name(Fact fact) {
 }
 
 static Phrase phrase_fact(Fact fact, int64_t value) {
-    Phrase phrase;
-    if (FACTS[fact].choices)
-        snprintf(phrase.text, sizeof phrase.text, "%s", FACTS[fact].choices[value]);
-    else
-        snprintf(phrase.text, sizeof phrase.text, "%" PRId64, value);
-    return phrase;
+    if (FACTS[fact].choices) return phrase_format("%s", FACTS[fact].choices[value]);
+    return phrase_format("%" PRId64, value);
 }
 
 bool facts_learn(Facts *facts, Fact fact, int64_t value, const char *source, Error *err) {
