@@ -100,9 +100,12 @@ static void store_folded(const Folded *folded, const Model *to) {
         const Projection *into = folded->heads[h].into;
         store(head->W_O, folded->heads[h].W_O);
         if (!fold_layers) continue;
-        store(head->W_Q, into[INTO_Q].W), store(head->b_Q, into[INTO_Q].b);
-        store(head->W_K, into[INTO_K].W), store(head->b_K, into[INTO_K].b);
-        store(head->W_V, into[INTO_V].W), store(head->b_V, into[INTO_V].b);
+        store(head->W_Q, into[INTO_Q].W);
+        store(head->b_Q, into[INTO_Q].b);
+        store(head->W_K, into[INTO_K].W);
+        store(head->b_K, into[INTO_K].b);
+        store(head->W_V, into[INTO_V].W);
+        store(head->b_V, into[INTO_V].b);
     }
 }
 

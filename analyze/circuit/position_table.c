@@ -50,7 +50,8 @@ bool position_table(Arena *arena, const Folded *folded, int head, PositionTable 
     int *peaks = arena_new(arena, int, (size_t)length);
     if (!arena_ok(arena, err)) return false;
     smear(model, head, k.data, length);
-    if (spec_rotates(&model->spec)) rotate(model, q.data, length), rotate(model, k.data, length);
+    rotate(model, q.data, length);
+    rotate(model, k.data, length);
     multiply(table->scores, q, transposed(k));
     add_distance_scores(table->scores, &model->heads[head], q);
     summarise(table, peaks);

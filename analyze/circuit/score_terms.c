@@ -63,18 +63,17 @@ static void split_smeared(Matrix64 own, Matrix64 previous, double own_share) {
 void score_parts(const ScoreSplit *split, const Cache *cache, double *q, double *k) {
     const Model *model = split->folded->model;
     int length = cache->length;
-    bool turns = spec_rotates(&model->spec);
     for (int part = 0; part < split->n_queries; part++) {
         Matrix64 query = part_of(split, q, part, length), key = part_of(split, k, part, length);
         project(split, cache, split->parts[part].feed, INTO_Q, query);
         project(split, cache, split->parts[part].feed, INTO_K, key);
         matrix_scale(query, 1 / sqrt(query.cols));
-        if (turns) rotate(model, query.data, length);
+        rotate(model, query.data, length);
         if (model->spec.smeared_keys)
             split_smeared(key, part_of(split, k, split->n_queries + part, length),
                           head_own_key_share(&model->heads[split->head]));
     }
-    for (int part = 0; turns && part < split->n_keys; part++)
+    for (int part = 0; part < split->n_keys; part++)
         rotate(model, part_of(split, k, part, length).data, length);
 }
 

@@ -212,7 +212,9 @@ static bool measure_tokens(const FirstLayer *layer, Matrix64 sizes, Error *err) 
         Factored ov = {matrix_clone(&scratch, layer->v[h]),
                        matrix_product(&scratch, folded->heads[h].W_O, folded->W_U)};
         first_layer_project(layer, h, INTO_Q, 0, qk.left);
-        centre_rows(qk.right), centre_rows(ov.right), centre_rows(transposed(ov.left));
+        centre_rows(qk.right);
+        centre_rows(ov.right);
+        centre_rows(transposed(ov.left));
         Matrix64 both = transposed(matrix_cols(sizes, h * n_tokens, n_tokens));
         matrix_copy(matrix_cols(both, DESTINATION, 1), row_squares(&scratch, qk));
         matrix_copy(matrix_cols(both, SOURCE, 1), row_squares(&scratch, ov));
@@ -268,7 +270,8 @@ static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all, i
                           (Ranked){promise_of(probe, sizes, source), {source, probe->destination}});
         }
     }
-    probe->weights_only = false, probe->destination = -1;
+    probe->weights_only = false;
+    probe->destination = -1; /* the views have no z, so none may be used again */
     ranking_settle(pairs);
     qsort(pairs->items, (size_t)pairs->count, sizeof(Ranked), by_destination);
     return true;

@@ -25,7 +25,8 @@ static Scale scale_for(const Bars *bars, const BarPanel *panel) {
     for (size_t r = 0; r < bars->n_rows; r++) {
         double x = number_at(bars, r, panel->column);
         double error = fmax(0, number_at(bars, r, panel->error_column));
-        scale_include(&scale, x - error), scale_include(&scale, x + error);
+        scale_include(&scale, x - error);
+        scale_include(&scale, x + error);
     }
     return scale;
 }

@@ -31,7 +31,10 @@ typedef struct {
 } Ticks;
 
 static Ticks log_ticks(Scale *scale, double most) {
-    if (!scale->exact) scale->low /= 1.15, scale->high *= 1.15;
+    if (!scale->exact) {
+        scale->low /= 1.15;
+        scale->high *= 1.15;
+    }
     double decades = log10(scale->high / scale->low), stride = ceil(decades / most);
     static const double LEADS[] = {1, 2, 5};
     Ticks ticks = {0};
@@ -48,7 +51,8 @@ static Ticks settle(Scale *scale, double most) {
     if (scale->low > scale->high) scale->low = scale->high = 1;
     if (scale->high - scale->low <= 1e-9 * fabs(scale->high) + 1e-300) {
         double room = scale->high != 0 ? fabs(scale->high) / 2 : 1;
-        scale->low -= scale->high != 0 ? room : 0, scale->high += room;
+        if (scale->high != 0) scale->low -= room;
+        scale->high += room;
     }
     if (scale->log) return log_ticks(scale, most);
     Ticks ticks = {.step = round_step((scale->high - scale->low) / most)};

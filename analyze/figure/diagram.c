@@ -118,7 +118,8 @@ static Crossing through_gap(const Routing *routing, int row, double from, double
     for (int i = 0; i <= count; i++) {
         double x = gap / 2 + i * (gap + NODE_WIDTH) + (i == 0 ? inset : i == count ? -inset : 0);
         double detour = fabs(x - from) + 1.01 * fabs(x - to);
-        if (detour < shortest) shortest = detour, best = x;
+        if (detour < shortest) best = x;
+        shortest = fmin(shortest, detour);
     }
     return (Crossing){.meets = true,
                       .place = best,

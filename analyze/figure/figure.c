@@ -162,7 +162,7 @@ void legend_add(Figure *figure, Legend *legend, const char *label, Pen pen) {
     enum { SWATCH = 18, GAP = 6, AFTER = 16, ROW = 18 };
     double width = SWATCH + GAP + text_width(label, SMALL_FONT_SIZE);
     if (legend->x > legend->left && legend->x + width > legend->right)
-        legend->x = legend->left, legend->y += ROW;
+        *legend = legend_at(legend->left, legend->right, legend->y + ROW);
     draw_line(figure, legend->x, legend->y, legend->x + SWATCH, legend->y, pen);
     draw_text(figure, legend->x + SWATCH + GAP, legend->y, label, (Font){.size = SMALL_FONT_SIZE});
     legend->x += width + AFTER;

@@ -30,12 +30,12 @@ static void put_escaped(Text *text, const char *string) {
     Text printable = text_new(text->arena);
     text_escaped(&printable, string);
     for (const char *at = text_string(&printable); *at; at++) {
-        if (is_forbidden(at))
-            text_puts(text, "\xef\xbf\xbd"), at += 2;
-        else if (entity(*at))
-            text_puts(text, entity(*at));
+        const char *replacement = is_forbidden(at) ? "\xef\xbf\xbd" : entity(*at);
+        if (replacement)
+            text_puts(text, replacement);
         else
             text_putc(text, *at);
+        if (is_forbidden(at)) at += 2;
     }
 }
 
@@ -50,9 +50,12 @@ void markup(Text *text, const char *format, ...) {
         switch (*++at) {
         case 's': put_escaped(text, va_arg(arguments, const char *)); break;
         case 'd': text_printf(text, "%d", va_arg(arguments, int)); break;
-        case 'z': text_printf(text, "%zu", va_arg(arguments, size_t)), at++; break;
+        case 'z':
+            text_printf(text, "%zu", va_arg(arguments, size_t));
+            at++;
+            break;
         case 'g': text_printf(text, "%g", round(100 * va_arg(arguments, double)) / 100 + 0); break;
-        default: assert(*at == '%'), text_putc(text, '%');
+        default: assert(*at == '%'); text_putc(text, '%');
         }
     }
     va_end(arguments);

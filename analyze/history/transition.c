@@ -62,13 +62,15 @@ static double rate_between(const Curve *c, size_t from, size_t to) {
  * wait their turn are stacked at the far end of the array. */
 static void fit_pieces(Curve *c) {
     size_t waiting = c->n - 1;
-    c->corners[0] = 0, c->corners[waiting] = c->n - 1;
+    c->corners[0] = 0;
+    c->corners[waiting] = c->n - 1;
     while (waiting < c->n) {
         size_t from = c->corners[c->n_pieces], to = c->corners[waiting], farthest = from;
         double rate = rate_between(c, from, to), largest = c->tolerance;
         for (size_t i = from + 1; i < to; i++) {
             double gap = fabs(c->loss[from] - rate * (c->step[i] - c->step[from]) - c->loss[i]);
-            if (gap > largest) largest = gap, farthest = i;
+            if (gap > largest) farthest = i;
+            largest = fmax(largest, gap);
         }
         if (farthest == from)
             c->corners[++c->n_pieces] = c->corners[waiting++];
@@ -147,8 +149,10 @@ bool find_transitions(Arena *arena, const double *steps, const double *losses, s
     *found = (Transitions){0};
     if (!arena_ok(arena, err)) return false;
     for (size_t i = 0; i < n_points; i++)
-        if (isfinite(losses[i]) && (c.n == 0 || steps[i] > c.step[c.n - 1]))
-            c.step[c.n] = steps[i], c.loss[c.n++] = losses[i];
+        if (isfinite(losses[i]) && (c.n == 0 || steps[i] > c.step[c.n - 1])) {
+            c.step[c.n] = steps[i];
+            c.loss[c.n++] = losses[i];
+        }
     if (c.n < TRANSITION_MIN_POINTS) return true;
 
     double noise = noise_of(&c, room);

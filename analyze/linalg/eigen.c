@@ -65,7 +65,8 @@ static bool iterate(Matrix64 h, Matrix64 values) {
         }
         if (size == 2) solve_pair(block, matrix_rows(values, start, 2));
         if (size == 1) AT(values, start, 0) = AT(block, 0, 0);
-        end = start, steps = 0;
+        end = start;
+        steps = 0;
     }
     return true;
 }

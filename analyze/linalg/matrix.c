@@ -51,7 +51,8 @@ void matrix_add(Matrix64 to, Matrix64 from, double scale) {
     for (int i = 0, dense = vector_cols(to, from); i < to.rows; i++) {
         for (int j = 0; j < dense; j += 4) {
             Pair *sum = (Pair *)(&AT(to, i, 0) + j), *term = (Pair *)(&AT(from, i, 0) + j);
-            sum[0] += scale * term[0], sum[1] += scale * term[1];
+            sum[0] += scale * term[0];
+            sum[1] += scale * term[1];
         }
         for (int j = dense; j < to.cols; j++) AT(to, i, j) += scale * AT(from, i, j);
     }
@@ -61,7 +62,8 @@ void matrix_scale(Matrix64 m, double scale) {
     for (int i = 0, dense = vector_cols(m, m); i < m.rows; i++) {
         for (int j = 0; j < dense; j += 4) {
             Pair *pairs = (Pair *)(&AT(m, i, 0) + j);
-            pairs[0] *= scale, pairs[1] *= scale;
+            pairs[0] *= scale;
+            pairs[1] *= scale;
         }
         for (int j = dense; j < m.cols; j++) AT(m, i, j) *= scale;
     }

@@ -33,8 +33,12 @@ TARGET static inline void NAMED(tile)(Matrix64 c, Matrix64 a, Matrix64 b, bool a
     bool whole = c.rows == TILE_ROWS && c.cols == TILE_COLS && c.col_step == 1;
     EACH_TILE_ROW {
         Vector *to = (Vector *)(whole ? &c.data[i * c.row_step] : &spare[i * TILE_COLS]);
-        if (whole && add) sum[i][0] += to[0], sum[i][1] += to[1];
-        to[0] = sum[i][0], to[1] = sum[i][1];
+        if (whole && add) {
+            sum[i][0] += to[0];
+            sum[i][1] += to[1];
+        }
+        to[0] = sum[i][0];
+        to[1] = sum[i][1];
     }
     for (int i = 0; !whole && i < c.rows; i++)
         for (int j = 0; j < c.cols; j++)

@@ -24,7 +24,9 @@ static bool separate(Matrix64 m, Matrix64 turns, int p, int q, double negligible
     double pp = 0, qq = 0, pq = 0;
     for (int j = 0; j < m.cols; j++) {
         double x = AT(m, p, j), y = AT(m, q, j);
-        pp += x * x, qq += y * y, pq += x * y;
+        pp += x * x;
+        qq += y * y;
+        pq += x * y;
     }
     double allowed = fmax(sqrt(m.cols) * DBL_EPSILON * sqrt(pp) * sqrt(qq), negligible);
     if (fabs(pq) <= allowed && pp >= qq * (1 - 4 * DBL_EPSILON * m.cols)) return false;

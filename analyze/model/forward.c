@@ -139,7 +139,7 @@ static void turn_pairs(double *x, const double *turn, int d_head) {
 
 void rotate(const Model *model, double *x, int length) {
     size_t d_head = (size_t)model->spec.d_head;
-    for (size_t i = 0; i < (size_t)length; i++)
+    for (size_t i = 0; spec_rotates(&model->spec) && i < (size_t)length; i++)
         turn_pairs(x + i * d_head, model->turns + i * d_head, (int)d_head);
 }
 
@@ -152,9 +152,7 @@ static void rotate_for(const Pass *pass, int reader, double *x) {
     const int *moved_to = pass->change->moved_to;
     Matrix64 turns = matrix_of(pass->model->turns, pass->model->spec.n_ctx, d_head);
     Matrix64 mean = matrix_of(pass->cache->work, 1, d_head);
-    matrix_fill(mean, 0);
-    for (int i = 0; !moved_to && i < length; i++)
-        matrix_add(mean, matrix_rows(turns, i, 1), 1.0 / length);
+    if (!moved_to) mean_of_rows(mean, matrix_rows(turns, 0, length));
     for (int i = 0; i < length; i++, x += d_head)
         turn_pairs(x, moved_to ? &AT(turns, moved_to[i], 0) : mean.data, d_head);
 }
@@ -306,7 +304,10 @@ int arg_max(const double *x, int n) {
     int best = 0;
     double largest = n > 0 ? x[0] : 0;
     for (int i = 1; i < n; i++)
-        if (x[i] > largest) best = i, largest = x[i];
+        if (x[i] > largest) {
+            best = i;
+            largest = x[i];
+        }
     return best;
 }
 

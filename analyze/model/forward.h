@@ -104,7 +104,7 @@ void norm_linear(const Model *model, const Norm *norm, const double *x, const do
 /* x[i] += bias for each of `length` rows. A NULL bias is zero. */
 void add_bias(double *x, const double *bias, int length, int width);
 
-/* Turns each row i of x [length, d_head] to position i, in place. */
+/* Turns each row i of x [length, d_head] to position i, in place, if the model rotates. */
 void rotate(const Model *model, double *x, int length);
 
 /* Mixes each of a head's keys [length, d_head] with the one before it, if the model smears them. */

@@ -189,7 +189,11 @@ static void put_scale(const Drawing *d) {
 
 /* ---- Layout ---- */
 
-static void set_margin(Drawing *d) {
+/* Counts the rows and columns for cells of that side, and makes room for the rows' labels. */
+static void pool_cells(Drawing *d, int side) {
+    d->pooled = side;
+    d->n_rows = (d->map->n_rows + side - 1) / side;
+    d->n_columns = (d->map->n_columns + side - 1) / side;
     d->margin = 0;
     for (int r = 0; r < d->n_rows; r++)
         d->margin =
@@ -198,19 +202,17 @@ static void set_margin(Drawing *d) {
 
 static void choose_cells(Drawing *d, bool alone) {
     const HeatMap *map = d->map;
-    d->n_rows = map->n_rows, d->n_columns = map->n_columns, d->pooled = 1, d->cell_width = 2;
+    d->cell_width = 2;
     if (map->n_rows <= MOST_LABELLED) {
-        set_margin(d);
+        pool_cells(d, 1);
         int room = d->terminal.width - INDENT - d->margin - NUMBER_WIDTH / 2;
         if (map->n_columns <= MOST_NUMBERS && map->n_columns * NUMBER_WIDTH <= room)
             d->cell_width = NUMBER_WIDTH;
         if (d->cell_width == NUMBER_WIDTH || (alone && map->n_columns * 2 <= room)) return;
     }
     double side = fmin(THUMBNAIL_SIDE, d->terminal.width - INDENT - NUMBER_WIDTH);
-    d->cell_width = 1, d->pooled = (int)ceil(fmax(map->n_rows, map->n_columns) / side);
-    d->n_rows = (map->n_rows - 1) / d->pooled + 1,
-    d->n_columns = (map->n_columns - 1) / d->pooled + 1;
-    set_margin(d);
+    d->cell_width = 1;
+    pool_cells(d, (int)ceil(fmax(map->n_rows, map->n_columns) / side));
 }
 
 static void draw(Arena *arena, const Finding *finding, bool alone, Terminal terminal,
@@ -255,7 +257,8 @@ const Finding *render_heat_maps(Text *text, const Finding *first, Terminal termi
         if (b > start && used + (size_t)blocks[b].width > (size_t)terminal.width) {
             put_blocks(text, blocks + start, b - start);
             text_putc(text, '\n');
-            start = b, used = 0;
+            start = b;
+            used = 0;
         }
         used += (size_t)blocks[b].width + GAP;
     }

@@ -62,7 +62,8 @@ void loss_curve_draw(Text *text, const double *steps, const double *losses, size
     size_t n_finite = 0;
     for (size_t i = 0; i < count; i++) {
         if (!isfinite(losses[i])) continue;
-        canvas.low = fmin(canvas.low, losses[i]), canvas.high = fmax(canvas.high, losses[i]);
+        canvas.low = fmin(canvas.low, losses[i]);
+        canvas.high = fmax(canvas.high, losses[i]);
         n_finite++;
     }
     if (n_finite < 2 || canvas.columns < 2 * NOTE_WIDTH || !(steps[count - 1] > steps[0])) return;
@@ -73,7 +74,8 @@ void loss_curve_draw(Text *text, const double *steps, const double *losses, size
         double next_x = along * (canvas.columns * ACROSS - 1),
                next_y = height_of(&canvas, losses[i]);
         if (!isnan(x)) join(&canvas, x, y, next_x, next_y);
-        x = next_x, y = next_y;
+        x = next_x;
+        y = next_y;
     }
     long optimal_line = isfinite(optimal) ? lround(height_of(&canvas, optimal)) / DOWN : -1;
     for (int line = 0; line < LINES; line++)

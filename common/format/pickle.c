@@ -79,7 +79,10 @@ static Pickled *broken(Machine *m) {
 
 /* Steps over `size` bytes, and returns them. */
 static Bytes take(Machine *m, uint64_t size) {
-    if (size > (size_t)(m->end - m->at) || size > UINT32_MAX) return broken(m), (Bytes){m->at, 0};
+    if (size > (size_t)(m->end - m->at) || size > UINT32_MAX) {
+        broken(m);
+        size = 0;
+    }
     m->at += size;
     return (Bytes){m->at - size, size};
 }
@@ -133,7 +136,8 @@ static void push_global(Machine *m, Bytes module, Bytes name) {
 static Bytes pop_string(Machine *m) {
     const Pickled *string = pop(m);
     if (string->kind == PICKLED_STRING) return (Bytes){string->text, string->size};
-    return broken(m), (Bytes){"", 0};
+    broken(m);
+    return (Bytes){"", 0};
 }
 
 /* Little-endian two's complement, of any length. */
@@ -179,7 +183,10 @@ static size_t pop_many(Machine *m, int count, Pickled ***items) {
     while (count == TO_MARK && n < m->depth && m->stack[m->depth - 1 - n]) n++;
     size_t removed = n + (count == TO_MARK);
     *items = m->stack;
-    if (removed > m->depth) return broken(m), 0;
+    if (removed > m->depth) {
+        broken(m);
+        return 0;
+    }
     *items += m->depth - n;
     m->depth -= removed;
     return n;
@@ -212,7 +219,8 @@ static void recall(Machine *m, uint64_t place) {
     m->stack[m->depth++] = place < m->room && m->memo[place] ? m->memo[place] : broken(m);
 }
 
-static bool run_scalar(Machine *m, int opcode) {
+/* Each of these two is false for an opcode that is not its own. */
+static bool run_data(Machine *m, int opcode) {
     switch (opcode) {
     case NONE: push(m, PICKLED_NONE); break;
     case NEWTRUE:
@@ -230,13 +238,7 @@ static bool run_scalar(Machine *m, int opcode) {
     case SHORT_BINBYTES: push_text(m, PICKLED_BYTES, 1); break;
     case BINBYTES: push_text(m, PICKLED_BYTES, 4); break;
     case BYTEARRAY8: push_text(m, PICKLED_BYTES, 8); break;
-    default: return false;
-    }
-    return true;
-}
 
-static bool run_container(Machine *m, int opcode) {
-    switch (opcode) {
     case EMPTY_DICT: push(m, PICKLED_DICT); break;
     case EMPTY_LIST:
     case EMPTY_SET:
@@ -256,25 +258,32 @@ static bool run_container(Machine *m, int opcode) {
     return true;
 }
 
-static bool run_object(Machine *m, int opcode) {
-    Bytes module, name;
-    Pickled *state;
+static bool run_machinery(Machine *m, int opcode) {
+    Pickled **dropped;
     switch (opcode) {
-    case GLOBAL: module = take_name(m), push_global(m, module, take_name(m)); break;
-    case STACK_GLOBAL: name = pop_string(m), push_global(m, pop_string(m), name); break;
-    case NEWOBJ_EX: pop(m), push_call(m, PICKLED_CALL); break;
+    case GLOBAL: {
+        Bytes module = take_name(m);
+        push_global(m, module, take_name(m));
+        break;
+    }
+    case STACK_GLOBAL: {
+        Bytes name = pop_string(m);
+        push_global(m, pop_string(m), name);
+        break;
+    }
+    case NEWOBJ_EX:
+        pop(m);
+        push_call(m, PICKLED_CALL);
+        break;
     case NEWOBJ:
     case REDUCE: push_call(m, PICKLED_CALL); break;
     case BINPERSID: push_call(m, PICKLED_PERSISTENT); break;
-    case BUILD: state = pop(m), top(m)->state = state; break;
-    default: return false;
+    case BUILD: {
+        Pickled *state = pop(m);
+        top(m)->state = state;
+        break;
     }
-    return true;
-}
 
-static bool run_control(Machine *m, int opcode) {
-    Pickled **dropped;
-    switch (opcode) {
     case PROTO: take(m, 1); break;
     case FRAME: take(m, 8); break;
     case MARK: m->stack[m->depth++] = NULL; break;
@@ -294,8 +303,7 @@ static bool run(Machine *m, Error *err) {
     for (size_t step = 0; step < MAX_PICKLE_STEPS && m->n_objects <= MAX_PICKLE_OBJECTS; step++) {
         int opcode = (int)take_number(m, 1);
         if (opcode == STOP) top(m);
-        bool known = m->broken || opcode == STOP || run_scalar(m, opcode) ||
-                     run_container(m, opcode) || run_object(m, opcode) || run_control(m, opcode);
+        bool known = m->broken || opcode == STOP || run_data(m, opcode) || run_machinery(m, opcode);
         if (!arena_ok(m->arena, err)) return false;
         if (m->broken) return bad_input(err, "the pickle is truncated or damaged");
         if (!known)

@@ -53,7 +53,7 @@ int scan_line(Scanner *s) {
 
 Value *scan_new_value(Scanner *s, ValueType type) {
     Value *value = value_new(s->arena, type);
-    if (!value) return out_of_memory(s->err), NULL;
+    if (!arena_ok(s->arena, s->err)) return NULL;
     value->line = scan_line(s);
     return value;
 }

@@ -192,10 +192,11 @@ static bool scan_document(Scanner *s, Value *root) {
 
 Value *toml_parse(Arena *arena, const char *name, Bytes text, Error *err) {
     Scanner s = {.arena = arena, .err = err, .name = name, .format = "TOML", .line = 1};
-    if (text.size > MAX_TOML_BYTES)
-        return bad_input(err, "%s: the text is larger than the limit of %s", name,
-                         phrase_bytes(MAX_TOML_BYTES).text),
-               NULL;
+    if (text.size > MAX_TOML_BYTES) {
+        error_set(err, STATUS_BAD_INPUT, "%s: the text is larger than the limit of %s", name,
+                  phrase_bytes(MAX_TOML_BYTES).text);
+        return NULL;
+    }
     Value *root = scan_begin(&s, text) ? scan_new_value(&s, VALUE_TABLE) : NULL;
     return root && scan_document(&s, root) ? root : NULL;
 }

@@ -40,8 +40,11 @@ Pickled *torch_open(Arena *arena, Bytes bytes, TorchArchive *archive, Error *err
     ZipEntry *pickle = find_entry(archive, "", "data.pkl");
     ZipEntry *order = find_entry(archive, "", "byteorder");
     if (!arena_ok(arena, err)) return NULL;
-    if (!pickle)
-        return bad_input(err, "this zip archive is not from torch.save: it has no data.pkl"), NULL;
+    if (!pickle) {
+        error_set(err, STATUS_BAD_INPUT,
+                  "this zip archive is not from torch.save: it has no data.pkl");
+        return NULL;
+    }
     Bytes contents = {0};
     if (order && !zip_contents(zip, order, &contents, err)) return NULL;
     archive->big_endian = contents.size >= 3 && memcmp(contents.data, "big", 3) == 0;

@@ -40,15 +40,17 @@ bool labels_write(Arena *arena, const ModelSpec *spec, const CheckpointLabels *l
 static const Value *read_entry(Arena *scratch, const TensorFile *file, const char *key,
                                ValueType type, Error *err) {
     const char *text = tensor_file_metadata(file, key);
-    if (!text)
-        return bad_input(err,
-                         "this is not a weights file, since its metadata has no %s; a run's "
-                         "weights are in model.safetensors",
-                         key),
-               NULL;
+    if (!text) {
+        error_set(err, STATUS_BAD_INPUT,
+                  "this is not a weights file, since its metadata has no %s; a run's "
+                  "weights are in model.safetensors",
+                  key);
+        return NULL;
+    }
     const Value *value = json_parse(scratch, key, (Bytes){text, strlen(text)}, err);
     if (!value || value->type == type) return value;
-    return bad_input(err, "the metadata's %s is not %s", key, value_type_name(type)), NULL;
+    error_set(err, STATUS_BAD_INPUT, "the metadata's %s is not %s", key, value_type_name(type));
+    return NULL;
 }
 
 static bool read_names(Arena *scratch, const TensorFile *file, const char *key, Facts *facts,
