@@ -11,7 +11,8 @@
 
 #include "analyze/circuit/survey.h"
 
-enum { PAIRS_AT_ONCE = 32, CHEAP_PRODUCTS = 1 << 30, CHEAP_EXPONENTIALS = 1 << 23 };
+enum { PAIRS_AT_ONCE = 32 };
+static const double CHEAP_PRODUCTS = 1 << 30, CHEAP_EXPONENTIALS = 1 << 23;
 
 /* Attention to a set of tokens: the log of their total weight, and their mean value. */
 typedef struct {

@@ -4,7 +4,8 @@
 
 #include "analyze/figure/chart.h"
 
-enum { ROW_HEIGHT = 24, BAR_HEIGHT = 13, VALUE_ROOM = 52, PANEL_GAP = 18, LONGEST_LABEL = 28 };
+enum { LONGEST_LABEL = 28 };
+static const double ROW_HEIGHT = 24, BAR_HEIGHT = 13, VALUE_ROOM = 52, PANEL_GAP = 18;
 
 static double number_at(const Bars *bars, size_t row, const char *column) {
     return column ? finding_cell(bars->table, row, column).number : NAN;
@@ -43,8 +44,8 @@ static void draw_mark(const Chart *chart, const Bars *bars, const BarPanel *pane
         draw_line(figure, base, y, x, y, (Pen){.ink = ink, .width = 1.5});
         draw_dot(figure, x, y, 4.5, ink);
     } else {
-        draw_box(figure, (Box){fmin(x, base), y - BAR_HEIGHT / 2.0, fabs(x - base), BAR_HEIGHT},
-                 ink, 1);
+        draw_box(figure, (Box){fmin(x, base), y - BAR_HEIGHT / 2, fabs(x - base), BAR_HEIGHT}, ink,
+                 1);
     }
     if (error > 0)
         draw_line(figure, chart_x(chart, value - error), y, chart_x(chart, value + error), y,
@@ -89,7 +90,7 @@ Figure bars_figure(Arena *arena, const Bars *bars, double width) {
         const char *label = label_shortened(arena, bars->labels[r], LONGEST_LABEL);
         Box row = {0, box.y + (double)r * ROW_HEIGHT, width, ROW_HEIGHT};
         if (r % 2 == 0) draw_box(&figure, row, INK_PANEL, 1);
-        draw_text(&figure, 6, row.y + ROW_HEIGHT / 2.0, label, (Font){0});
+        draw_text(&figure, 6, row.y + ROW_HEIGHT / 2, label, (Font){0});
         tip_region(&figure, row, row_tip(arena, bars, r));
         box.x = fmax(box.x, text_width(label, FONT_SIZE) + 20);
     }

@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-enum { X_TICK_SPACING = 62, Y_TICK_SPACING = 30, MOST_TICKS = 40, LABEL_HEIGHT = 13 };
+enum { MOST_TICKS = 40 };
+static const double X_TICK_SPACING = 62, Y_TICK_SPACING = 30, LABEL_HEIGHT = 13;
 
 /* ---- Scales ---- */
 
@@ -244,7 +245,7 @@ static void name_ends(const Chart *chart, const Curve *curve, size_t n_curves) {
 
 /* A strip for each x, or for each few pixels of them. */
 static void add_tips(const Chart *chart, const Curve *curve, size_t count, const char *x_name) {
-    enum { NARROWEST = 3 };
+    static const double NARROWEST = 3;
     Box strip = chart->box;
     for (size_t i = 0; i < curve->count && curve->x[i] <= chart->x.high; i++) {
         double x = chart_x(chart, curve->x[i]);

@@ -5,17 +5,9 @@
 
 #include "analyze/figure/chart.h"
 
-enum {
-    LEAST_WIDTH = 540,
-    NODE_WIDTH = 112,
-    HEAD_HEIGHT = 54,
-    PLAIN_HEIGHT = 30,
-    LEAST_GAP = 30,
-    ROW_GAP = 92,
-    PORT_SPACING = 34,
-    PORT_RADIUS = 9,
-    THICKEST = 9,
-};
+static const double LEAST_WIDTH = 540, LEAST_GAP = 30, ROW_GAP = 92;
+static const double NODE_WIDTH = 112, HEAD_HEIGHT = 54, PLAIN_HEIGHT = 30;
+static const double PORT_SPACING = 34, PORT_RADIUS = 9, THICKEST = 9;
 
 static const char *const PORT_NAMES[] = {"q", "k", "v", "logits"};
 static const char *const PORT_LABELS[] = {"query", "key", "value", "logits"};
@@ -152,7 +144,7 @@ static void route_edge(const Routing *routing, int e) {
 }
 
 static void set_side_by_side(const Routing *routing, int e, int row) {
-    enum { SPACE = 4 };
+    static const double SPACE = 4;
     Crossing *own = &routing->crossings[e * routing->n_rows + row];
     double before = 0, total = 0;
     for (int k = 0; own->meets && k < routing->diagram->n_edges; k++) {

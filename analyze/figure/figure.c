@@ -87,7 +87,7 @@ void draw_dot(Figure *figure, double x, double y, double radius, Ink fill) {
 void draw_text(Figure *figure, double x, double y, const char *text, Font font) {
     static const char *const ANCHORS[] = {"start", "middle", "end"};
     Text *svg = &figure->body;
-    double size = font.size > 0 ? font.size : FONT_SIZE;
+    double size = font.size > 0 ? font.size : (double)FONT_SIZE;
     /* Converters to PDF ignore dominant-baseline, so the baseline is placed here. */
     double drop = 0.35 * size;
     if (font.turned)
@@ -159,7 +159,7 @@ void tip_region(Figure *figure, Box box, const char *tip) {
 }
 
 void legend_add(Figure *figure, Legend *legend, const char *label, Pen pen) {
-    enum { SWATCH = 18, GAP = 6, AFTER = 16, ROW = 18 };
+    static const double SWATCH = 18, GAP = 6, AFTER = 16, ROW = 18;
     double width = SWATCH + GAP + text_width(label, SMALL_FONT_SIZE);
     if (legend->x > legend->left && legend->x + width > legend->right)
         *legend = legend_at(legend->left, legend->right, legend->y + ROW);

@@ -7,8 +7,8 @@
 #include "analyze/findings/shown.h"
 #include "common/format/json.h"
 
-enum { LONGEST_LABEL = 10, SMALLEST_FONT = 7 };
-enum { LARGEST_CELL = 40, SHORTEST_BAR = 96, BAR_WIDTH = 9, BAR_ROOM = 45 };
+enum { LONGEST_LABEL = 10, LARGEST_CELL = 40, SHORTEST_BAR = 96, BAR_WIDTH = 9, BAR_ROOM = 45 };
+static const double SMALLEST_FONT = 7;
 
 /* How the rows, or the columns, are labelled. */
 typedef struct {
@@ -27,8 +27,8 @@ static Side side_new(Arena *arena, const char *const *labels, int count, double 
         side.labels[side.count] = label_shortened(arena, label, LONGEST_LABEL);
     }
     /* Numbers in order can be skipped without loss. Names shrink first. */
-    side.size =
-        counts_up ? SMALL_FONT_SIZE : fmax(SMALLEST_FONT, fmin(SMALL_FONT_SIZE, 0.9 * cell));
+    side.size = SMALL_FONT_SIZE;
+    if (!counts_up) side.size = fmax(SMALLEST_FONT, fmin(side.size, 0.9 * cell));
     side.stride = (int)(counts_up ? round_step(fmax(1, 22 / cell)) : ceil(side.size / cell));
     for (int i = 0; i < side.count; i += side.stride)
         side.widest = fmax(side.widest, text_width(side.labels[i], side.size));

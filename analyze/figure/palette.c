@@ -25,12 +25,12 @@ static const unsigned STOPS[2][2][RAMP_STOPS] = {
 };
 
 Ink ramp_ink(double share) {
-    return (Ink)(INK_ZERO + lround(RAMP_STEPS * fmax(-1, fmin(1, share))));
+    return (Ink)(INK_ZERO + lround((double)RAMP_STEPS * fmax(-1, fmin(1, share))));
 }
 
 static unsigned ramp_colour(int level, bool dark) {
     const unsigned *stops = STOPS[dark][level > 0];
-    double place = fabs((double)level) * (RAMP_STOPS - 1) / RAMP_STEPS;
+    double place = fabs((double)level) * (RAMP_STOPS - 1) / (double)RAMP_STEPS;
     int below = (int)fmin(place, RAMP_STOPS - 2);
     unsigned colour = 0;
     for (int shift = 0; shift < 24; shift += 8) {

@@ -77,7 +77,7 @@ static int level_at(const Drawing *d, int row, int column) {
             double x = map->values[(size_t)r * (size_t)map->n_columns + (size_t)c];
             if (isfinite(x) && !(fabs(x) <= fabs(largest))) largest = x;
         }
-    return isnan(largest) ? MASKED : (int)lround(LEVELS * (largest / d->limit));
+    return isnan(largest) ? MASKED : (int)lround((double)LEVELS * (largest / d->limit));
 }
 
 /* Of xterm's 256: from orange through dark grey to blue. */

@@ -101,7 +101,7 @@ static bool add(Builder *builder, IdList *list, Token token, Error *err) {
 
 static bool is_unscored(Token token) {
     return token.name ? token.size == 4 && memcmp(token.name, "-100", 4) == 0
-                      : token.id == UNSCORED;
+                      : token.id == (double)UNSCORED;
 }
 
 static size_t context_size(const Builder *builder) {

@@ -11,7 +11,7 @@ static bool add_list(Builder *builder, const Value *list, bool is_targets, Error
         return bad_input(err, "%s must be a list, not %s", field, value_type_name(list->type));
     for (size_t i = 0; i < list->count; i++) {
         const Value *item = list->items[i];
-        Token token = {.id = item->type == VALUE_NULL ? UNSCORED : item->number};
+        Token token = {.id = item->type == VALUE_NULL ? (double)UNSCORED : item->number};
         if (item->type == VALUE_STRING) token = (Token){.name = item->string, .size = item->count};
         if (item->type == VALUE_BOOL || item->type == VALUE_ARRAY || item->type == VALUE_TABLE)
             return bad_input(err, "%s[%zu] is %s, not an id or a name; write one row a line", field,

@@ -46,7 +46,7 @@ static bool next_line(Sheet *t, CellReader *reader) {
 }
 
 static void count_cell(const Sheet *t, Census *region, const TextCell *cell) {
-    if (cell->is_number && cell->number == UNSCORED) return;
+    if (cell->is_number && cell->number == (double)UNSCORED) return;
     size_t id = name_index_find(&t->builder->inputs.index, cell->text, cell->size);
     region->n_named += id != NAME_ABSENT;
     region->n_misnamed += id != NAME_ABSENT && cell->is_number && (double)id != cell->number;

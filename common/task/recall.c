@@ -11,9 +11,9 @@ typedef struct {
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(n_items, KEY_INT), .fallback = "50", .least = 1, .most = MAX_DRAWN_VOCAB / 2.0,
+    {OPTION(n_items, KEY_INT), .fallback = "50", .least = 1, .most = (double)MAX_DRAWN_VOCAB / 2,
      .help = "number of items"},
-    {OPTION(n_labels, KEY_INT), .fallback = "5", .least = 1, .most = MAX_DRAWN_VOCAB / 2.0,
+    {OPTION(n_labels, KEY_INT), .fallback = "5", .least = 1, .most = (double)MAX_DRAWN_VOCAB / 2,
      .help = "number of labels"},
     {OPTION(burstiness, KEY_INT), .fallback = "1", .least = 1, .most = 1024,
      .help = "times that a bursty row shows each item"},

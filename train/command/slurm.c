@@ -8,7 +8,8 @@
 #include "common/base/hash.h"
 
 /* Slurm's MaxArraySize is 1001 unless a site changes it. Longer work requeues itself. */
-enum { DEFAULT_MOST_TASKS = 1000, SPARE_MINUTES = 10, MOST_MINUTES = 240, SPARE_MEGABYTES = 1000 };
+enum { DEFAULT_MOST_TASKS = 1000 };
+static const double SPARE_MINUTES = 10, MOST_MINUTES = 240, SPARE_MEGABYTES = 1000;
 
 /* The warning comes to this shell alone, which passes it on. scancel sends TERM, to every process.
  */

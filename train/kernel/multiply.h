@@ -110,7 +110,7 @@ KERNEL double burn(int rounds) {
     }
     EACH_ROW(i) EACH_VECTOR(j) total += sum[i][j];
     opaque = total[0] + total[LANES - 1];
-    return 2.0 * rounds * rows * vectors * LANES;
+    return 2.0 * rounds * (rows * vectors * LANES);
 }
 
 #endif

@@ -142,10 +142,10 @@ static bool count_combinations(const Source *source, Axes *axes, Error *err) {
     double total = 1;
     for (size_t a = axes->count; a-- > 0;) {
         if (axes->items[a].leader != a) continue;
-        axes->items[a].stride = total <= MAX_RUNS ? (size_t)total : 0;
+        axes->items[a].stride = total <= (double)MAX_RUNS ? (size_t)total : 0;
         total *= (double)axes->items[a].count;
     }
-    if (total > MAX_RUNS)
+    if (total > (double)MAX_RUNS)
         return bad_input(err,
                          "%s: this sweep has %.15g runs, and the limit is %d; shorten an axis, "
                          "or zip those that vary together",

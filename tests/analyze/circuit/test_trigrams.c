@@ -124,7 +124,7 @@ TEST(the_shortlist_finds_a_planted_trigram_among_many_tokens) {
     AT(matrix_of(model->heads[0].W_V, WIDTH, 2), 0, 0) =
         AT(matrix_of(model->heads[0].W_O, 2, WIDTH), 0, 2) = 1;
     Matrix64 counts = matrix_new(&test_arena, 1, MANY);
-    matrix_fill(counts, 16.0 / MANY);
+    matrix_fill(counts, 16.0 / counts.cols);
     FirstLayer layer = layer_of(model, counts.data);
     assert_memory_equal(rank(&layer, 8, false).items[0].at, ((int[]){1234, 567, 890}),
                         3 * sizeof(int));

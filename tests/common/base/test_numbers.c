@@ -35,7 +35,7 @@ TEST(neighbouring_keys_share_no_stream) {
 }
 
 TEST(draws_have_their_distributions) {
-    enum { N = 200000 };
+    static const int N = 200000;
     Random random = random_stream(1, RANDOM_TEST, 0, 0);
     double moments[5] = {0}, shares[7] = {0};
     for (int i = 0; i < N; i++) {

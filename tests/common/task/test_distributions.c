@@ -6,7 +6,7 @@
 
 #include "common/task/draw.h"
 
-enum { N = 20000 };
+static const int N = 20000;
 
 static double prob_at(const Task *task, const Sequence *row, int i, int32_t output) {
     return row->true_probs[i * task->d_vocab_out + output];

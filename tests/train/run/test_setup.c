@@ -27,7 +27,7 @@ static const float *tensor(const char *name) {
     return weights + layout_named(&setup.layout, name)->offset;
 }
 
-enum { N = 64 * 64 };
+static const int N = 64 * 64;
 
 static double moment(const float *x, int power) {
     double sum = 0;
@@ -55,7 +55,7 @@ TEST(models_of_different_depth_start_alike) {
     assert_ok(open_with("n_layers = 1", ""));
     const float *shallow = tensor("unembed.W_U");
     assert_ok(open_with("n_layers = 3", ""));
-    assert_memory_equal(shallow, tensor("unembed.W_U"), N * sizeof(float));
+    assert_memory_equal(shallow, tensor("unembed.W_U"), (size_t)N * sizeof(float));
 }
 
 TEST(identity_heads_together_copy_the_stream) {
