@@ -112,9 +112,8 @@ double text_width(const char *text, double size) {
 }
 
 const char *label_shortened(Arena *arena, const char *label, int most) {
-    Text printable = text_new(arena), shown = text_new(arena);
-    text_escaped(&printable, label);
-    const char *start = text_string(&printable);
+    Text shown = text_new(arena);
+    const char *start = string_escaped(arena, label);
     int total = 0, count = 0;
     for (const char *at = start; *at; at++) total += (*at & 0xc0) != 0x80;
     for (const char *at = start; *at; at++) {

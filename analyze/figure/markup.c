@@ -27,9 +27,7 @@ static void put_escaped(Text *text, const char *string) {
         text_escaped(text, string);
         return;
     }
-    Text printable = text_new(text->arena);
-    text_escaped(&printable, string);
-    for (const char *at = text_string(&printable); *at; at++) {
+    for (const char *at = string_escaped(text->arena, string); *at; at++) {
         const char *replacement = is_forbidden(at) ? "\xef\xbf\xbd" : entity(*at);
         if (replacement)
             text_puts(text, replacement);

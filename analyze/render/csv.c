@@ -3,11 +3,7 @@
 #include "analyze/render/render.h"
 
 static void write_string(Text *text, const char *string, bool escape) {
-    if (escape) {
-        Text escaped = text_new(text->arena);
-        text_escaped(&escaped, string);
-        string = text_string(&escaped);
-    }
+    if (escape) string = string_escaped(text->arena, string);
     bool quoted = strpbrk(string, ",\"\r\n") != NULL;
     if (quoted) text_putc(text, '"');
     if (*string && strchr("=+-@\t\r", *string)) text_putc(text, '\'');

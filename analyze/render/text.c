@@ -9,9 +9,8 @@ enum { INDENT = 2, BAR_WIDTH = 12, PROSE_WIDTH = 100 };
 
 /* Wraps, and styles each line on its own so that a pager can start anywhere. */
 static void put_prose(Text *text, const char *prose, Style style, Terminal terminal) {
-    Text escaped = text_new(text->arena), wrapped = text_new(text->arena);
-    text_escaped(&escaped, prose);
-    text_wrap(&wrapped, text_string(&escaped), 0,
+    Text wrapped = text_new(text->arena);
+    text_wrap(&wrapped, string_escaped(text->arena, prose), 0,
               terminal.width < PROSE_WIDTH ? terminal.width : PROSE_WIDTH);
     for (char *line = wrapped.data, *end; line && (end = strchr(line, '\n')); line = end + 1) {
         *end = '\0';

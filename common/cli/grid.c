@@ -16,9 +16,7 @@ void grid_add(Grid *grid, Align align, Style style, const char *cell) {
     GridCell *cells =
         arena_grow(grid->arena, grid->cells, grid->n_cells, &grid->capacity, sizeof *cells);
     if (!cells) return;
-    Text escaped = text_new(grid->arena);
-    text_escaped(&escaped, cell);
-    const char *text = text_string(&escaped);
+    const char *text = string_escaped(grid->arena, cell);
     if (!grid->headless && grid->n_cells < grid->n_columns) style = STYLE_BOLD;
     cells[grid->n_cells++] = (GridCell){text, display_width(text), align, style};
     grid->cells = cells;

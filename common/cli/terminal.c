@@ -82,6 +82,12 @@ void text_escaped(Text *text, const char *string) {
     }
 }
 
+const char *string_escaped(Arena *arena, const char *string) {
+    Text text = text_new(arena);
+    text_escaped(&text, string);
+    return text_string(&text);
+}
+
 static const char *style_code(Style style) {
     static const char *const codes[] = {"\033[0m",  "\033[1m",  "\033[2m",
                                         "\033[31m", "\033[32m", "\033[33m"};
@@ -130,6 +136,12 @@ void output_bytes(const void *bytes, size_t size) {
 
 void output_text(const Text *text) {
     output_bytes(text->data, text->size);
+}
+
+bool output_if_whole(const Text *text, Error *err) {
+    if (!arena_ok(text->arena, err)) return false;
+    output_text(text);
+    return true;
 }
 
 void output_printf(const char *format, ...) {

@@ -27,6 +27,7 @@ typedef enum { STYLE_PLAIN, STYLE_BOLD, STYLE_DIM, STYLE_RED, STYLE_GREEN, STYLE
 /* Appends a string that may come from a file, with control characters and bytes that are not
  * UTF-8 spelt as \xNN, so that it cannot drive the terminal or break a line. */
 void text_escaped(Text *text, const char *string);
+const char *string_escaped(Arena *arena, const char *string);
 
 /* The same, in a style if `colour` is set. */
 void text_styled(Text *text, const char *string, Style style, bool colour);
@@ -39,6 +40,9 @@ int display_width(const char *string);
 void output_bytes(const void *bytes, size_t size);
 void output_text(const Text *text);
 void output_printf(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Prints nothing of a text whose arena has failed, since it may be cut short. */
+bool output_if_whole(const Text *text, Error *err);
 
 /* A line on standard error, escaped; print_warning puts "warning: " before it. Safe from any
  * thread, and while a status line is showing. */

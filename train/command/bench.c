@@ -174,7 +174,5 @@ bool bench_command(Arena *arena, int n_words, char *const *words, Error *err) {
     if (!measure(arena, &setup, &options, &result, err)) return false;
     Text text = text_new(arena);
     (options.json ? write_json : write_text)(&text, &result);
-    if (!arena_ok(arena, err)) return false;
-    output_text(&text);
-    return true;
+    return output_if_whole(&text, err);
 }

@@ -82,7 +82,5 @@ bool dry_run(Arena *arena, const Setup *setup, const TrainOptions *options, int 
         write_comments(&text, setup, options->out, threads);
     else if (!write_json(&text, setup, options->out, threads, err))
         return false;
-    if (!arena_ok(arena, err)) return false;
-    output_text(&text);
-    return true;
+    return output_if_whole(&text, err);
 }

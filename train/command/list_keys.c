@@ -60,7 +60,5 @@ bool keys_command(Arena *arena, int n_words, char *const *words, Error *err) {
         text_putc(&text, '\n');
         write_section(&text, &(Section){"task", kind->keys, NULL});
     }
-    if (!arena_ok(arena, err)) return false;
-    output_text(&text);
-    return true;
+    return output_if_whole(&text, err);
 }

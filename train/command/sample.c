@@ -192,8 +192,7 @@ static bool show_rows(Arena *arena, const Sample *sample, Error *err) {
             text_printf(&text, "\nrow %d\n", index);
             render_row(&text, &sample->task, &row, terminal);
         }
-        ok = arena_ok(&scratch, err);
-        if (ok) output_text(&text);
+        ok = output_if_whole(&text, err);
         arena_free(&scratch);
     }
     return ok;
@@ -212,8 +211,7 @@ static bool show(Arena *arena, const Sample *sample, Error *err) {
     } else {
         render_task(&text, &sample->task);
     }
-    if (!arena_ok(arena, err)) return false;
-    output_text(&text);
+    if (!output_if_whole(&text, err)) return false;
     if (!sample->save && !show_rows(arena, sample, err)) return false;
     if (sample->json) output_printf("%s}\n", sample->save ? "" : "]");
     return true;

@@ -137,9 +137,7 @@ static bool report(Arena *arena, const Display *display, Summary *summary, Error
         return false;
     Text text = text_new(arena);
     (options->json ? write_json : write_text)(&text, display, summary);
-    if (!arena_ok(arena, err)) return false;
-    output_text(&text);
-    return true;
+    return output_if_whole(&text, err);
 }
 
 /* Anything but a finished run is an exit status and a message. */

@@ -154,7 +154,5 @@ bool sweep_train(Arena *arena, const Source *source, const TrainOptions *options
         if (options->json || !options->quiet)
             summarise_results(&text, &roster, share, machine_seconds() - started, options->json);
     }
-    if (!arena_ok(arena, err)) return false;
-    output_text(&text);
-    return !trains || conclude(&roster, share, err);
+    return output_if_whole(&text, err) && (!trains || conclude(&roster, share, err));
 }
