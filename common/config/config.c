@@ -127,7 +127,10 @@ static int64_t larger(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
-/* A forward pass costs a third of a training step, so an evaluation for every 12 samples' worth of
+/* A value filled in here is no longer the default, and so enters every run's ID. Any further key
+ * must keep its "auto" as 0, and be worked out where it is used.
+ *
+ * A forward pass costs a third of a training step, so an evaluation for every 12 samples' worth of
  * training adds under 3%. A short run gets its FEWEST_ROWS whatever they cost. */
 static void fill_automatic(Config *config) {
     enum { SAMPLES_BETWEEN = 12, MOST_ROWS = 200, FEWEST_ROWS = 20, CLOSEST_CHECKPOINTS = 10 };

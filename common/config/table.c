@@ -1,4 +1,5 @@
-/* The keys of a config, less those of the tasks. docs/config.md is tested against them. */
+/* The keys of a config, less those of the tasks. docs/config.md is tested against them.
+ * Old runs are read with a new key at its default, so that must mean what happened without it. */
 #include "common/config/config.h"
 
 #include <string.h>
