@@ -1,22 +1,9 @@
-#include "analyze/command/command.h"
+
 
 #include <string.h>
 
-#include "analyze/command/ablate.h"
-#include "analyze/command/attention.h"
-#include "analyze/command/circuits.h"
-#include "analyze/command/composition.h"
-#include "analyze/command/eval.h"
-#include "analyze/command/explain.h"
-#include "analyze/command/export.h"
-#include "analyze/command/heads.h"
-#include "analyze/command/info.h"
-#include "analyze/command/patch.h"
-#include "analyze/command/paths.h"
-#include "analyze/command/scores.h"
-#include "analyze/command/sweep.h"
-#include "analyze/command/timeline.h"
-#include "analyze/report/command.h"
+#include "analyze/command/options.h"
+#include "analyze/report/sections.h"
 
 // clang-format off
 const Command *const COMMANDS[] = {

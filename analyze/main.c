@@ -80,10 +80,9 @@ static bool print_findings(const Invocation *call, const Findings *findings, Err
     } else {
         render_text(&text, findings, terminal);
     }
-    if (!findings_ok(findings, err)) return false;
-    if (call->save && !save_tensors(call->save, call->command, findings, err)) return false;
-    output_text(&text);
-    return true;
+    return findings_ok(findings, err) &&
+           (!call->save || save_tensors(call->save, call->command, findings, err)) &&
+           output_if_whole(&text, err);
 }
 
 /* Work may go through other work, as a timeline through rows: the outermost has the bar. */

@@ -70,14 +70,13 @@ static void digest_qk(const Catalogue *c, const Tables *tables) {
         {"diagonal", NULL, SHOW_PERCENT},   {"top", "top destination->source", SHOW_FIXED},
         {"b_Q", "b_Q prefers", SHOW_FIXED}, {0}};
     Finding *table = findings_table(tables->out, NULL, "QK: where each head looks", columns);
-    for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
+    for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++)
         put_row(table, cell_text(h->head->name),
                 cell_number(isnan(h->positions.lag_share) ? NAN : h->positions.spread),
                 cell_text(favourite_position(table->arena, &h->positions)),
                 cell_number(h->qk.survey.spread), cell_number(h->qk.survey.diagonal),
                 cell_text(entries_shown(table->arena, tables, CIRCUIT_QK, &h->qk, NARROW)),
                 cell_text(top_entries(table->arena, NULL, &tables->axes[SOURCE], &h->bias.top, 0)));
-    }
     const ModelSpec *spec = &tables->folded.model->spec;
     findings_note(
         tables->out,
@@ -87,7 +86,7 @@ static void digest_qk(const Catalogue *c, const Tables *tables) {
         "Attention scores are qk / %.3g%s.",
         sqrt(spec->d_head),
         spec->normalization == NORM_NONE ? "" : ", but every table omits the norm's scale");
-    if (spec->positions == POSITIONS_ROTARY)
+    if (spec_rotates(spec))
         findings_note(tables->out, "Under rotary positions qk holds at distance 0 only.");
     if (spec->smeared_keys)
         findings_note(tables->out, "Keys are smeared: qk applies to a source's own token in its "
@@ -123,13 +122,12 @@ static void digest_spectra(const Catalogue *c, const Tables *tables) {
                                      {"eigenvalues", "eigenvalues of ov", SHOW_FIXED},
                                      {0}};
     Finding *table = findings_table(tables->out, NULL, "Spectra, largest values first", COLUMNS);
-    for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
+    for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++)
         put_row(table, cell_text(h->head->name), cell_integer(h->qk.spectrum.rank),
                 cell_text(singular_values_shown(table->arena, &h->qk.spectrum)),
                 cell_integer(h->ov.spectrum.rank),
                 cell_text(singular_values_shown(table->arena, &h->ov.spectrum)),
                 cell_text(eigenvalues_shown(table->arena, h->ov.spectrum.eigenvalues)));
-    }
     findings_note(tables->out,
                   "Rank counts the singular values that hold %g%% of the squared norm.",
                   100 * RANK_SHARE);
@@ -147,22 +145,11 @@ static void digest_direct(const Examined *direct, const Tables *tables) {
 /* ---- Tables for programs ---- */
 
 static void list_heads(const Catalogue *c, Findings *out) {
-    static const char *const COLUMNS[] = {"name",
-                                          "qk_size",
-                                          "qk_diagonal",
-                                          "qk_rank",
-                                          "qk_bias_size",
-                                          "own_key_share",
-                                          "position_size",
-                                          "position_lag",
-                                          "position_lag_share",
-                                          "position_first_share",
-                                          "ov_size",
-                                          "ov_diagonal",
-                                          "ov_rank",
-                                          "copying_score"};
-    Finding *table = findings_table(out, "heads", NULL, NULL);
-    for (size_t i = 0; i < COUNT_OF(COLUMNS); i++) put_column(table, COLUMNS[i], NULL, SHOW_FIXED);
+    Finding *table =
+        findings_list(out, "heads",
+                      "name qk_size qk_diagonal qk_rank qk_bias_size own_key_share position_size "
+                      "position_lag position_lag_share position_first_share ov_size ov_diagonal "
+                      "ov_rank copying_score");
     for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
         const PositionTable *p = &h->positions;
         put_row(table, cell_text(h->head->name), cell_number(h->qk.survey.spread),
@@ -176,15 +163,11 @@ static void list_heads(const Catalogue *c, Findings *out) {
 }
 
 static void list_groups(const Catalogue *c, Findings *out) {
-    static const Column COLUMNS[] = {{.name = "name"},          {.name = "ov_size"},
-                                     {.name = "ov_diagonal"},   {.name = "ov_rank"},
-                                     {.name = "copying_score"}, {0}};
-    Finding *table = findings_table(out, "groups", NULL, COLUMNS);
-    for (const GroupCircuits *g = c->groups; g < c->groups + c->n_groups; g++) {
+    Finding *table = findings_list(out, "groups", "name ov_size ov_diagonal ov_rank copying_score");
+    for (const GroupCircuits *g = c->groups; g < c->groups + c->n_groups; g++)
         put_row(table, cell_text(g->name), cell_number(g->ov.survey.spread),
                 cell_number(g->ov.survey.diagonal), cell_integer(g->ov.spectrum.rank),
                 cell_number(g->ov.spectrum.positivity));
-    }
 }
 
 /* Strongest first, so that the text can stop early. */

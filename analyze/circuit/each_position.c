@@ -60,15 +60,13 @@ static void add_position(const Job *job, int i, double *probs) {
     Ranking top = ranking_new(job->arena, TOP_OUTPUTS);
     for (int o = 0; o < n_outputs; o++) ranking_offer(&top, (Ranked){probs[o], {o}});
     ranking_settle(&top);
-    for (int rank = 0; rank < top.count; rank++) {
+    for (int rank = 0; rank < top.count; rank++)
         put_row(job->outputs, cell_integer(i), cell_integer(rank),
                 cell_text(model_output_name(job->arena, model, top.items[rank].at[0])),
                 cell_number(top.items[rank].value));
-    }
-    for (int t = 0; t < job->routes.n_terms; t++) {
+    for (int t = 0; t < job->routes.n_terms; t++)
         put_row(job->paths, cell_integer(i), cell_text(job->routes.terms[t].name),
                 cell_number(shares[t]));
-    }
     int prediction = arg_max(probs, n_outputs), strongest = arg_max(shares, job->routes.n_terms);
     Finding *table = job->positions;
     put_row(table, cell_integer(i), cell_text(model_token_name(job->arena, model, row->tokens[i])),
@@ -89,26 +87,20 @@ static bool add_tables(Job *job, Findings *out, Error *err) {
                                        {.name = "strongest_path"},
                                        {"logit", "adds to its logit", SHOW_BAR},
                                        {0}};
-    static const Column OUTPUTS[] = {
-        {.name = "position"}, {.name = "rank"}, {.name = "output"}, {.name = "probability"}, {0}};
-    static const Column PATHS[] = {{.name = "position"}, {.name = "path"}, {.name = "logit"}, {0}};
     double *probs = arena_new(job->arena, double, (size_t)job->model->spec.d_vocab_out);
     if (!arena_ok(job->arena, err)) return false;
     job->positions = findings_table(out, "positions", "Each position's prediction", POSITIONS);
     findings_note(out, "Paths are to the target, or to the prediction where there is none. --table "
                        "paths lists them all.");
-    job->outputs = findings_table(out, "outputs", NULL, OUTPUTS);
-    job->paths = findings_table(out, "paths", NULL, PATHS);
+    job->outputs = findings_list(out, "outputs", "position rank output probability");
+    job->paths = findings_list(out, "paths", "position path logit");
     for (int i = 0; i < job->focus.cache.length; i++) add_position(job, i, probs);
     return arena_ok(job->arena, err) && findings_ok(out, err);
 }
 
-bool paths_at_each_position(const Subject *subject, Findings *out, Error *err) {
-    Arena scratch = {0};
-    Job job = {.arena = &scratch, .model = &subject->model};
-    bool ok = routes_create(&scratch, job.model, &job.routes, err) &&
-              focus_run(&scratch, subject, &subject->data, &job.focus, err) &&
-              measure_shares(&job, err) && add_tables(&job, out, err);
-    arena_free(&scratch);
-    return ok;
+bool paths_at_each_position(Arena *arena, const Subject *subject, Findings *out, Error *err) {
+    Job job = {.arena = arena, .model = &subject->model};
+    return routes_create(arena, job.model, &job.routes, err) &&
+           focus_run(arena, subject, &subject->data, &job.focus, err) &&
+           measure_shares(&job, err) && add_tables(&job, out, err);
 }

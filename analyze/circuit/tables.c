@@ -15,10 +15,6 @@ static const Column ENTRY_COLUMNS[] = {{.name = "table"},
                                        {"_column", NULL, SHOW_HIDDEN},
                                        {"_is_output", NULL, SHOW_HIDDEN},
                                        {0}};
-static const Column SINGULAR_COLUMNS[] = {
-    {.name = "table"}, {.name = "index"}, {.name = "value"}, {0}};
-static const Column EIGEN_COLUMNS[] = {
-    {.name = "table"}, {.name = "index"}, {.name = "real"}, {.name = "imaginary"}, {0}};
 
 bool tables_prepare(Tables *tables, Error *err) {
     Arena *arena = tables->arena;
@@ -28,9 +24,8 @@ bool tables_prepare(Tables *tables, Error *err) {
     tables->around[CIRCUIT_QK] = matrix_product(arena, transposed(W_E), W_E);
     if (W_U.cols == W_E.rows) tables->around[CIRCUIT_OV] = matrix_product(arena, W_U, W_E);
     tables->entries = findings_table(tables->out, "entries", NULL, ENTRY_COLUMNS);
-    tables->singular_values =
-        findings_table(tables->out, "singular_values", NULL, SINGULAR_COLUMNS);
-    tables->eigenvalues = findings_table(tables->out, "eigenvalues", NULL, EIGEN_COLUMNS);
+    tables->singular_values = findings_list(tables->out, "singular_values", "table index value");
+    tables->eigenvalues = findings_list(tables->out, "eigenvalues", "table index real imaginary");
     return arena_ok(arena, err);
 }
 
@@ -68,10 +63,9 @@ static bool add_singular_values(Arena *scratch, const Tables *tables, const char
 }
 
 static void add_eigenvalues(const Tables *tables, const char *name, Matrix64 values) {
-    for (int i = 0; i < values.rows; i++) {
+    for (int i = 0; i < values.rows; i++)
         put_row(tables->eigenvalues, cell_text(name), cell_integer(i),
                 cell_number(AT(values, i, 0)), cell_number(AT(values, i, 1)));
-    }
 }
 
 static bool add_spectrum(Arena *scratch, const Tables *tables, const Circuit *circuit,
@@ -129,14 +123,13 @@ static void add_map(Arena *scratch, Findings *out, const char *name, const Token
 /* `rows` is NULL for a table of one row that belongs to no token. */
 static void add_entries(Arena *scratch, const Tables *tables, const char *name,
                         const TokenAxis *rows, const TokenAxis *cols, const Ranking *top) {
-    for (int i = 0; i < top->count; i++) {
+    for (int i = 0; i < top->count; i++)
         put_row(tables->entries, cell_text(name),
                 cell_text(rows ? axis_label(scratch, rows, top->items[i].at[0]) : NULL),
                 cell_text(axis_label(scratch, cols, top->items[i].at[1])),
                 cell_number(top->items[i].value), cell_integer(i),
                 cell_count(rows != NULL, top->items[i].at[0]), cell_integer(top->items[i].at[1]),
                 cell_bool(cols == &tables->axes[OUTPUT]));
-    }
 }
 
 static bool examine(Arena *scratch, const Tables *tables, const Circuit *circuit,

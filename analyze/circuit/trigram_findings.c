@@ -84,8 +84,7 @@ static void add_tables(Arena *arena, const Model *model, const TrigramRequest *r
         findings_table(out, "skip_trigrams", given || notable ? title : NULL, TRIGRAM_COLUMNS);
     Finding *heads =
         findings_table(out, "skip_trigram_heads", given ? "Each head's part" : NULL, HEAD_COLUMNS);
-    Finding *listed = findings_table(out, "_carriers", NULL,
-                                     (const Column[]){{.name = "rank"}, {.name = "head"}, {0}});
+    Finding *listed = findings_list(out, "_carriers", "rank head");
     table->text_rows = notable;
     for (int i = 0; i < top->count; i++) {
         const TrigramEffect *effect = &effects[i];
@@ -123,8 +122,8 @@ static void add_notes(const Model *model, const Background *background, bool com
                       "narrow it with --sources or --destinations.");
 }
 
-static bool add(Arena *arena, const Subject *subject, const Folded *folded,
-                const TrigramRequest *request, Findings *out, Error *err) {
+bool add_skip_trigrams(Arena *arena, const Subject *subject, const Folded *folded,
+                       const TrigramRequest *request, Findings *out, Error *err) {
     int n_given = (int)request->given.count;
     Ranking top = ranking_new(arena, n_given ? n_given : request->n_top);
     TrigramEffect *effects = arena_new(arena, TrigramEffect, (size_t)top.wanted);
@@ -146,12 +145,4 @@ static bool add(Arena *arena, const Subject *subject, const Folded *folded,
     add_notes(&subject->model, &background, complete, out);
     findings_bool(out, "skip_trigrams_complete", NULL, complete);
     return arena_ok(arena, err);
-}
-
-bool add_skip_trigrams(const Subject *subject, const Folded *folded, const TrigramRequest *request,
-                       Findings *out, Error *err) {
-    Arena scratch = {0};
-    bool ok = add(&scratch, subject, folded, request, out, err);
-    arena_free(&scratch);
-    return ok;
 }

@@ -11,7 +11,7 @@ typedef struct {
 } TrigramRequest;
 
 /* For a model that has layers; `folded` must not be raw. */
-bool add_skip_trigrams(const Subject *subject, const Folded *folded, const TrigramRequest *request,
-                       Findings *out, Error *err);
+bool add_skip_trigrams(Arena *arena, const Subject *subject, const Folded *folded,
+                       const TrigramRequest *request, Findings *out, Error *err);
 
 #endif

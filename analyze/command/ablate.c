@@ -1,4 +1,4 @@
-#include "analyze/command/ablate.h"
+#include "analyze/command/options.h"
 
 #include <strings.h>
 
@@ -25,7 +25,7 @@ static bool choose_writers(const Model *model, const char *list, bool *writers, 
         if (strcasecmp(word.text, "tokens") == 0) {
             writers[WRITER_TOKENS] = true;
         } else if (strcasecmp(word.text, "positions") == 0) {
-            if (model->spec.positions == POSITIONS_NONE)
+            if (!spec_has_positions(&model->spec))
                 return bad_input(err, "this model has no positions to remove");
             writers[WRITER_POSITIONS] = true;
         } else {

@@ -1,4 +1,4 @@
-#include "analyze/command/attention.h"
+#include "analyze/command/options.h"
 
 #include <math.h>
 
@@ -113,18 +113,10 @@ static bool average_patterns(Arena *arena, const Subject *subject, const Data *d
 /* ---- Reporting. `tokens` is NULL for an average. ---- */
 
 static void report_pairs(const Job *job, const char *const *tokens, int kind, Findings *out) {
-    static const Column COLUMNS[] = {
-        {.name = "head"},
-        {.name = "destination"},
-        {.name = "destination_token"},
-        {.name = "source"},
-        {.name = "source_token"},
-        {.name = "attention"},
-        {.name = "value_weighted"},
-        {0},
-    };
     bool all = (size_t)job->n_heads * square(job) / 2 <= MOST_PAIRS_LISTED;
-    Finding *table = findings_table(out, "attention", NULL, COLUMNS);
+    Finding *table = findings_list(
+        out, "attention",
+        "head destination destination_token source source_token attention value_weighted");
     for (int c = 0; c < job->n_heads; c++)
         for (int d = 0; d < job->side; d++) {
             if (counts_in(job, job->sums)[d] == 0) continue;

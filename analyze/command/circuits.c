@@ -1,4 +1,4 @@
-#include "analyze/command/circuits.h"
+#include "analyze/command/options.h"
 
 #include <limits.h>
 #include <math.h>
@@ -53,12 +53,13 @@ static double count_pairs(const Model *model, const bool *chosen) {
 static bool plan(Tables *tables, const Model *model, const CircuitsOptions *options,
                  const bool *chosen, Error *err) {
     const ModelSpec *spec = &model->spec;
-    double usual = fmax(SEARCHED_ENTRIES / fmax(spec->d_vocab, spec->d_vocab_out), LEAST_SHORTLIST);
+    double usual =
+        fmax((double)SEARCHED_ENTRIES / fmax(spec->d_vocab, spec->d_vocab_out), LEAST_SHORTLIST);
     tables->shortlist = (int)fmin(options->shortlist ? options->shortlist : usual, spec->d_vocab);
     tables->n_top = options->top ? options->top : DEFAULT_TOP;
     double n_pairs = count_pairs(model, chosen), n_heads = 0;
     double affordable =
-        fmax(SEARCHED_IN_PAIRS / ((double)tables->shortlist * spec->d_vocab), LEAST_PAIRS);
+        fmax((double)SEARCHED_IN_PAIRS / ((double)tables->shortlist * spec->d_vocab), LEAST_PAIRS);
     bool all_pairs = options->heads || options->draw.count || tables->out->wants_tensors;
     tables->most_pairs = (int)fmin(n_pairs, all_pairs ? INT_MAX / 2 : affordable);
 
@@ -67,11 +68,12 @@ static bool plan(Tables *tables, const Model *model, const CircuitsOptions *opti
     double outputs = tables->axes[OUTPUT].count, side = fmax(fmax(sources, destinations), outputs);
     double largest = fmax(destinations * sources, fmax(sources, destinations) * outputs);
     double total = largest * (2 * (n_heads + n_pairs) + spec->n_layers + 1);
-    tables->wants_maps = side <= MAX_MAP_SIDE && (total <= MAX_MAP_ENTRIES || options->draw.count);
+    tables->wants_maps =
+        side <= (double)MAX_MAP_SIDE && (total <= (double)MAX_MAP_ENTRIES || options->draw.count);
     if (options->draw.count && !tables->wants_maps)
         return bad_input(err, "--draw takes at most %d tokens a side; %s", MAX_MAP_SIDE, NARROW);
     if (!tables->out->wants_tensors) return true;
-    if (largest > MAX_SAVED_ENTRIES)
+    if (largest > (double)MAX_SAVED_ENTRIES)
         return bad_input(err, "--save would write token tables of up to %s each; %s",
                          phrase_bytes(largest * sizeof(double)).text, NARROW);
     double by_position = spec->n_ctx * (spec->n_ctx + sources + destinations + outputs);
@@ -142,15 +144,7 @@ static bool add_extras(const Tables *tables, const CircuitsOptions *options, dou
                       tables->most_pairs, n_pairs);
     if (options->raw && tables->folded.model->spec.normalization != NORM_NONE)
         findings_note(out, "These tables are raw: they leave out the norms' gains and centring.");
-    if (options->top) {
-        const Finding *entries = tables->entries;
-        Finding *shown = findings_table(out, NULL, "Each table's top entries", NULL);
-        shown->columns = entries->columns;
-        shown->n_columns = entries->n_columns;
-        for (size_t r = 0; r < entries->n_rows; r++)
-            end_row(
-                table_append(shown, entries->cells + r * entries->n_columns, entries->n_columns));
-    }
+    if (options->top) findings_copy(out, NULL, "Each table's top entries", tables->entries);
     for (size_t i = 0; i < options->draw.count; i++)
         if (!draw(out, options->draw.items[i], err)) return false;
     return true;
@@ -168,7 +162,7 @@ static bool add_trigrams(const Tables *tables, const Subject *subject,
     TrigramRequest request = {tables->axes, tables->shortlist, tables->n_top, options->trigrams};
     Folded folded = tables->folded;
     return (!options->raw || fold_model(tables->arena, &subject->model, false, &folded, err)) &&
-           add_skip_trigrams(subject, &folded, &request, tables->out, err);
+           add_skip_trigrams(tables->arena, subject, &folded, &request, tables->out, err);
 }
 
 static bool analyse(Arena *arena, const Subject *subject, const void *given, Findings *out,

@@ -1,7 +1,6 @@
 #include "analyze/command/command.h"
 
 #include <limits.h>
-#include <string.h>
 
 const Flag DATA_FLAGS[] = {
     {"--data", "FILE", FLAG_TEXT, offsetof(Request, data),

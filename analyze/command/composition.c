@@ -1,4 +1,4 @@
-#include "analyze/command/composition.h"
+#include "analyze/command/options.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "analyze/command/explain.h"
+#include "analyze/command/options.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -102,9 +102,7 @@ static void report_circuit(const Explanation *found, Findings *out) {
 
 /* The text lays the points nearest to the circuit's size along one line. */
 static void report_curve(const Explanation *found, Findings *out) {
-    static const Column COLUMNS[] = {
-        {.name = "edges"}, {.name = "loss"}, {.name = "faithfulness"}, {0}};
-    Finding *table = findings_table(out, "curve", NULL, COLUMNS);
+    Finding *table = findings_list(out, "curve", "edges loss faithfulness");
     int own = 0;
     for (int p = 0; p < found->n_points; p++) {
         put_row(table, cell_integer(found->curve[p].n_edges), cell_number(found->curve[p].loss),

@@ -1,4 +1,4 @@
-#include "analyze/command/export.h"
+#include "analyze/command/options.h"
 
 #include <float.h>
 #include <math.h>
@@ -33,9 +33,9 @@ typedef struct {
 } Weights;
 
 static bool check_expressible(const ModelSpec *spec, Error *err) {
-    const char *lacking = spec->positions == POSITIONS_RELATIVE ? "relative positions"
-                          : spec->smeared_keys                  ? "smeared keys"
-                                                                : NULL;
+    const char *lacking = spec_is_relative(spec) ? "relative positions"
+                          : spec->smeared_keys   ? "smeared keys"
+                                                 : NULL;
     return !lacking || bad_input(err,
                                  "TransformerLens has no %s, so it cannot run this model; the "
                                  "weights file itself opens with the safetensors library",
@@ -46,7 +46,7 @@ static bool check_expressible(const ModelSpec *spec, Error *err) {
 static bool fill_out(Arena *arena, const Weights *ours, Weights *full, Error *err) {
     ModelSpec spec = ours->layout.spec;
     spec.biases = true;
-    if (spec.positions == POSITIONS_NONE) spec.positions = POSITIONS_LEARNED;
+    if (!spec_has_positions(&spec)) spec.positions = POSITIONS_LEARNED;
     if (!layout_create(arena, &spec, &full->layout, err)) return false;
     full->weights = arena_new(arena, double, full->layout.n_params);
     if (!full->weights) return out_of_memory(err);
@@ -60,11 +60,12 @@ static bool fill_out(Arena *arena, const Weights *ours, Weights *full, Error *er
 
 static const float *to_floats(Arena *arena, const double *values, size_t count, Error *err) {
     float *floats = arena_new(arena, float, count);
-    if (!floats) return out_of_memory(err), NULL;
+    if (!arena_ok(arena, err)) return NULL;
     for (size_t i = 0; i < count; i++) {
-        if (fabs(values[i]) > FLT_MAX)
-            return bad_input(err, "a weight is too large for float32; pass --float64"), NULL;
         floats[i] = (float)values[i];
+        if (fabs(values[i]) <= FLT_MAX) continue;
+        error_set(err, STATUS_BAD_INPUT, "a weight is too large for float32; pass --float64");
+        return NULL;
     }
     return floats;
 }
@@ -89,7 +90,7 @@ static bool add_buffers(Arena *arena, const Model *model, StoredTensor *tensors,
     for (size_t i = 0; mask && i < n_ctx; i++) memset(mask + i * n_ctx, 1, i + 1);
     StoredTensor buffers[BUFFERS_PER_LAYER] = {{"mask", DTYPE_BOOL, 2, {n_ctx, n_ctx}, mask},
                                                {"IGNORE", DTYPE_F32, 0, {0}, &minus_infinity}};
-    if (model->spec.positions == POSITIONS_ROTARY) {
+    if (spec_rotates(&model->spec)) {
         buffers[n_buffers++] = rotation_table(arena, model, "rotary_sin", true);
         buffers[n_buffers++] = rotation_table(arena, model, "rotary_cos", false);
     }
@@ -130,16 +131,15 @@ static void describe(const ModelSpec *spec, const Options *options, const char *
     findings_text(out, "target", "for", TARGETS[options->target]);
     findings_bool(out, "folded", "folded", options->fold);
     findings_text(out, "config", NULL, config);
-    if (spec->positions == POSITIONS_NONE)
+    if (!spec_has_positions(spec))
         findings_note(out, "The model has no positions, so W_pos is all zeros.");
-    if (spec->positions == POSITIONS_ROTARY && options->target == TARGET_BRIDGE)
+    if (spec_rotates(spec) && options->target == TARGET_BRIDGE)
         findings_note(out, "Version 4 pairs rotary coordinates differently, so those of queries "
                            "and keys are reordered. No score changes.");
-    if (spec->positions == POSITIONS_SHORTFORMER && options->target == TARGET_BRIDGE)
+    if (spec_positions_in_qk(spec) && options->target == TARGET_BRIDGE)
         findings_note(out, "Releases of version 4 before 4.5 have no shortformer positions, and "
                            "refuse this config.");
-    if (spec->positions == POSITIONS_SHORTFORMER && spec->normalization != NORM_NONE &&
-        options->fold)
+    if (spec_positions_in_qk(spec) && spec->normalization != NORM_NONE && options->fold)
         findings_note(out, "Only the final norm is folded: shortformer positions come after the "
                            "others, and one W_pos cannot serve several folded layers.");
     findings_note(out, "The config is in the file's metadata, under \"config\". "
@@ -158,8 +158,7 @@ static bool export_weights(Arena *arena, const Subject *subject, const void *fie
         !fold_weights(arena, &subject->checkpoint.layout, subject->checkpoint.weights, &ours.layout,
                       &ours.weights, err))
         return false;
-    bool adjacent =
-        ours.layout.spec.positions == POSITIONS_ROTARY && options->target == TARGET_BRIDGE;
+    bool adjacent = spec_rotates(&ours.layout.spec) && options->target == TARGET_BRIDGE;
     if (!fill_out(arena, &ours, &full, err) ||
         (adjacent && !reorder_rotary_pairs(&full.layout, full.weights, true, err)))
         return false;

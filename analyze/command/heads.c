@@ -1,4 +1,4 @@
-#include "analyze/command/heads.h"
+#include "analyze/command/options.h"
 
 #include <math.h>
 
@@ -25,9 +25,8 @@ static void report_table(const Model *model, const HeadScores *scores, const dou
     put_column(table, "copying_score", "copying", SHOW_SHORT);
     for (int h = 0; h < model->total_heads; h++) {
         put_cells(table, cell_text(model->heads[h].name), cell_text(ROLE_NAMES[scores[h].role]));
-        for (int r = 0; r < N_HEAD_SCORES; r++) {
+        for (int r = 0; r < N_HEAD_SCORES; r++)
             put_cells(table, cell_number(scores[h].score[r]), cell_number(scores[h].error[r]));
-        }
         put_row(table, cell_number(scores[h].entropy), cell_number(scores[h].entropy_error),
                 cell_count(!isnan(scores[h].lag_attention), scores[h].lag),
                 cell_number(scores[h].lag_attention), cell_number(copying[h]));

@@ -1,4 +1,4 @@
-#include "analyze/command/info.h"
+#include "analyze/command/options.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,9 +1,6 @@
 #include "analyze/command/over.h"
 
-#include <math.h>
-#include <string.h>
-
-#include "analyze/command/timeline.h"
+#include "analyze/command/options.h"
 #include "analyze/history/reading.h"
 
 const char *const OVER_NAMES[] = {"one", "checkpoints", "runs", NULL};
@@ -32,15 +29,6 @@ bool can_run_over(const Command *command) {
     return command->analyse || command == &TIMELINE_COMMAND;
 }
 
-static const Finding *keep_table(Findings *kept, const Finding *table) {
-    Finding *copy = findings_table(kept, table->name, NULL, NULL);
-    for (const Column *c = table->columns; c < table->columns + table->n_columns; c++)
-        put_column(copy, c->name, c->label, c->show);
-    for (size_t r = 0; r < table->n_rows; r++)
-        end_row(table_append(copy, table->cells + r * table->n_columns, table->n_columns));
-    return copy;
-}
-
 static bool analyse_one(Walk *walk, Arena *scratch, const char *path, Piece *piece, Error *err) {
     const Command *command = walk->command;
     Request request = *walk->request;
@@ -53,7 +41,7 @@ static bool analyse_one(Walk *walk, Arena *scratch, const char *path, Piece *pie
     const Finding *table = choose_table(&found, walk->table_name, err);
     if (!table) return false;
     if (!command->run) piece->state.step = subject.checkpoint.labels.step;
-    piece->table = keep_table(&walk->kept, table);
+    piece->table = findings_copy(&walk->kept, table->name, NULL, table);
     return true;
 }
 

@@ -1,4 +1,4 @@
-#include "analyze/command/patch.h"
+#include "analyze/command/options.h"
 
 #include <math.h>
 #include <string.h>
@@ -22,10 +22,9 @@ static void put_site(Finding *table, const Job *job, const Site *site, const cha
     put_cells(table, cell_text(writer_name(job->model, site->writer)));
     if (site->position != EVERY) {
         put_cells(table, cell_integer(site->position), cell_text(tokens[site->position]));
-    } else if (site->reader != EVERY) {
+    } else if (site->reader != EVERY)
         put_cells(table, cell_text(reader_name(job->model, site->reader)),
                   cell_text(reader_input(job->model, site->reader)));
-    }
     put_row(table, cell_number(site->measure),
             cell_number(patching_effect(&job->found, site->measure)));
 }

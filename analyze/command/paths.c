@@ -1,4 +1,4 @@
-#include "analyze/command/paths.h"
+#include "analyze/command/options.h"
 
 #include <math.h>
 
@@ -94,14 +94,13 @@ static void report_orders(const Model *model, const PathSums *sums, Findings *ou
     static const char *const NAMES[] = {"direct and bias", "and single heads", "and virtual heads"};
     Finding *table =
         findings_table(out, "orders", model->total_heads ? "Loss by path order" : NULL, COLUMNS);
-    for (int order = 0; order <= model->spec.n_layers; order++) {
+    for (int order = 0; order <= model->spec.n_layers; order++)
         put_row(table, cell_integer(order),
                 cell_text(order < 2 || model->spec.n_layers == 2
                               ? NAMES[order]
                               : arena_format(out->arena, "and chains of %d heads", order)),
                 cell_number(tally_mean(&sums->orders[order])),
                 cell_number(tally_error(&sums->orders[order])));
-    }
 }
 
 static bool decompose(Arena *arena, const Subject *subject, const Routes *routes, Findings *out,
@@ -198,7 +197,7 @@ static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Fi
                          "limit the data with --positions");
     if (options->each_position && (options->position >= 0 || options->target))
         return bad_input(err, "--each-position replaces --position and --target; pass one");
-    if (options->each_position) return paths_at_each_position(subject, out, err);
+    if (options->each_position) return paths_at_each_position(arena, subject, out, err);
     Routes routes;
     return routes_create(arena, &subject->model, &routes, err) &&
            (one_input ? decompose_one(arena, subject, options, &routes, out, err)

@@ -1,4 +1,4 @@
-#include "analyze/command/scores.h"
+#include "analyze/command/options.h"
 
 #include <math.h>
 
@@ -26,11 +26,10 @@ static bool add_spectrum(const HeadStudy *study, int term, Matrix64 gram, Findin
                                             other == key ? INTO_K : INTO_Q);
     Matrix64 values;
     bool ok = table_eigenvalues(&scratch, inner, gram, &values, err);
-    for (int i = 0; ok && i < values.rows && i < study->split.folded->W_E.rows; i++) {
+    for (int i = 0; ok && i < values.rows && i < study->split.folded->W_E.rows; i++)
         put_row(table, cell_text(head_of(study)), cell_text(query_of(study, term)->name),
                 cell_text(key_of(study, term)->name), cell_integer(i),
                 cell_number(AT(values, i, 0)), cell_number(AT(values, i, 1)));
-    }
     if (ok) *positive = positivity(values);
     arena_free(&scratch);
     return ok;
@@ -64,16 +63,9 @@ static bool add_terms(const ScoreStudies *all, Findings *out, Error *err) {
                                      {"size", NULL, SHOW_SHORT},
                                      {"positivity", NULL, SHOW_SHORT},
                                      {0}};
-    static const Column EIGEN_COLUMNS[] = {{.name = "head"},
-                                           {.name = "query"},
-                                           {.name = "key"},
-                                           {.name = "index"},
-                                           {.name = "real"},
-                                           {.name = "imaginary"},
-                                           {0}};
     Finding *terms = findings_table(out, "terms", NULL, COLUMNS);
     Finding *heads = findings_table(out, "heads", NULL, COLUMNS);
-    Finding *eigen = findings_table(out, "eigenvalues", NULL, EIGEN_COLUMNS);
+    Finding *eigen = findings_list(out, "eigenvalues", "head query key index real imaginary");
     Finding *shown = findings_table(
         out, NULL, "Why each head attends where it does: the largest terms", COLUMNS);
     Matrix64 gram = matrix_product(all->arena, transposed(all->folded.W_E), all->folded.W_E);
@@ -145,10 +137,9 @@ static void add_head_sources(const ScoreStudies *all, const HeadStudy *study, co
     }
     for (int s = 0; s < sources.count; s++) {
         int j = sources.items[s].at[0];
-        if (s < SHOWN_SOURCES) {
+        if (s < SHOWN_SOURCES)
             put_cells(shown, cell_integer(j), cell_text(tokens[j]), cell_number(attention[j]),
                       cell_number(AT(terms, terms.rows - 1, j)));
-        }
         for (int rank = 0; rank < study->order.count; rank++) {
             int t = study->order.items[rank].at[0];
             if (s < SHOWN_SOURCES && is_shown(study, rank))
@@ -164,9 +155,6 @@ static void add_head_sources(const ScoreStudies *all, const HeadStudy *study, co
 /* On a single input, the last position that counts is also shown source by source. */
 static bool add_sources(const ScoreStudies *all, const Subject *subject, Findings *out,
                         Error *err) {
-    static const Column COLUMNS[] = {
-        {.name = "head"},  {.name = "source"}, {.name = "token"}, {.name = "attention"},
-        {.name = "query"}, {.name = "key"},    {.name = "score"}, {0}};
     Focus focus;
     if (!focus_run(all->arena, subject, &subject->data, &focus, err)) return false;
     const char **tokens = focus_token_names(all->arena, &subject->model, &focus);
@@ -174,7 +162,7 @@ static bool add_sources(const ScoreStudies *all, const Subject *subject, Finding
     int position = focus.cache.length - 1;
     while (position > 0 && !focus.row.counts[position]) position--;
     findings_integer(out, "position", NULL, position);
-    Finding *listed = findings_table(out, "sources", NULL, COLUMNS);
+    Finding *listed = findings_list(out, "sources", "head source token attention query key score");
     for (int s = 0; s < all->n_studies; s++)
         add_head_sources(all, &all->studies[s], &focus, position, tokens, listed, out);
     findings_note(out, "Scores are centred over the sources. --positions chooses the destination.");

@@ -1,8 +1,7 @@
-#include "analyze/command/sweep.h"
+#include "analyze/command/options.h"
 
 #include <math.h>
 
-#include "analyze/command/timeline.h"
 #include "analyze/history/sweep_summary.h"
 
 enum { SHOWN_RUNS = 40, SHOWN_PROBLEMS = 3 };
@@ -64,11 +63,10 @@ static void add_runs(const SweepSummary *sweep, Findings *out) {
         for (int m = 0; m < MEASURE_ROLES; m++) put_cells(table, cell_number(run->measures[m]));
         put_cells(table, cell_count(run->n_transitions >= 0, run->n_transitions),
                   cell_text(transition_shown(arena, run)));
-        for (int role = 0; role < N_MATCHED_ROLES; role++) {
+        for (int role = 0; role < N_MATCHED_ROLES; role++)
             put_cells(table, cell_number(run->measures[MEASURE_ROLES + role]),
                       cell_text(*run->best_head[role] ? run->best_head[role] : NULL),
                       cell_count(run->heads_scored, run->n_with_role[role]));
-        }
         put_row(table, cell_text(run->problem));
     }
     out->main_table = "runs";
@@ -216,14 +214,11 @@ static void add_problems(const SweepSummary *sweep, Findings *out) {
             coarse, TRANSITION_MIN_POINTS);
     for (size_t r = 0; r < sweep->listing.n_runs; r++)
         if (sweep->runs[r].problem && count++ < SHOWN_PROBLEMS)
-            findings_sentence(out, "warnings",
-                              arena_format(sweep->arena, "%s could not be read in full: %s",
-                                           sweep->listing.runs[r].name, sweep->runs[r].problem));
+            findings_warn(out, "%s could not be read in full: %s", sweep->listing.runs[r].name,
+                          sweep->runs[r].problem);
     if (count > SHOWN_PROBLEMS)
-        findings_sentence(out, "warnings",
-                          arena_format(sweep->arena,
-                                       "Nor could %zu more runs: see the column named problem.",
-                                       count - SHOWN_PROBLEMS));
+        findings_warn(out, "Nor could %zu more runs: see the column named problem.",
+                      count - SHOWN_PROBLEMS);
 }
 
 static bool run(Arena *arena, const Request *request, const void *chosen, Findings *out,

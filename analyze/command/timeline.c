@@ -1,4 +1,4 @@
-#include "analyze/command/timeline.h"
+#include "analyze/command/options.h"
 
 #include <math.h>
 #include <string.h>
@@ -69,9 +69,7 @@ static void order_parts(Timeline *t) {
 /* ---- Findings ---- */
 
 static void add_long_table(const Timeline *t, Findings *out) {
-    static const Column COLUMNS[] = {{.name = "step"}, {.name = "measure"}, {.name = "head"},
-                                     {.name = "from"}, {.name = "value"},   {0}};
-    Finding *table = findings_table(out, "timeline", NULL, COLUMNS);
+    Finding *table = findings_list(out, "timeline", "step measure head from value");
     for (size_t c = 0; c < t->n_checkpoints; c++)
         for (size_t s = 0; s < t->history.n_series; s++) {
             const Series *series = &t->history.series[s];
@@ -94,8 +92,8 @@ static bool *choose_steps(const Timeline *t) {
         along[c] = along[c - 1] + 1.0 / (double)n + fmax(fabs(loss[c] - loss[c - 1]) / moved, 0);
     for (size_t c = 0; c < n; c++)
         shown[c] = n <= SHOWN_STEPS || c == 0 || c == n - 1 ||
-                   floor(along[c] / along[n - 1] * SHOWN_STEPS) >
-                       floor(along[c - 1] / along[n - 1] * SHOWN_STEPS);
+                   floor(along[c] / along[n - 1] * (double)SHOWN_STEPS) >
+                       floor(along[c - 1] / along[n - 1] * (double)SHOWN_STEPS);
     return shown;
 }
 
@@ -178,10 +176,8 @@ static void say_what_moved_first(const Timeline *t, Findings *out) {
 }
 
 static void add_transitions(const Transitions *found, const char *metric, Findings *out) {
-    static const Column COLUMNS[] = {
-        {.name = "onset"},   {.name = "midpoint"},    {.name = "end"},        {.name = "width"},
-        {.name = "plateau"}, {.name = "loss_before"}, {.name = "loss_after"}, {0}};
-    Finding *table = findings_table(out, "transitions", NULL, COLUMNS);
+    Finding *table = findings_list(out, "transitions",
+                                   "onset midpoint end width plateau loss_before loss_after");
     for (const Transition *t = found->items; t && t < found->items + found->count; t++) {
         put_row(table, cell_number(t->onset), cell_number(t->midpoint), cell_number(t->end),
                 cell_number(t->end - t->onset), cell_number(t->plateau),

@@ -319,11 +319,9 @@ void subject_describe(const Subject *subject, Findings *out) {
         findings_text(out, "data", "data", subject->data.description);
         findings_integer(out, "rows", NULL, subject->data.n_rows);
     } else if (subject->task_problem) {
-        findings_sentence(
-            out, "warnings",
-            arena_format(out->arena, "Only the weights were analysed. %s", subject->task_problem));
+        findings_warn(out, "Only the weights were analysed. %s", subject->task_problem);
     }
     for (size_t i = 0; i < checkpoint->n_assumptions; i++)
         findings_sentence(out, "assumptions", checkpoint->assumptions[i]);
-    findings_heading(out, "%s", "");
+    findings_heading(out, "");
 }

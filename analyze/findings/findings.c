@@ -1,11 +1,10 @@
 #include "analyze/findings/findings.h"
 
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "common/base/machine.h"
+#include "common/base/words.h"
 
 static const Cell UNDEFINED = {.kind = CELL_UNDEFINED, .number = NAN};
 
@@ -86,6 +85,21 @@ void put_column(Finding *table, const char *name, const char *label, Show show) 
         (Column){name ? copy_of(table->arena, name) : "", copy_of(table->arena, label), show};
 }
 
+Finding *findings_list(Findings *out, const char *name, const char *columns) {
+    Finding *table = add(out, FINDING_TABLE, name, NULL);
+    for (Phrase word; next_word(&columns, &word);) put_column(table, word.text, NULL, SHOW_FIXED);
+    return table;
+}
+
+Finding *findings_copy(Findings *out, const char *name, const char *title, const Finding *table) {
+    Finding *copy = add(out, FINDING_TABLE, name, title);
+    for (const Column *c = table->columns; c < table->columns + table->n_columns; c++)
+        put_column(copy, c->name, c->label, c->show);
+    copy->n_rows =
+        table_append(copy, table->cells, table->n_cells)->arena->failed ? 0 : table->n_rows;
+    return copy;
+}
+
 Finding *table_append(Finding *table, const Cell *cells, size_t count) {
     for (size_t c = 0; c < count; c++) {
         Cell *all = arena_grow(table->arena, table->cells, table->n_cells, &table->cell_capacity,
@@ -116,35 +130,8 @@ bool findings_ok(const Findings *findings, Error *err) {
     return arena_ok(findings->arena, err);
 }
 
-PRINTF_LIKE(2, 0) static void set_title(Finding *finding, const char *format, va_list arguments) {
-    va_list again;
-    va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, arguments);
-    char *title = arena_alloc(finding->arena, length < 0 ? SIZE_MAX : (size_t)length + 1, 1);
-    if (title) vsnprintf(title, (size_t)length + 1, format, again);
-    va_end(again);
-    finding->title = title ? title : "";
-}
-
-void findings_say(Findings *out, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    set_title(add(out, FINDING_SENTENCE, "summary", NULL), format, arguments);
-    va_end(arguments);
-}
-
-void findings_note(Findings *out, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    set_title(add(out, FINDING_SENTENCE, "notes", NULL), format, arguments);
-    va_end(arguments);
-}
-
-void findings_heading(Findings *out, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    set_title(add(out, FINDING_HEADING, NULL, NULL), format, arguments);
-    va_end(arguments);
+void findings_heading(Findings *out, const char *heading) {
+    add(out, FINDING_HEADING, NULL, heading);
 }
 
 void findings_sentence(Findings *out, const char *list, const char *sentence) {

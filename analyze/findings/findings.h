@@ -130,6 +130,12 @@ void findings_text(Findings *out, const char *name, const char *label, const cha
 Finding *findings_table(Findings *out, const char *name, const char *title, const Column *columns);
 void put_column(Finding *table, const char *name, const char *label, Show show);
 
+/* A table for programs alone, with plain columns: "head position token". */
+Finding *findings_list(Findings *out, const char *name, const char *columns);
+
+/* Another table with the same columns and rows. */
+Finding *findings_copy(Findings *out, const char *name, const char *title, const Finding *table);
+
 /* put_row adds a row's cells, from left to right; or its last ones, after put_cells. */
 #define CELL_LIST(...)                                                                             \
     (const Cell[]){__VA_ARGS__}, sizeof((const Cell[]){__VA_ARGS__}) / sizeof(Cell)
@@ -141,16 +147,22 @@ void end_row(Finding *table);
 /* ---- Sentences ---- */
 
 /* A conclusion; JSON lists them under "summary". */
-void findings_say(Findings *out, const char *format, ...) PRINTF_LIKE(2, 3);
+#define findings_say(out, ...)                                                                     \
+    findings_sentence(out, "summary", arena_format((out)->arena, __VA_ARGS__))
 
 /* A caveat, or how to read the table above; dim in text, and under "notes" in JSON. */
-void findings_note(Findings *out, const char *format, ...) PRINTF_LIKE(2, 3);
+#define findings_note(out, ...)                                                                    \
+    findings_sentence(out, "notes", arena_format((out)->arena, __VA_ARGS__))
+
+/* What the user must not miss, even with --csv. */
+#define findings_warn(out, ...)                                                                    \
+    findings_sentence(out, "warnings", arena_format((out)->arena, __VA_ARGS__))
 
 /* A sentence for any other JSON list, such as "assumptions". */
 void findings_sentence(Findings *out, const char *list, const char *sentence);
 
 /* An empty heading is a blank line between two blocks of scalars. */
-void findings_heading(Findings *out, const char *format, ...) PRINTF_LIKE(2, 3);
+void findings_heading(Findings *out, const char *heading);
 
 /* ---- Matrices and tensors ---- */
 

@@ -69,7 +69,7 @@ static int hook_width(const ModelSpec *spec, HookKind kind, int length) {
 }
 
 static bool model_has(const Model *model, HookKind kind) {
-    bool rotary = model->spec.positions == POSITIONS_ROTARY;
+    bool rotary = spec_rotates(&model->spec);
     switch (kind) {
     case HOOK_POS_EMBED: return model->W_pos != NULL;
     case HOOK_NORMALIZED: return model->spec.normalization != NORM_NONE;

@@ -17,7 +17,7 @@ static Sizes sizes_for(const ModelSpec *spec, int max_length) {
                .head = length * (size_t)spec->d_head,
                .square = length * length,
                .logits = length * (size_t)spec->d_vocab_out};
-    n.work = larger(larger(n.stream, n.head), spec->positions == POSITIONS_RELATIVE ? n.square : 0);
+    n.work = larger(larger(n.stream, n.head), spec_is_relative(spec) ? n.square : 0);
     return n;
 }
 
@@ -36,7 +36,7 @@ static HeadCache new_head(Arena *arena, const ModelSpec *spec, Sizes n) {
                       .pattern = arena_new(arena, double, n.square),
                       .z = arena_new(arena, double, n.head),
                       .result = arena_new(arena, double, n.stream)};
-    bool rotary = spec->positions == POSITIONS_ROTARY;
+    bool rotary = spec_rotates(spec);
     head.rot_q = rotary ? arena_new(arena, double, n.head) : head.q;
     head.rot_k = rotary || spec->smeared_keys ? arena_new(arena, double, n.head) : head.k;
     return head;

@@ -208,14 +208,13 @@ static void add_introduction(Page *page, const Study *study) {
     page_table(page, table_of(&study->heads, "heads"), "Each head's scores");
     page_sentences(page, &study->heads.found, "notes");
     if (study->heads.command) page_command(page, study->heads.command, NULL);
-    page_paragraph(page, "notes",
-                   "Below, each row of a table is centred, since a softmax ignores its offset.%s%s",
-                   spec->normalization != NORM_NONE
-                       ? " Norms are folded into the weights, all but their scale."
-                       : "",
-                   spec->positions == POSITIONS_ROTARY
-                       ? " Under rotary positions, QK by token holds at distance 0 only."
-                       : "");
+    page_paragraph(
+        page, "notes",
+        "Below, each row of a table is centred, since a softmax ignores its offset.%s%s",
+        spec->normalization != NORM_NONE
+            ? " Norms are folded into the weights, all but their scale."
+            : "",
+        spec_rotates(spec) ? " Under rotary positions, QK by token holds at distance 0 only." : "");
 }
 
 void section_heads(Page *page, const Study *study, const Analysis *attention) {

@@ -1,5 +1,3 @@
-#include "analyze/report/command.h"
-
 #include <string.h>
 
 #include "analyze/report/sections.h"
@@ -49,11 +47,10 @@ static const char *figure_path(const Page *page, const char *folder, size_t i) {
 }
 
 static bool write_figures(const Page *page, const char *folder, Findings *out, Error *err) {
-    static const Column COLUMNS[] = {{.name = "path"}, {.name = "title"}, {0}};
     for (size_t i = 0; i < page->n_figures; i++)
         if (!check_replaceable(figure_path(page, folder, i), err)) return false;
     if (!arena_ok(page->arena, err) || !folder_create(folder, err)) return false;
-    Finding *table = findings_table(out, "figures", NULL, COLUMNS);
+    Finding *table = findings_list(out, "figures", "path title");
     for (size_t i = 0; i < page->n_figures; i++) {
         const char *path = figure_path(page, folder, i);
         Text svg = text_new(page->arena);

@@ -1,5 +1,4 @@
 /* The sections that weigh parts of the model: paths, composition and ablation, and the loss. */
-#include <math.h>
 
 #include "analyze/circuit/composition.h"
 #include "analyze/figure/bars.h"
@@ -37,8 +36,7 @@ void section_paths(Page *page, const Study *study) {
                    "With attention held fixed, the logits are exactly a sum of paths. Each was "
                    "computed by its own route, and their sum differs from the model's logits by at "
                    "most %s: the reconstruction error.",
-                   cell_typeset(page->arena,
-                                (Cell){CELL_NUMBER, value_of(paths, "reconstruction_error"), NULL},
+                   cell_typeset(page->arena, cell_number(value_of(paths, "reconstruction_error")),
                                 SHOW_SCIENTIFIC));
     const char **labels;
     Bars bars = bars_of(page, table_of(paths, "paths"), "paths", &labels);

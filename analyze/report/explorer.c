@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "analyze/circuit/each_position.h"
-#include "analyze/command/attention.h"
+#include "analyze/command/options.h"
 #include "analyze/figure/heat.h"
 #include "analyze/linalg/ranking.h"
 #include "analyze/report/assets.h"
@@ -136,7 +136,7 @@ static bool pack_view(Explorer *explorer, Subject subject, size_t example, bool 
     Analysis each = {.found = findings_new(&scratch)};
     AttentionOptions options = {.heads = study->shown_list};
     bool ok = command_run(&ATTENTION_COMMAND, NULL, &subject, &options, &attention->found, err) &&
-              paths_at_each_position(&subject, &each.found, err);
+              paths_at_each_position(&scratch, &subject, &each.found, err);
     if (ok) {
         JsonWriter *json = &explorer->json;
         json_open_object(json, NULL);

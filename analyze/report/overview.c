@@ -73,7 +73,7 @@ static bool is_touched(const Finding *edges, const Ranking *drawn, const char *n
 static void add_nodes(Arena *arena, const Study *study, const Ranking *drawn, Diagram *diagram) {
     const Model *model = &study->subject.model;
     DiagramNode *node = diagram->nodes;
-    if (model->spec.positions != POSITIONS_NONE) *node++ = (DiagramNode){.name = "positions"};
+    if (spec_has_positions(&model->spec)) *node++ = (DiagramNode){.name = "positions"};
     *node++ = (DiagramNode){.name = "tokens"};
     int row = 0, layer = -1;
     for (const Head *head = model->heads; head < model->heads + model->total_heads; head++) {
@@ -107,7 +107,7 @@ static void add_diagram(Page *page, const Study *study) {
                           port_named(text_in(edges, row, "into")), number_in(edges, row, "change")};
     }
     Figure figure = diagram_figure(arena, &diagram);
-    page_open(page, figure.width > 1.2 * HALF_WIDTH ? "wide" : "");
+    page_open(page, figure.width > 1.2 * (double)HALF_WIDTH ? "wide" : "");
     page_figure(
         page, &figure,
         (Caption){"circuit", "The circuit, read upwards",

@@ -1,15 +1,13 @@
 #include "analyze/report/page.h"
 
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "analyze/render/render.h"
 #include "analyze/report/assets.h"
 #include "common/base/version.h"
 
-enum { LONGEST_PARAGRAPH = 2400, MOST_TABLE_ROWS = 400 };
+enum { MOST_TABLE_ROWS = 400 };
 
 Page page_new(Arena *arena, const char *title) {
     return (Page){arena, title, text_new(arena), text_new(arena), .cuts = findings_new(arena)};
@@ -57,19 +55,17 @@ void page_close(Page *page) {
 }
 
 void page_paragraph(Page *page, const char *class_name, const char *format, ...) {
-    char words[LONGEST_PARAGRAPH];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(words, sizeof words, format, arguments);
+    const char *words = arena_vformat(page->arena, format, arguments);
     va_end(arguments);
     markup(&page->body, "<p class=\"%s\">%s</p>\n", class_name, words);
 }
 
 void page_cut(Page *page, const char *format, ...) {
-    char words[LONGEST_PARAGRAPH];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(words, sizeof words, format, arguments);
+    const char *words = arena_vformat(page->arena, format, arguments);
     va_end(arguments);
     findings_sentence(&page->cuts, "cuts", words);
     if (page->in_section) page_paragraph(page, "cuts", "%s", words);
@@ -85,7 +81,7 @@ void page_tile(Page *page, const char *label, double x, Show show) {
     if (!isfinite(x)) return;
     const char *shown = show == SHOW_GENERAL
                             ? arena_format(page->arena, "%s", phrase_figure(x).text)
-                            : cell_typeset(page->arena, (Cell){CELL_NUMBER, x, NULL}, show);
+                            : cell_typeset(page->arena, cell_number(x), show);
     markup(&page->body, "<div><b>%s</b><span>%s</span></div>\n", shown, label);
 }
 

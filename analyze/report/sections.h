@@ -20,4 +20,6 @@ bool section_config(Page *page, const Study *study, Error *err);
 /* The whole of a sweep's page. */
 bool sections_of_sweep(Page *page, const Request *request, Error *err);
 
+extern const Command REPORT_COMMAND;
+
 #endif

@@ -5,15 +5,7 @@
 #include <string.h>
 
 #include "analyze/circuit/tables.h"
-#include "analyze/command/ablate.h"
-#include "analyze/command/circuits.h"
-#include "analyze/command/composition.h"
-#include "analyze/command/eval.h"
-#include "analyze/command/explain.h"
-#include "analyze/command/heads.h"
-#include "analyze/command/info.h"
-#include "analyze/command/paths.h"
-#include "analyze/command/timeline.h"
+#include "analyze/command/options.h"
 #include "analyze/linalg/ranking.h"
 #include "analyze/model/graph.h"
 #include "common/run/folder.h"

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/command/sweep.h"
+#include "analyze/command/options.h"
 #include "analyze/figure/chart.h"
 #include "analyze/history/sweep_summary.h"
 #include "analyze/render/render.h"

@@ -94,10 +94,10 @@ static bool take_examples(Page *page, const Study *study, Tour *tour, Error *err
 
 static size_t affordable_frames(const Study *study, const Dataset *examples) {
     double length = examples->longest;
-    double bytes = length * (0.6 * length * study->n_shown + BYTES_PER_POSITION);
+    double bytes = length * (0.6 * length * study->n_shown + (double)BYTES_PER_POSITION);
     double passes = 4.0 + (double)finding_rows(table_of(&study->paths, "paths"));
     double work = passes * pass_cost(&study->subject.model.spec, examples->longest);
-    double most = fmin(MOST_BYTES / bytes, MOST_WORK / work) / (double)examples->n_rows;
+    double most = fmin((double)MOST_BYTES / bytes, MOST_WORK / work) / (double)examples->n_rows;
     return (size_t)fmax(2, fmin(MOST_FRAMES, most));
 }
 

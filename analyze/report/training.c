@@ -157,7 +157,7 @@ static Figure plot_figure(const Plot *plot, double last_step) {
         mark_transition(&chart, plot, p == PANEL_LOSS);
         chart_lines(&chart, panel->curves, panel->count, "step");
         figure.height = box_bottom(box) + 44;
-        box.y = box_bottom(box) + GAP;
+        box.y = box_bottom(box) + (double)GAP;
         box.height = PANEL_HEIGHT;
     }
     return figure;

@@ -1,6 +1,5 @@
 #include "common/base/arena.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,15 +70,20 @@ void *arena_copy(Arena *arena, const void *bytes, size_t size) {
     return copy;
 }
 
+const char *arena_vformat(Arena *arena, const char *format, va_list arguments) {
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    char *string = arena_alloc(arena, length < 0 ? SIZE_MAX : (size_t)length + 1, 1);
+    if (string) vsnprintf(string, (size_t)length + 1, format, again);
+    va_end(again);
+    return string ? string : "";
+}
+
 const char *arena_format(Arena *arena, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
-    va_end(arguments);
-    char *string = arena_alloc(arena, length < 0 ? SIZE_MAX : (size_t)length + 1, 1);
-    if (!string) return "";
-    va_start(arguments, format);
-    vsnprintf(string, (size_t)length + 1, format, arguments);
+    const char *string = arena_vformat(arena, format, arguments);
     va_end(arguments);
     return string;
 }

@@ -10,6 +10,7 @@
 #ifndef HEADLIGHT_BASE_ARENA_H
 #define HEADLIGHT_BASE_ARENA_H
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -43,6 +44,7 @@ void *arena_copy(Arena *arena, const void *bytes, size_t size);
 
 /* A formatted string. On failure it is "", so it is safe to use before the arena is checked. */
 const char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
+const char *arena_vformat(Arena *arena, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 
 /* Fails the arena for a slip of the program's own, so that its next check reports that. */
 void arena_fault(Arena *arena, const char *fault);

@@ -232,8 +232,7 @@ bool flags_parse(Arena *arena, const Usage *usage, int n_words, char *const *wor
                  Arguments *arguments, Error *err) {
     Text reply = text_new(arena);
     *arguments = (Arguments){.answered = answer(usage, n_words, words, &reply)};
-    if (!arena_ok(arena, err)) return false;
-    output_text(&reply);
+    if (!output_if_whole(&reply, err)) return false;
     if (arguments->answered) return true;
 
     Slots all;

@@ -134,13 +134,9 @@ void output_bytes(const void *bytes, size_t size) {
     if (!output_failure && size) note_output(fwrite(bytes, 1, size, stdout) == size);
 }
 
-void output_text(const Text *text) {
-    output_bytes(text->data, text->size);
-}
-
 bool output_if_whole(const Text *text, Error *err) {
     if (!arena_ok(text->arena, err)) return false;
-    output_text(text);
+    output_bytes(text->data, text->size);
     return true;
 }
 

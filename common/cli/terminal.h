@@ -38,7 +38,7 @@ int display_width(const char *string);
 /* Write to standard output. A failure is sticky, and program_end reports it. A closed pipe ends
  * the program quietly by SIGPIPE, as it does any Unix tool. */
 void output_bytes(const void *bytes, size_t size);
-void output_text(const Text *text);
+
 void output_printf(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Prints nothing of a text whose arena has failed, since it may be cut short. */

@@ -1,7 +1,6 @@
 #include "train/command/summary.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "common/cli/grid.h"
 #include "common/cli/progress.h"

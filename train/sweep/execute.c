@@ -1,6 +1,5 @@
 #include "train/sweep/execute.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>

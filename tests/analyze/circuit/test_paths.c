@@ -2,8 +2,7 @@
 #include <string.h>
 
 #include "analyze/circuit/routes.h"
-#include "analyze/command/ablate.h"
-#include "analyze/command/paths.h"
+#include "analyze/command/options.h"
 #include "tests/support/plain_model.h"
 
 enum { N_MODELS = 80 };

@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/command/scores.h"
+#include "analyze/command/options.h"
 #include "tests/support/circuit_case.h"
 
 enum { LENGTH = 7 };

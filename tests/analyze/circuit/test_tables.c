@@ -4,8 +4,7 @@
 
 #include "analyze/circuit/composition.h"
 #include "analyze/circuit/position_table.h"
-#include "analyze/command/circuits.h"
-#include "analyze/command/composition.h"
+#include "analyze/command/options.h"
 #include "analyze/linalg/eigen.h"
 #include "analyze/linalg/svd.h"
 #include "common/config/config.h"

@@ -1,8 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/command/ablate.h"
-#include "analyze/command/explain.h"
+#include "analyze/command/options.h"
 #include "tests/support/planted.h"
 #include "tests/support/tasks.h"
 

@@ -2,8 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/command/ablate.h"
-#include "analyze/command/patch.h"
+#include "analyze/command/options.h"
 #include "tests/support/plain_model.h"
 #include "tests/support/planted.h"
 #include "tests/support/tasks.h"

@@ -2,8 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/command/attention.h"
-#include "analyze/command/eval.h"
+#include "analyze/command/options.h"
 #include "analyze/data/row_loop.h"
 #include "tests/support/plain_model.h"
 #include "tests/support/planted.h"

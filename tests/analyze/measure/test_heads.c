@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "analyze/command/heads.h"
+#include "analyze/command/options.h"
 #include "tests/support/planted.h"
 #include "tests/support/tasks.h"
 

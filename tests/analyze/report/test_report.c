@@ -67,6 +67,8 @@ TEST(a_run_s_page_has_every_section_and_working_commands) {
 
     const Value *eval = json_of(test_format("eval '%s' --rows 32", run));
     assert_contains(page, test_format("<b>%.3f</b><span>loss", value_get(eval, "loss")->number));
+    assert_contains(page, test_format("<b>%.1f%%</b><span>accuracy",
+                                      100 * value_get(eval, "accuracy")->number));
     assert_string_equal(page_of(run, "--rows 32 --threads 3"), page);
 }
 

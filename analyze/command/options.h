@@ -1,0 +1,102 @@
+/* The commands, and their options for callers other than the command line. Zero is the default of
+ * every field, unless the command has DEFAULTS. */
+#ifndef HEADLIGHT_COMMAND_OPTIONS_H
+#define HEADLIGHT_COMMAND_OPTIONS_H
+
+#include "analyze/command/command.h"
+#include "analyze/history/reading.h"
+#include "analyze/measure/ablation.h"
+
+extern const Command INFO_COMMAND, EVAL_COMMAND, PATHS_COMMAND, CIRCUITS_COMMAND, ATTENTION_COMMAND,
+    SCORES_COMMAND, COMPOSITION_COMMAND, HEADS_COMMAND, ABLATE_COMMAND, PATCH_COMMAND,
+    EXPLAIN_COMMAND, TIMELINE_COMMAND, SWEEP_COMMAND, EXPORT_COMMAND;
+
+typedef struct {
+    int worst;         /* how many of the worst predictions to list */
+    const char *hooks; /* the saved names must hold one of these words; NULL for all */
+} EvalOptions;
+
+extern const EvalOptions EVAL_DEFAULTS;
+
+/* All are for data of a single row; see focus_choose. */
+typedef struct {
+    int position;
+    const char *target;
+    bool each_position;
+} PathsOptions;
+
+extern const PathsOptions PATHS_DEFAULTS;
+
+typedef struct {
+    const char *heads;
+    const char *sources, *destinations, *outputs; /* lists of tokens */
+    StringList sums, trigrams, draw;
+    int top, shortlist;
+    bool raw;
+} CircuitsOptions;
+
+typedef struct {
+    const char *heads;   /* NULL for all */
+    bool value_weighted; /* draw and rank attention times the size of what the source offers */
+    bool average;        /* over the data's rows, instead of showing the first */
+} AttentionOptions;
+
+typedef struct {
+    const char *heads; /* NULL for all */
+} ScoresOptions;
+
+typedef struct {
+    bool raw, weights_only;
+    AblateWith with;
+} CompositionOptions;
+
+/* With no heads or edges named, each head is removed in turn. */
+typedef struct {
+    const char *heads;      /* removed; may name "tokens" and "positions" too */
+    const char *keep;       /* all other heads are removed */
+    const char *edges;      /* cut; "all" for every edge */
+    const char *keep_edges; /* all other edges are cut */
+    bool each;              /* one at a time instead of together */
+    AblateWith with;
+    bool hold;
+} AblateOptions;
+
+/* The clean input is the subject's one row. */
+typedef struct {
+    const char *corrupt; /* the other input, as typed */
+    int position;        /* and `target`: see focus_choose */
+    const char *target;
+    const char *versus; /* if not NULL, the measure is the target's logit less this output's */
+    bool reverse;       /* patch the corrupted run into the clean one */
+} PatchOptions;
+
+extern const PatchOptions PATCH_DEFAULTS;
+
+typedef struct {
+    double threshold;    /* in nats an edge; NaN to let the search choose */
+    const char *circuit; /* edges to test instead of searching */
+} ExplainOptions;
+
+extern const ExplainOptions EXPLAIN_DEFAULTS;
+
+typedef struct {
+    TransitionRule rule;
+    int checkpoints; /* at most this many, evenly chosen; 0 for all */
+} TimelineOptions;
+
+/* The flags that fill in a TransitionRule which lies at `at` in a command's options. */
+#define TRANSITION_FLAGS(at)                                                                       \
+    {"--metric", "COLUMN", FLAG_TEXT, (at) + offsetof(TransitionRule, metric),                     \
+     .help = "the loss in metrics.csv that transitions are sought in (default: eval_loss)"},       \
+    {                                                                                              \
+        "--min-drop", "NATS", FLAG_REAL, (at) + offsetof(TransitionRule, min_drop),                \
+            .least = 1e-9, .most = 100,                                                            \
+            .help = "the least drop that counts as a transition (default: 0.1)"                    \
+    }
+
+typedef struct {
+    TransitionRule rule;
+    bool metrics_only; /* open no model, and so score no head */
+} SweepOptions;
+
+#endif
