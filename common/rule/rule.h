@@ -1,0 +1,55 @@
+/* Rules: one small language that says where a head looks, such as 5.1*(tok[s-1] == tok[d]).
+ * docs/rules.md defines it.
+ *
+ * A parsed rule never changes, and evaluating it allocates nothing, so any number of threads may
+ * share one. Its values and patterns have the same bits on every machine. */
+#ifndef HEADLIGHT_RULE_RULE_H
+#define HEADLIGHT_RULE_RULE_H
+
+#include "common/base/text.h"
+
+/* Nesting counts brackets, signs and `not`. A flat sum or a chain of `or` has none. */
+enum { MAX_RULE_BYTES = 10000, MAX_RULE_NESTING = 32 };
+
+typedef struct Rule Rule;
+
+/* Reads a rule, which lives in the arena and keeps no pointer to `text` or the names. Quoted names
+ * are looked up among the `d_vocab` strings of `token_names`, which is NULL if tokens have none.
+ * A refusal starts "column 7: ", counted in characters from 1; the caller says which rule. */
+const Rule *rule_parse(Arena *arena, const char *text, const char *const *token_names, int d_vocab,
+                       Error *err);
+
+/* Whether the outermost operator is a comparison, `and`, `or` or `not`. If not, it is a score. */
+bool rule_is_condition(const Rule *rule);
+
+/* Whether the rule mentions `tok`. If not, every row of one length has the same pattern. */
+bool rule_reads_tokens(const Rule *rule);
+
+/* Whether the rule mentions `s`. If not, it has one value for each destination. */
+bool rule_reads_source(const Rule *rule);
+
+/* The rule on one line, with ids in place of token names: a Python expression. */
+const char *rule_with_ids(const Rule *rule);
+
+/* Appends a token's name in single quotes, escaped so that rule_parse reads it back. */
+void rule_quote(Text *text, const char *token_name);
+
+/* Sets values[s] to the rule's value at destination `d`, for every s below `length`, visible or
+ * not. A value need not be finite: x % 0 is NaN.
+ *
+ * visible[d * length + s] says whether d sees s, and NULL stands for s <= d. Here it only decides
+ * which tokens tok[] can read; a destination can always read its own. `tokens` may be NULL if the
+ * rule reads none. */
+void rule_values(const Rule *rule, const int32_t *tokens, int length, const bool *visible, int d,
+                 double *values);
+
+/* Sets pattern[d * stride + s] for every d and s below `length`. A score gives its softmax over the
+ * visible sources, and a condition even attention over those where it holds. Other sources get 0,
+ * except that where a condition holds nowhere, d attends to itself even if the mask hides it.
+ *
+ * Returns false, with the pattern unfinished, if a score is not finite at a visible source or has
+ * no visible source. A condition cannot fail. */
+bool rule_pattern(const Rule *rule, const int32_t *tokens, int length, const bool *visible,
+                  double *pattern, size_t stride);
+
+#endif
