@@ -45,6 +45,8 @@ TEST(text_seeds) {
     seed("tokens", bytes_of("a b \"c \"\"d\"\nb\ta;a\n"));
     seed("tokens", bytes_of("{\"tokens\": [\"a\", \"b\"], \"targets\": [\"b\", -100]}\n"));
     seed("tokens", bytes_of("{\"tokens\": [1, 0], \"targets\": [1, null]}\n"));
+    seed("rule", bytes_of("5.1*(tok[s-1] == tok[d]) - min(abs(d - s) % 3, max(+.5, 1e-3))"));
+    seed("rule", bytes_of("not tok[s] != 'SEP' or s <= d and \"\\x61\" > '\\'\\n'"));
 }
 
 TEST(data_seeds) {

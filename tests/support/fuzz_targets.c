@@ -10,6 +10,7 @@
 #include "common/format/safetensors.h"
 #include "common/format/toml.h"
 #include "common/model/labels.h"
+#include "common/rule/rule.h"
 #include "tests/support/torch_file.h"
 
 static void promise(bool kept, const char *what) {
@@ -111,6 +112,37 @@ static bool run_npy(Arena *arena, Bytes input, Error *err) {
     return npy_parse(arena, input, &tensor, err) && run_tokens(arena, input, err);
 }
 
+static void check_patterns(const Rule *rule, const Rule *twin, const bool *visible) {
+    static const int32_t tokens[3] = {1, 0, 2};
+    double first[3][3], second[3][3];
+    bool finite = rule_pattern(rule, tokens, 3, visible, first[0], 3);
+    promise(finite || !rule_is_condition(rule), "a condition has a pattern");
+    promise(finite == rule_pattern(twin, tokens, 3, visible, second[0], 3), "ids fail as names do");
+    for (int d = 0; finite && d < 3; d++) {
+        promise(fabs(first[d][0] + first[d][1] + first[d][2] - 1) < 1e-15, "attention sums to 1");
+        for (int s = 0; s < 3; s++) promise(first[d][s] == second[d][s], "ids mean what names do");
+    }
+}
+
+static bool run_rule(Arena *arena, Bytes input, Error *err) {
+    static const bool visible[9] = {0, 1, 1, 1, 1, 0, 0, 0, 1};
+    const char *text = arena_copy(arena, input.data, input.size);
+    promise(text != NULL, "the input fits in memory");
+    Text quoted = text_new(arena);
+    rule_quote(&quoted, text);
+    promise(quoted.size > MAX_RULE_BYTES || rule_parse(arena, quoted.data, &text, 1, err),
+            "a quoted name can be read");
+
+    static const char *const names[] = {"a", "SEP", "'\n"};
+    const Rule *rule = rule_parse(arena, text, names, COUNT_OF(names), err);
+    if (!rule) return false;
+    const Rule *twin = rule_parse(arena, rule_with_ids(rule), NULL, 0, err);
+    promise(twin != NULL, "a rule with ids can be read");
+    check_patterns(rule, twin, NULL);
+    check_patterns(rule, twin, visible);
+    return true;
+}
+
 bool fuzz_run(const char *target, Bytes input) {
     static const struct {
         const char *name;
@@ -118,7 +150,7 @@ bool fuzz_run(const char *target, Bytes input) {
     } targets[] = {
         {"toml", run_toml},     {"json", run_json}, {"safetensors", run_safetensors},
         {"zip", run_weights},   {"npy", run_npy},   {"pickle", run_pickle},
-        {"tokens", run_tokens},
+        {"tokens", run_tokens}, {"rule", run_rule},
     };
     size_t i = 0;
     while (strcmp(target, targets[i].name) != 0) promise(++i < COUNT_OF(targets), "a known target");

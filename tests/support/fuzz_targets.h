@@ -5,8 +5,8 @@
 
 #include "common/base/file.h"
 
-/* `target` is toml, json, safetensors, zip, pickle, npy or tokens. Returns whether the input was
- * accepted. */
+/* `target` is toml, json, safetensors, zip, pickle, npy, tokens or rule. Returns whether the input
+ * was accepted. */
 bool fuzz_run(const char *target, Bytes input);
 
 #endif
