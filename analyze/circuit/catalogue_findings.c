@@ -6,10 +6,6 @@
 enum { SHOWN_VALUES = 3, SHOWN_PAIRS = 12 };
 enum { NARROW = 34, WIDE = 52, WHOLE_LINE = 88 }; /* room for top entries, in bytes */
 
-/* A sentence needs this share of a table's rows, and enough rows that it is not chance. */
-#define PLAIN_SHARE 0.9
-enum { PLAIN_ROWS = 6 };
-
 /* ---- Digests, for text alone ---- */
 
 /* As many as fit the room, and at least one. `rows` is NULL for a table of one row. */

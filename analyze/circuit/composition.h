@@ -5,6 +5,7 @@
 #define HEADLIGHT_CIRCUIT_COMPOSITION_H
 
 #include "analyze/circuit/fold.h"
+#include "analyze/findings/thresholds.h"
 
 /* Fills scores[READERS_PER_HEAD], each [writer, reader] over all heads. An entry is 0 unless the
  * writer's layer is earlier, and NaN if either circuit is zero. */
@@ -15,9 +16,6 @@ bool composition_scores(Arena *arena, const Folded *folded, Matrix64 *scores, Er
 typedef struct {
     double mean, spread;
 } CompositionNull;
-
-/* A score stands out at this many spreads above the mean. */
-#define COMPOSITION_STANDS_OUT 3.0
 
 bool composition_null(const ModelSpec *spec, bool centred, CompositionNull *null, Error *err);
 

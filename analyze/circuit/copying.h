@@ -4,8 +4,7 @@
 #define HEADLIGHT_CIRCUIT_COPYING_H
 
 #include "analyze/circuit/fold.h"
-
-#define COPIES 0.8 /* the score from which a head is said to copy */
+#include "analyze/findings/thresholds.h"
 
 /* Fills scores[total_heads], from folded weights. A score is NaN for a head that writes nothing,
  * and for every head if the outputs are not the input's vocabulary. */

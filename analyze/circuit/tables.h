@@ -7,6 +7,7 @@
 #include "analyze/circuit/survey.h"
 #include "analyze/circuit/trigram.h"
 #include "analyze/findings/findings.h"
+#include "analyze/findings/thresholds.h"
 
 typedef enum {
     CIRCUIT_QK, /* W_E inner W_E^T: [destination, source] */
@@ -29,7 +30,6 @@ typedef struct {
     int rank;             /* how many singular values hold RANK_SHARE of the squared norm */
 } Spectrum;
 
-#define RANK_SHARE 0.9
 enum { MAX_MAP_SIDE = 128 };
 
 typedef struct {

@@ -2,13 +2,8 @@
 
 #include <math.h>
 
+#include "analyze/findings/thresholds.h"
 #include "common/base/words.h"
-
-/* A head carries a trigram if it gives this share of all that the heads add to its logit. */
-#define CARRYING_SHARE 0.2
-
-/* Below this change in probability a trigram is not worth a line of text. */
-#define NOTABLE_CHANGE 0.05
 
 static const Column TRIGRAM_COLUMNS[] = {
     {"trigram", "source ... destination -> output", SHOW_FIXED},

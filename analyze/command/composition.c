@@ -6,8 +6,6 @@
 #include "analyze/linalg/ranking.h"
 
 enum { SHOWN_EDGES = 24, NAMED_EDGES = 4 };
-#define MEASURABLE 3.0    /* standard errors */
-#define NOTABLE_LOSS 0.01 /* nats */
 
 typedef struct {
     const Model *model;
@@ -80,7 +78,7 @@ static void conclude(const Links *links, const Ranking *order, Findings *out) {
         int e = order->items[i].at[0];
         const Effect *effect = links->effects ? &links->effects[e] : NULL;
         if (!(z_of(links, links->edges[e]) >= COMPOSITION_STANDS_OUT)) continue;
-        if (effect && effect->change < fmax(NOTABLE_LOSS, MEASURABLE * effect->change_error))
+        if (effect && effect->change < fmax(NOTABLE_LOSS, BEYOND_NOISE * effect->change_error))
             continue;
         if (count++ < NAMED_EDGES)
             text_printf(&names, "%s%s", names.size ? ", " : "",

@@ -5,6 +5,7 @@
 #define HEADLIGHT_DATA_ROW_LOOP_H
 
 #include "analyze/data/subject.h"
+#include "analyze/findings/thresholds.h"
 #include "analyze/model/forward.h"
 
 typedef struct {
@@ -48,6 +49,10 @@ void tally_add(Tally *tally, double sum, double count);
 /* NaN with nothing tallied; the standard error also with a single row. */
 double tally_mean(const Tally *tally);
 double tally_error(const Tally *tally);
+
+static inline Estimate tally_estimate(const Tally *tally) {
+    return (Estimate){tally_mean(tally), tally_error(tally), tally->rows};
+}
 
 /* Refuses a tally of losses that is empty or not finite. */
 bool check_loss(const Tally *loss, Error *err);

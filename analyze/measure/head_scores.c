@@ -8,15 +8,6 @@
 const char *const ROLE_NAMES[N_ROLES] = {
     "previous_token", "induction", "duplicate_token", "self", "first_token", "uniform", "none"};
 
-/* A role takes this share of the way from chance to 1, less two standard errors. */
-static const double ROLE_SHARE = 0.4;
-/* Uniform attention is its own chance level, so it has a threshold of its own. */
-static const double UNIFORM_SCORE = 0.8;
-/* Matching tokens must beat, by this much, the best that looking at fixed places can do. */
-static const double BEYOND_POSITIONS = 0.1;
-/* If fixed places can score this much, the data cannot tell them from matching tokens. */
-static const double FIXED_LAGS = 0.7;
-
 enum { PROBE_ROWS = 128, PROBE_TOKENS = 8192, ROWS_TO_SHOW_FIXED_LAGS = 16 };
 
 typedef struct {
@@ -187,7 +178,8 @@ static void take_token_scores(HeadScores *to, const HeadScores *from) {
 
 /* The share of the way from chance to 1 that the evidence supports. */
 static double support(const HeadScores *scores, int role) {
-    double score = scores->score[role] - (isnan(scores->error[role]) ? 0 : 2 * scores->error[role]);
+    double score =
+        scores->score[role] - (isnan(scores->error[role]) ? 0 : BEYOND_NOISE * scores->error[role]);
     if (matches_tokens(role) && !(score > scores->ceiling + BEYOND_POSITIONS)) return 0;
     return scores->chance[role] < 1 ? (score - scores->chance[role]) / (1 - scores->chance[role])
                                     : 0;
@@ -212,7 +204,7 @@ static bool measure(Arena *arena, const Subject *subject, HeadScores *scores, Er
     int total_heads = subject->model.total_heads;
     if (!score_on(arena, subject, &subject->data, scores, err)) return false;
     HeadScores *probed = NULL;
-    if (scores[0].ceiling > FIXED_LAGS) {
+    if (scores[0].ceiling > FIXED_PLACES) {
         Dataset rows;
         probed = arena_new(arena, HeadScores, (size_t)total_heads);
         if (!make_probe(arena, &subject->data, &rows, err)) return false;

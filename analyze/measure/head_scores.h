@@ -3,6 +3,7 @@
 #define HEADLIGHT_MEASURE_HEAD_SCORES_H
 
 #include "analyze/data/subject.h"
+#include "analyze/findings/thresholds.h"
 
 /* A role that has a score shares its index. */
 typedef enum {
@@ -37,7 +38,7 @@ typedef struct {
 
 /* A head with no role that mostly looks one distance back, which is then `lag`. */
 static inline bool head_has_fixed_lag(const HeadScores *scores) {
-    return scores->role == ROLE_NONE && scores->lag > 1 && scores->lag_attention > 0.5;
+    return scores->role == ROLE_NONE && scores->lag > 1 && scores->lag_attention > LOOKS_BACK;
 }
 
 /* One pass over the subject's data fills scores[total_heads]. */

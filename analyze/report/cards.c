@@ -8,7 +8,6 @@
 #include "analyze/report/sections.h"
 
 enum { MAP_SIDE = 240, TRIGRAMS_SHOWN = 8, SUMS_SHOWN = 2 };
-#define LEAST_CHANGE 0.01 /* in probability, of a skip-trigram that is listed */
 
 typedef struct {
     Page *page;
@@ -94,7 +93,7 @@ static void add_trigrams(const Card *card) {
     for (size_t c = 0; c < finding_rows(carriers) && finding_rows(own) < TRIGRAMS_SHOWN; c++) {
         size_t r = (size_t)number_in(carriers, c, "rank");
         if (strcmp(text_in(carriers, c, "head"), card->owner) != 0 ||
-            number_in(all, r, "change") < LEAST_CHANGE)
+            number_in(all, r, "change") < NOTABLE_CHANGE)
             continue;
         put_row(own,
                 cell_text(arena_format(page->arena, "%s … %s → %s", text_in(all, r, "source"),
@@ -109,7 +108,7 @@ static void add_trigrams(const Card *card) {
         page_paragraph(
             page, "notes",
             "Of the layer's %zu strongest, none that it carries adds %g to a probability.",
-            finding_rows(all), LEAST_CHANGE);
+            finding_rows(all), NOTABLE_CHANGE);
     } else
         page_paragraph(page, "notes",
                        "Δp is how much one such source adds to the output's probability.");

@@ -1,0 +1,78 @@
+/* The threshold behind each word that the analyzer prints, and the one test of a measured mean
+ * against a threshold. docs/evidence.md lists them, and a test keeps that list equal to this. */
+#ifndef HEADLIGHT_FINDINGS_THRESHOLDS_H
+#define HEADLIGHT_FINDINGS_THRESHOLDS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* ---- Noise and loss ---- */
+
+#define BEYOND_NOISE 3.0  /* standard errors; more on few rows (noise_margin) */
+#define NOTABLE_LOSS 0.01 /* nats: a cut that costs this much matters */
+
+/* ---- Where a head looks, measured on data ---- */
+
+#define ROLE_SHARE 0.4       /* of the way from chance to 1 */
+#define UNIFORM_SCORE 0.8    /* even attention is its own chance level, so it needs its own bar */
+#define BEYOND_POSITIONS 0.1 /* by which matching tokens must beat looking at fixed places */
+#define FIXED_PLACES 0.7     /* if those can score this much, the data cannot tell the two apart */
+#define LOOKS_BACK 0.5       /* of a head's attention, at one distance */
+
+/* ---- Weights ---- */
+
+#define COPIES 0.8                 /* the copying score */
+#define PLAIN_SHARE 0.9            /* of a table's rows, which peak alike */
+#define PLAIN_ROWS 6               /* fewer rows could do so by chance */
+#define RANK_SHARE 0.9             /* of the squared norm, in the singular values that count */
+#define COMPOSITION_STANDS_OUT 3.0 /* spreads above the mean score of random weights */
+
+/* ---- Skip-trigrams ---- */
+
+#define NOTABLE_CHANGE 0.05 /* in the output's probability, for a trigram to be listed */
+#define CARRYING_SHARE 0.2  /* of what all the heads add to its logit, for one to carry it */
+
+/* ---- Verdicts ---- */
+
+/* A mean over `rows` independent draws, with its standard error. */
+typedef struct {
+    double mean, error, rows;
+} Estimate;
+
+typedef enum { EVIDENCE_TOO_LITTLE, EVIDENCE_NO, EVIDENCE_YES } Evidence;
+
+/* "too little evidence", "no" and "yes". */
+extern const char *const EVIDENCE_NAMES[];
+
+typedef struct {
+    Evidence evidence;
+
+    /* With too little: about how many rows in all would settle it, if the mean and the spread
+     * held. 0 if there is no telling, as with one row or a mean on the threshold. */
+    int64_t rows_needed;
+} Judgement;
+
+/* How far noise could have moved the mean: BEYOND_NOISE standard errors, widened as Student's t is
+ * for the few rows that the error itself came from. Infinite with fewer than two rows. */
+double noise_margin(Estimate estimate);
+
+/* Yes if the mean is above the threshold by more than that margin, and no if it is at least that
+ * far below. An undefined mean is too little evidence. */
+Judgement judge_above(Estimate estimate, double threshold);
+Judgement judge_below(Estimate estimate, double threshold);
+
+/* Of two claims together: no if either is no, and yes if both are yes. */
+Judgement judge_both(Judgement a, Judgement b);
+
+static inline bool is_yes(Judgement judgement) {
+    return judgement.evidence == EVIDENCE_YES;
+}
+
+typedef struct {
+    char text[96];
+} Shortfall;
+
+/* "too little evidence (about 120 rows would settle it)". */
+Shortfall too_little_evidence(Judgement judgement);
+
+#endif
