@@ -1,22 +1,32 @@
 #include "analyze/measure/ablation.h"
 
+#include <string.h>
+
 #include "analyze/measure/stand_in.h"
 #include "common/base/machine.h"
 
 const char *const ABLATE_WITH_NAMES[] = {"mean", "zero", "resample", NULL};
 
+/* Over one group's scored positions: of one row, and of all. */
 typedef struct {
-    Tally loss, change, correct;
+    double count, loss, cost, correct;
+} Part;
+
+typedef struct {
+    Tally loss, cost, change, correct;
 } Sums;
 
 typedef struct {
     Cache baseline, trial;
     Donor donor;
+    Guided guided;
+    Part *before, *after; /* [n_groups] */
 } Scratch;
 
 typedef struct {
     const Model *model;
     const Ablation *ablation;
+    size_t n_groups;
     StandIns stand_ins;
     bool *is_known; /* [n_trials, total_heads] */
 } Job;
@@ -24,19 +34,54 @@ typedef struct {
 static void *new_scratch(Arena *arena, const void *context) {
     const Job *job = context;
     int length = job->stand_ins.subject->data.max_length;
-    Scratch scratch = {.donor = donor_new(arena, &job->stand_ins)};
+    Scratch scratch = {.donor = donor_new(arena, &job->stand_ins),
+                       .before = arena_new(arena, Part, job->n_groups),
+                       .after = arena_new(arena, Part, job->n_groups)};
     cache_create(arena, job->model, length, &scratch.trial);
     if (job->ablation->baseline_cut) cache_create(arena, job->model, length, &scratch.baseline);
+    if (job->ablation->guides) scratch.guided = guided_new(arena, job->model, length);
     return arena_copy(arena, &scratch, sizeof scratch);
 }
 
+static void score_run(const Job *job, const Visit *visit, const Cache *run, Part *parts) {
+    const Ablation *ablation = job->ablation;
+    const Sequence *row = &visit->row->sequence;
+    int n = job->model->spec.d_vocab_out;
+    memset(parts, 0, job->n_groups * sizeof *parts);
+    for (int i = 0; i < row->length; i++) {
+        int target = row->targets[i];
+        if (target == UNSCORED) continue;
+        int group =
+            ablation->group_of ? ablation->group_of(ablation->group_context, visit->row, i) : 0;
+        if (group < 0) continue;
+        size_t at = (size_t)i * (size_t)n;
+        double loss = cross_entropy(run->logits + at, n, target);
+        parts[group].count += 1;
+        parts[group].loss += loss;
+        parts[group].correct += arg_max(run->logits + at, n) == target;
+        parts[group].cost += ablation->criterion.kind == CRITERION_LOSS
+                                 ? loss
+                                 : criterion_cost(ablation->criterion, run->logits + at,
+                                                  visit->cache->logits + at, n, target);
+    }
+}
+
+static void add_parts(const Job *job, const Part *parts, const Part *baseline, Sums *sums) {
+    for (size_t g = 0; g < job->n_groups; g++) {
+        tally_add(&sums[g].loss, parts[g].loss, parts[g].count);
+        tally_add(&sums[g].cost, parts[g].cost, parts[g].count);
+        tally_add(&sums[g].change, parts[g].cost - baseline[g].cost, parts[g].count);
+        tally_add(&sums[g].correct, parts[g].correct, parts[g].count);
+    }
+}
+
+/* The sums are [n_trials + 1, n_groups], and end with the baseline's. */
 static void run_trials(void *context, const Visit *visit) {
     const Job *job = context;
     const Ablation *ablation = job->ablation;
     const Model *model = job->model;
     const Sequence *row = &visit->row->sequence;
-    int scored = row_scored(visit->row), n_outputs = model->spec.d_vocab_out;
-    if (scored == 0) return;
+    if (row_scored(visit->row) == 0) return;
 
     Scratch *scratch = visit->scratch;
     Intervention change = stand_ins_for(&job->stand_ins, visit, &scratch->donor);
@@ -44,52 +89,82 @@ static void run_trials(void *context, const Visit *visit) {
     change.cut = ablation->baseline_cut;
     if (change.cut) forward(model, row->tokens, row->length, &change, &scratch->baseline);
     change.known = change.cut ? &scratch->baseline : visit->cache;
-    double baseline = row_loss(visit->row, change.known->logits, n_outputs);
+    change.patterns = scratch->guided.patterns;
+    score_run(job, visit, change.known, scratch->before);
 
     Sums *sums = visit->sums;
-    tally_add(&sums[ablation->n_trials].loss, baseline, scored);
-    for (size_t t = 0; t < (size_t)ablation->n_trials; t++) {
-        change.cut = ablation->cuts + t * edge_set_size(model);
-        change.is_known = job->is_known + t * (size_t)model->total_heads;
+    size_t n_heads = (size_t)model->total_heads;
+    for (size_t t = 0; t < (size_t)ablation->n_trials; t++, sums += job->n_groups) {
+        if (ablation->cuts) change.cut = ablation->cuts + t * edge_set_size(model);
+        if (ablation->guides)
+            guided_fill(&scratch->guided, model, ablation->guides + t * n_heads, visit->index,
+                        row->tokens, row->length);
+        change.is_known = job->is_known + t * n_heads;
         forward(model, row->tokens, row->length, &change, &scratch->trial);
-        double loss = row_loss(visit->row, scratch->trial.logits, n_outputs);
-        tally_add(&sums[t].loss, loss, scored);
-        tally_add(&sums[t].change, loss - baseline, scored);
-        tally_add(&sums[t].correct, row_correct(visit->row, scratch->trial.logits, n_outputs),
-                  scored);
+        score_run(job, visit, &scratch->trial, scratch->after);
+        add_parts(job, scratch->after, scratch->before, sums);
     }
+    add_parts(job, scratch->before, scratch->before, sums);
+}
+
+/* Marks the heads whose results trial t leaves as they are in the baseline. */
+static void find_known_heads(const Model *model, const Ablation *ablation, size_t t, bool *known) {
+    int first_guided = model->spec.n_layers;
+    if (ablation->cuts)
+        find_untouched_heads(model, ablation->baseline_cut,
+                             ablation->cuts + t * edge_set_size(model), known);
+    for (int h = 0; h < model->total_heads; h++) {
+        bool guided =
+            ablation->guides && ablation->guides[t * (size_t)model->total_heads + (size_t)h].fill;
+        if (guided && first_guided == model->spec.n_layers) first_guided = model->heads[h].layer;
+        known[h] =
+            (known[h] || !ablation->cuts) && !guided && model->heads[h].layer <= first_guided;
+    }
+}
+
+static Effect effect_of(const Sums *trial, const Sums *baseline) {
+    return (Effect){.baseline_loss = tally_mean(&baseline->loss),
+                    .loss = tally_mean(&trial->loss),
+                    .baseline_accuracy = tally_mean(&baseline->correct),
+                    .accuracy = tally_mean(&trial->correct),
+                    .baseline_cost = tally_mean(&baseline->cost),
+                    .cost = tally_mean(&trial->cost),
+                    .change = tally_mean(&trial->change),
+                    .change_error = tally_error(&trial->change),
+                    .rows = trial->loss.rows,
+                    .positions = trial->loss.count};
 }
 
 static bool measure(Arena *arena, const Subject *subject, const Ablation *ablation, Effect *effects,
                     Error *err) {
     const Model *model = &subject->model;
     size_t n_trials = (size_t)ablation->n_trials, total_heads = (size_t)model->total_heads;
-    Job job = {model, ablation,
+    Job job = {model, ablation, ablation->group_of ? (size_t)ablation->n_groups : 1,
                .is_known = arena_new(arena, bool, size_mul(n_trials, total_heads))};
-    Sums *sums = arena_new(arena, Sums, n_trials + 1); /* the last is the baseline's */
+    size_t n_sums = size_mul(n_trials + 1, job.n_groups);
+    Sums *sums = arena_new(arena, Sums, n_sums);
     if (!arena_ok(arena, err)) return false;
     for (size_t t = 0; t < n_trials; t++)
-        find_untouched_heads(model, ablation->baseline_cut,
-                             ablation->cuts + t * edge_set_size(model),
-                             job.is_known + t * total_heads);
+        find_known_heads(model, ablation, t, job.is_known + t * total_heads);
 
     RowLoop loop = {run_trials,
                     &job,
                     sums,
-                    (n_trials + 1) * sizeof *sums,
-                    .new_scratch = new_scratch,
-                    .rows_only = ablation->baseline_cut && !ablation->hold};
+                    n_sums * sizeof *sums,
+                    .described = ablation->group_of != NULL,
+                    .new_scratch = new_scratch};
+    loop.rows_only =
+        ablation->baseline_cut && !ablation->hold && ablation->criterion.kind == CRITERION_LOSS;
     if (!stand_ins_create(arena, subject, ablation, &job.stand_ins, err) ||
-        !for_each_row(subject, &subject->data, &loop, err) ||
-        !check_loss(&sums[n_trials].loss, err))
+        !for_each_row(subject, &subject->data, &loop, err))
         return false;
-    for (size_t t = 0; t < n_trials; t++)
-        effects[t] = (Effect){.baseline_loss = tally_mean(&sums[n_trials].loss),
-                              .loss = tally_mean(&sums[t].loss),
-                              .change = tally_mean(&sums[t].change),
-                              .change_error = tally_error(&sums[t].change),
-                              .accuracy = tally_mean(&sums[t].correct)};
-    return true;
+    const Sums *baseline = sums + n_trials * job.n_groups;
+    Tally loss = {0};
+    for (size_t g = 0; g < job.n_groups; g++)
+        tally_add(&loss, baseline[g].loss.sum, baseline[g].loss.count);
+    for (size_t i = 0; i < n_trials * job.n_groups; i++)
+        effects[i] = effect_of(&sums[i], &baseline[i % job.n_groups]);
+    return check_loss(&loss, err);
 }
 
 bool ablation_measure(const Subject *subject, const Ablation *ablation, Effect *effects,

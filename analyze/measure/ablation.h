@@ -1,8 +1,11 @@
-/* What cutting sets of edges does to the loss. */
+/* What cutting sets of edges, or guiding heads, does to the predictions. */
 #ifndef HEADLIGHT_MEASURE_ABLATION_H
 #define HEADLIGHT_MEASURE_ABLATION_H
 
 #include "analyze/data/row_loop.h"
+#include "analyze/findings/thresholds.h"
+#include "analyze/measure/criterion.h"
+#include "analyze/measure/guide.h"
 #include "analyze/model/graph.h"
 
 /* What a cut edge carries. Another row has the same positions as this one, so the positions are
@@ -20,7 +23,15 @@ typedef struct {
     AblateWith with;
     bool hold; /* patterns and norm scales keep their intact values */
     int n_trials;
-    const bool *cuts; /* [n_trials] sets of edges */
+    const bool *cuts;    /* [n_trials] sets of edges, or NULL for none */
+    const Guide *guides; /* [n_trials, total_heads], or NULL */
+    Criterion criterion;
+
+    /* Optional: sorts the scored positions of described rows into groups, which are measured apart.
+     * A negative group is left out. */
+    int (*group_of)(const void *context, const Row *row, int position);
+    const void *group_context;
+    int n_groups;
 
     /* Optional: a set that the trials are compared with, instead of the intact model. A trial
      * reruns only the heads that its difference from this set can reach. */
@@ -32,10 +43,15 @@ typedef struct {
 } Ablation;
 
 typedef struct {
-    double baseline_loss, loss;
-    double change, change_error; /* loss - baseline_loss, and its paired standard error */
-    double accuracy;
+    double baseline_loss, loss, baseline_accuracy, accuracy;
+    double baseline_cost, cost;  /* by the criterion */
+    double change, change_error; /* cost - baseline_cost, and its paired standard error */
+    double rows, positions;      /* that were scored */
 } Effect;
+
+static inline Estimate effect_change(const Effect *effect) {
+    return (Estimate){effect->change, effect->change_error, effect->rows};
+}
 
 /* Whether the subject has the scored positions and the reference rows that this takes. */
 bool ablation_possible(const Subject *subject, AblateWith with);
@@ -43,7 +59,8 @@ bool ablation_possible(const Subject *subject, AblateWith with);
 /* Room for Ablation.cuts, with nothing cut; or NULL. */
 bool *ablation_new_cuts(Arena *arena, const Model *model, int n_trials, Error *err);
 
-/* Runs all the trials in one pass over the subject's data, and fills effects[n_trials]. */
+/* Runs all the trials in one pass over the subject's data, and fills effects[n_trials], or with
+ * groups effects[n_trials, n_groups]. */
 bool ablation_measure(const Subject *subject, const Ablation *ablation, Effect *effects,
                       Error *err);
 

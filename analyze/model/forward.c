@@ -234,14 +234,16 @@ static void run_head(const Pass *pass, int h) {
     const ModelSpec *spec = &pass->model->spec;
     const Intervention *change = pass->change;
     const Head *weights = &pass->model->heads[h];
-    const HeadCache *head = &pass->cache->heads[h];
+    HeadCache *head = &pass->cache->heads[h];
     if (change->known && change->is_known[h]) {
         matrix_copy(as_stream(pass, head->result), as_stream(pass, change->known->heads[h].result));
         return;
     }
-    if (change->held)
-        matrix_copy(as_square(pass, head->pattern),
-                    as_square(pass, change->held->heads[h].pattern));
+    const double *given = change->patterns ? change->patterns[h] : NULL;
+    if (!given && change->held) given = change->held->heads[h].pattern;
+    head->attended = !given;
+    if (given)
+        matrix_copy(as_square(pass, head->pattern), as_square(pass, given));
     else
         attend(pass, h);
     project(pass, READERS_PER_HEAD * h + INTO_V, weights->W_V, weights->b_V, head->v);

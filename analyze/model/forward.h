@@ -41,6 +41,7 @@ typedef struct {
     double *pattern;       /* [length, length]: [destination, source] */
     double *z;             /* [length, d_head]: pattern v */
     double *result;        /* [length, d_model]: z W_O */
+    bool attended;         /* by its own queries and keys; if not, those and the scores are stale */
 } HeadCache;
 
 /* The residual stream where a norm reads it. */
@@ -77,6 +78,10 @@ typedef struct {
 
     /* If not NULL, attention patterns and norm scales are taken from this run of the same row. */
     const Cache *held;
+
+    /* [total_heads][length, length], or NULL: a head that has one attends by it, and not by its own
+     * queries and keys. */
+    const double *const *patterns;
 
     /* A shortcut: heads marked in is_known [total_heads] are not run, and only their results are
      * copied from `known`. */

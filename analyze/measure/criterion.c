@@ -1,0 +1,34 @@
+#include "analyze/measure/criterion.h"
+
+#include <math.h>
+
+const char *const CRITERION_NAMES[] = {"loss", "kl", "logit_difference", NULL};
+const char *const CRITERION_WORDS[] = {"loss", "KL divergence", "logit difference"};
+
+/* sum p (log p - log q), where log p[o] = intact[o] - intact[0] + log p[0]. */
+static double divergence(const double *logits, const double *intact, int n) {
+    double log_p = -cross_entropy(intact, n, 0) - intact[0],
+           log_q = -cross_entropy(logits, n, 0) - logits[0], sum = 0;
+    for (int o = 0; o < n; o++)
+        sum += exp(intact[o] + log_p) * (intact[o] + log_p - (logits[o] + log_q));
+    return sum;
+}
+
+static int best_but(const double *logits, int n, int target) {
+    int best = target;
+    for (int o = 0; o < n; o++)
+        if (o != target && (best == target || logits[o] > logits[best])) best = o;
+    return best;
+}
+
+double criterion_cost(Criterion criterion, const double *logits, const double *intact, int n,
+                      int target) {
+    switch (criterion.kind) {
+    case CRITERION_LOSS: break;
+    case CRITERION_KL: return divergence(logits, intact, n);
+    case CRITERION_LOGIT_DIFFERENCE:
+        return logits[criterion.has_rival ? criterion.rival : best_but(intact, n, target)] -
+               logits[target];
+    }
+    return cross_entropy(logits, n, target);
+}

@@ -1,0 +1,124 @@
+#include "analyze/model/backward.h"
+
+#include <math.h>
+
+#include "analyze/linalg/matrix.h"
+
+Gradient gradient_new(Arena *arena, const Model *model, int max_length) {
+    const ModelSpec *spec = &model->spec;
+    Gradient d = {.logits = matrix_new(arena, max_length, spec->d_vocab_out).data,
+                  .patterns = arena_new(arena, double *, (size_t)model->total_heads),
+                  .stream = matrix_new(arena, max_length, spec->d_model).data,
+                  .normed = matrix_new(arena, max_length, spec->d_model).data,
+                  .scores = matrix_new(arena, max_length, max_length).data,
+                  .z = matrix_new(arena, max_length, spec->d_head).data,
+                  .q = matrix_new(arena, max_length, spec->d_head).data,
+                  .k = matrix_new(arena, max_length, spec->d_head).data};
+    for (int h = 0; h < model->total_heads; h++) {
+        double *pattern = matrix_new(arena, max_length, max_length).data;
+        if (d.patterns) d.patterns[h] = pattern;
+    }
+    return d;
+}
+
+void softmax_gradient(const double *p, const double *dp, int n, double *dscores) {
+    double mean = 0;
+    for (int j = 0; j < n; j++) mean += p[j] * dp[j];
+    for (int j = 0; j < n; j++) dscores[j] = p[j] * (dp[j] - mean);
+}
+
+/* normed = u * w + b, with u = centred x / scale. So with g = dnormed * w,
+ * dx += centred (g - u mean(g * u)) / scale. Overwrites dnormed. */
+static void norm_backward(const Model *model, const Cache *cache, int depth, const Gradient *d) {
+    const ModelSpec *spec = &model->spec;
+    const double *w = norm_at(model, depth)->w;
+    int n = spec->d_model;
+    Matrix64 x = matrix_of(cache->resids[depth].x, cache->length, n);
+    Matrix64 g = matrix_of(d->normed, cache->length, n);
+    for (int i = 0; spec->normalization != NORM_NONE && i < x.rows; i++) {
+        double scale = cache->resids[depth].scale[i], centre = 0, along = 0;
+        for (int j = 0; spec_centres(spec) && j < n; j++) centre += AT(x, i, j) / n;
+        for (int j = 0; w && j < n; j++) AT(g, i, j) *= w[j];
+        for (int j = 0; j < n; j++) along += AT(g, i, j) * (AT(x, i, j) - centre);
+        along /= n * scale * scale;
+        for (int j = 0; j < n; j++)
+            AT(g, i, j) = (AT(g, i, j) - along * (AT(x, i, j) - centre)) / scale;
+    }
+    if (spec_centres(spec)) centre_rows(g);
+    matrix_add(matrix_of(d->stream, x.rows, n), g, 1);
+}
+
+/* A rotation's transpose is the rotation between two reflections. */
+static void rotate_backward(const Model *model, Matrix64 dx) {
+    if (!spec_rotates(&model->spec)) return;
+    Matrix64 second_half = matrix_cols(dx, dx.cols / 2, dx.cols / 2);
+    matrix_scale(second_half, -1);
+    rotate(model, dx.data, dx.rows);
+    matrix_scale(second_half, -1);
+}
+
+/* Key j became own k_j + (1 - own) k_(j-1), for j > 0. */
+static void smear_backward(const Model *model, int h, Matrix64 dk) {
+    double own = head_own_key_share(&model->heads[h]);
+    for (int j = 1; model->spec.smeared_keys && j < dk.rows; j++) {
+        matrix_add(matrix_rows(dk, j - 1, 1), matrix_rows(dk, j, 1), 1 - own);
+        matrix_scale(matrix_rows(dk, j, 1), own);
+    }
+}
+
+/* scores[i, j] = rot_q[i] . (rot_k[j] + W_rel[i - j]) / sqrt(d_head), and pattern is their softmax.
+ */
+static void attend_backward(const Model *model, const Cache *cache, int h, const Gradient *d) {
+    const Head *weights = &model->heads[h];
+    const HeadCache *head = &cache->heads[h];
+    int n = cache->length, d_head = model->spec.d_head, d_model = model->spec.d_model;
+    Matrix64 dscores = matrix_of(d->scores, n, n), dnormed = matrix_of(d->normed, n, d_model);
+    Matrix64 dq = matrix_of(d->q, n, d_head), dk = matrix_of(d->k, n, d_head);
+    for (size_t i = 0; i < (size_t)n; i++)
+        softmax_gradient(head->pattern + i * (size_t)n, d->patterns[h] + i * (size_t)n, n,
+                         d->scores + i * (size_t)n);
+    matrix_scale(dscores, 1 / sqrt(d_head));
+    multiply_causal(dq, dscores, matrix_of(head->rot_k, n, d_head));
+    multiply(dk, transposed(dscores), matrix_of(head->rot_q, n, d_head));
+    Matrix64 W_rel = matrix_of(weights->W_rel, n, d_head);
+    for (int i = 0; weights->W_rel && i < n; i++)
+        for (int j = 0; j <= i; j++)
+            matrix_add(matrix_rows(dq, i, 1), matrix_rows(W_rel, i - j, 1), AT(dscores, i, j));
+    rotate_backward(model, dq);
+    rotate_backward(model, dk);
+    smear_backward(model, h, dk);
+    multiply_add(dnormed, dq, transposed(matrix_of(weights->W_Q, d_model, d_head)));
+    multiply_add(dnormed, dk, transposed(matrix_of(weights->W_K, d_model, d_head)));
+}
+
+/* result = pattern v W_O, with v = normed W_V + b_V. Nothing is wanted of the first layer's input.
+ */
+static void head_backward(const Model *model, const Cache *cache, int h, const Gradient *d) {
+    const Head *weights = &model->heads[h];
+    const HeadCache *head = &cache->heads[h];
+    int n = cache->length, d_head = model->spec.d_head, d_model = model->spec.d_model;
+    Matrix64 dz = matrix_of(d->z, n, d_head), dv = matrix_of(d->k, n, d_head);
+    multiply(dz, matrix_of(d->stream, n, d_model),
+             transposed(matrix_of(weights->W_O, d_head, d_model)));
+    multiply_into_causal(matrix_of(d->patterns[h], n, n), dz,
+                         transposed(matrix_of(head->v, n, d_head)));
+    if (weights->layer == 0) return;
+    multiply(dv, transposed(matrix_of(head->pattern, n, n)), dz);
+    multiply_add(matrix_of(d->normed, n, d_model), dv,
+                 transposed(matrix_of(weights->W_V, d_model, d_head)));
+    if (head->attended) attend_backward(model, cache, h, d);
+}
+
+void backward(const Model *model, const Cache *cache, const Gradient *d) {
+    const ModelSpec *spec = &model->spec;
+    Matrix64 dnormed = matrix_of(d->normed, cache->length, spec->d_model);
+    matrix_fill(matrix_of(d->stream, cache->length, spec->d_model), 0);
+    multiply(dnormed, matrix_of(d->logits, cache->length, spec->d_vocab_out),
+             transposed(matrix_of(model->W_U, spec->d_model, spec->d_vocab_out)));
+    for (int layer = spec->n_layers - 1; layer >= 0; layer--) {
+        norm_backward(model, cache, layer + 1, d);
+        matrix_fill(dnormed, 0);
+        for (int h = layer * spec->n_heads; h < (layer + 1) * spec->n_heads; h++)
+            head_backward(model, cache, h, d);
+    }
+}
