@@ -7,13 +7,20 @@ static const char *part_name(const Tables *tables, const char *owner, const char
     return arena_format(tables->arena, "%s.%s", owner, part);
 }
 
+static void save_number(const Tables *tables, const char *owner, const char *part, double x) {
+    Array *saved = findings_tensor(tables->out, part_name(tables, owner, part), 0, NULL);
+    if (saved->values) *saved->values = x;
+}
+
 static bool examine_ov(const Tables *tables, const char *owner, Factored inner, bool with_sizes,
                        Examined *ov, Error *err) {
     Circuit circuit = {part_name(tables, owner, "ov"), CIRCUIT_OV, inner, with_sizes};
     if (!tables_examine(tables, &circuit, ov, err)) return false;
-    if (!tables->out->wants_tensors || ov->spectrum.eigenvalues.rows == 0) return true;
-    Array *saved = findings_tensor(tables->out, part_name(tables, owner, "copying_score"), 0, NULL);
-    if (saved->values) *saved->values = ov->spectrum.positivity;
+    if (!tables->out->wants_tensors) return true;
+    if (tables->around[CIRCUIT_OV].data)
+        save_number(tables, owner, "copying_score", ov->spectrum.saved_positivity);
+    if (ov->spectrum.eigenvalues.rows)
+        save_number(tables, owner, "centred_copying_score", ov->spectrum.positivity);
     return true;
 }
 

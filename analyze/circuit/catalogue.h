@@ -40,7 +40,9 @@ bool catalogue_examine(const Tables *tables, const bool *chosen, StringList sums
 /* Adds the tables `heads`, `composed` and `groups`, and their digests for the text rendering. */
 void catalogue_describe(const Catalogue *catalogue, const Tables *tables);
 
-/* Adds a sentence for each table that is plainly a known mechanism. */
-void catalogue_conclude(const Catalogue *catalogue, const Tables *tables);
+/* Adds a sentence for each table whose rows peak alike. Where the subject has data, it checks the
+ * position tables against the heads' attention. */
+bool catalogue_conclude(const Catalogue *catalogue, const Tables *tables, const Subject *subject,
+                        Error *err);
 
 #endif

@@ -3,6 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyze/circuit/copying.h"
+#include "analyze/measure/head_scores.h"
+
 enum { SHOWN_VALUES = 3, SHOWN_PAIRS = 12 };
 enum { NARROW = 34, WIDE = 52, WHOLE_LINE = 88 }; /* room for top entries, in bytes */
 
@@ -15,8 +18,8 @@ static const char *top_entries(Arena *arena, const TokenAxis *rows, const TokenA
     for (const Ranked *e = top->items; e < top->items + top->count; e++) {
         const char *entry =
             arena_format(arena, "%s%s%s%s %+.3g", text.size ? ", " : "",
-                         rows ? axis_label(arena, rows, e->at[0]) : "", rows ? "->" : "",
-                         axis_label(arena, cols, e->at[1]), e->value);
+                         rows ? axis_shown(arena, rows, e->at[0]) : "", rows ? "->" : "",
+                         axis_shown(arena, cols, e->at[1]), e->value);
         if (text.size && text.size + strlen(entry) > room) break;
         text_puts(&text, entry);
     }
@@ -65,7 +68,8 @@ static void digest_qk(const Catalogue *c, const Tables *tables) {
         {"peak", NULL, SHOW_FIXED},         {"by_token", NULL, size_show(tables)},
         {"diagonal", NULL, SHOW_PERCENT},   {"top", "top destination->source", SHOW_FIXED},
         {"b_Q", "b_Q prefers", SHOW_FIXED}, {0}};
-    Finding *table = findings_table(tables->out, NULL, "QK: where each head looks", columns);
+    Finding *table =
+        findings_table(tables->out, NULL, "QK: the scores that each head's weights give", columns);
     for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++)
         put_row(table, cell_text(h->head->name),
                 cell_number(isnan(h->positions.lag_share) ? NAN : h->positions.spread),
@@ -77,7 +81,8 @@ static void digest_qk(const Catalogue *c, const Tables *tables) {
     findings_note(
         tables->out,
         "By position, by token and size are a table's root mean square, with each row centred. "
-        "Peak is where most rows of the position table peak; diagonal is the share of tokens whose "
+        "Peak is the commonest among the rows of the position table; diagonal is the share of "
+        "tokens whose "
         "row peaks at that same token. "
         "Attention scores are qk / %.3g%s.",
         sqrt(spec->d_head),
@@ -102,11 +107,13 @@ static void digest_ov(const Catalogue *c, const Tables *tables) {
                               {"copying", NULL, SHOW_SHORT},
                               {"top", "top source->output", SHOW_FIXED},
                               {0}};
-    Finding *table = findings_table(tables->out, NULL, "OV: what each head moves", columns);
+    Finding *table = findings_table(tables->out, NULL,
+                                    "OV: what attending to a source adds to the logits", columns);
     for (int h = 0; h < c->n_heads; h++)
         put_ov_row(table, tables, c->heads[h].head->name, &c->heads[h].ov);
     for (const GroupCircuits *g = c->groups; g < c->groups + c->n_groups; g++)
         put_ov_row(table, tables, arena_format(table->arena, "%s summed", g->name), &g->ov);
+    note_copied_tokens(tables->arena, tables->folded.model, tables->out);
 }
 
 static void digest_spectra(const Catalogue *c, const Tables *tables) {
@@ -115,7 +122,7 @@ static void digest_spectra(const Catalogue *c, const Tables *tables) {
                                      {"qk", "singular values", SHOW_FIXED},
                                      {"ov_rank", NULL, SHOW_FIXED},
                                      {"ov", "singular values", SHOW_FIXED},
-                                     {"eigenvalues", "eigenvalues of ov", SHOW_FIXED},
+                                     {"eigenvalues", "eigenvalues of centred ov", SHOW_FIXED},
                                      {0}};
     Finding *table = findings_table(tables->out, NULL, "Spectra, largest values first", COLUMNS);
     for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++)
@@ -178,8 +185,7 @@ static void list_pairs(const Catalogue *c, const Tables *tables) {
                               {"ov_diagonal", NULL, SHOW_HIDDEN},
                               {"copying_score", "copying", SHOW_SHORT},
                               {0}};
-    const char *title =
-        "Composed: a later head on what an earlier head moved (its own qk says little)";
+    const char *title = "Composed: a later head on what an earlier head moved";
     Finding *table = findings_table(tables->out, "composed", c->n_pairs ? title : NULL, columns);
     table->text_rows = SHOWN_PAIRS;
     Ranking order = ranking_new(table->arena, c->n_pairs);
@@ -213,25 +219,64 @@ void catalogue_describe(const Catalogue *c, const Tables *tables) {
 
 /* ---- Sentences ---- */
 
-static void conclude_head(const HeadCircuits *h, const Tables *tables) {
-    const PositionTable *p = &h->positions;
-    bool long_enough = tables->folded.model->spec.n_ctx > PLAIN_ROWS;
-    if (long_enough && p->lag_share >= PLAIN_SHARE && p->spread > h->qk.survey.spread)
-        findings_say(tables->out, "%s looks %d back by position (%.0f%% of positions).",
-                     h->head->name, p->lag, 100 * p->lag_share);
+static bool peaks_at_one_lag(const HeadCircuits *h, const Model *model) {
+    return model->spec.n_ctx > PLAIN_ROWS && h->positions.lag_share >= PLAIN_SHARE &&
+           h->positions.spread > h->qk.survey.spread;
 }
 
-static void conclude_pair(const PairCircuits *p, const Tables *tables) {
+/* The table leaves out the tokens and the earlier heads, which may well outweigh it. So only
+ * `attention`, measured at that distance, can say where the head looks. */
+static void conclude_head(const HeadCircuits *h, Estimate attention, Findings *out) {
+    const PositionTable *p = &h->positions;
+    const char *peak =
+        arena_format(out->arena, "%s's position table peaks %d back (%.0f%% of its rows)",
+                     h->head->name, p->lag, 100 * p->lag_share);
+    Judgement looks = judge_above(attention, LOOKS_BACK);
+    if (!(attention.rows > 0))
+        findings_say(out, "%s; it takes data to show whether attention follows.", peak);
+    else if (is_yes(looks))
+        findings_say(out, "%s, and on this data the head looks there (%.2f of its attention).",
+                     peak, attention.mean);
+    else if (looks.evidence == EVIDENCE_NO)
+        findings_say(out,
+                     "%s, but on this data only %.2f of the head's attention goes there; to "
+                     "look there takes %g.",
+                     peak, attention.mean, LOOKS_BACK);
+    else
+        findings_say(out,
+                     "%s, and on this data %.2f of the head's attention goes there. To look "
+                     "there takes %g: %s.",
+                     peak, attention.mean, LOOKS_BACK, too_little_evidence(looks).text);
+}
+
+static void conclude_pair(const PairCircuits *p, Findings *out) {
     const HeadCircuits *h = p->reader;
     if (!(p->qk.survey.diagonal >= PLAIN_SHARE) || p->qk.survey.spread < h->qk.survey.spread)
         return;
-    findings_say(tables->out, "%s looks for its own token in what %s moved (%.0f%% of tokens)%s.",
-                 h->head->name, p->writer->name, 100 * p->qk.survey.diagonal,
-                 h->ov.survey.diagonal >= PLAIN_SHARE ? ", and copies what it finds" : "");
+    double copying = h->ov.spectrum.positivity;
+    findings_say(
+        out, "%s's qk through %s peaks at the destination's own token (%.0f%% of its rows)%s.",
+        h->head->name, p->writer->name, 100 * p->qk.survey.diagonal,
+        copying >= COPIES ? arena_format(out->arena, ", and its ov copies (%.2f)", copying) : "");
 }
 
-void catalogue_conclude(const Catalogue *c, const Tables *tables) {
-    for (int h = 0; h < c->n_heads; h++) conclude_head(&c->heads[h], tables);
+bool catalogue_conclude(const Catalogue *c, const Tables *tables, const Subject *subject,
+                        Error *err) {
+    const Model *model = &subject->model;
+    int *lags = arena_new(tables->arena, int, (size_t)model->total_heads);
+    Estimate *attention = arena_new(tables->arena, Estimate, (size_t)model->total_heads);
+    if (!arena_ok(tables->arena, err)) return false;
+    bool any = false;
+    for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
+        lags[h->head - model->heads] = h->positions.lag;
+        any |= peaks_at_one_lag(h, model);
+    }
+    if (any && subject->data.n_rows && !lag_attention_measure(subject, lags, attention, err))
+        return false;
+    for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++)
+        if (peaks_at_one_lag(h, model))
+            conclude_head(h, attention[h->head - model->heads], tables->out);
     for (int i = 0; i < c->n_pairs && tables->axes[DESTINATION].count >= PLAIN_ROWS; i++)
-        conclude_pair(&c->pairs[i], tables);
+        conclude_pair(&c->pairs[i], tables->out);
+    return true;
 }

@@ -23,9 +23,15 @@ bool tables_prepare(Tables *tables, Error *err) {
     tables->reduced[CIRCUIT_OV] = triangular_factor(arena, transposed(W_U));
     tables->around[CIRCUIT_QK] = matrix_product(arena, transposed(W_E), W_E);
     if (W_U.cols == W_E.rows) tables->around[CIRCUIT_OV] = matrix_product(arena, W_U, W_E);
+    tables->centred_around[CIRCUIT_QK] = token_gram(arena, &tables->folded);
+    tables->centred_around[CIRCUIT_OV] =
+        output_gram(arena, &tables->folded, &tables->n_shared[CIRCUIT_OV]);
+    tables->n_shared[CIRCUIT_QK] = W_E.rows;
     tables->entries = findings_table(tables->out, "entries", NULL, ENTRY_COLUMNS);
     tables->singular_values = findings_list(tables->out, "singular_values", "table index value");
     tables->eigenvalues = findings_list(tables->out, "eigenvalues", "table index real imaginary");
+    tables->centred_eigenvalues =
+        findings_list(tables->out, "centred_eigenvalues", "table index real imaginary");
     return arena_ok(arena, err);
 }
 
@@ -62,26 +68,32 @@ static bool add_singular_values(Arena *scratch, const Tables *tables, const char
     return arena_ok(tables->arena, err);
 }
 
-static void add_eigenvalues(const Tables *tables, const char *name, Matrix64 values) {
+static void add_eigenvalues(Finding *table, const char *name, Matrix64 values) {
     for (int i = 0; i < values.rows; i++)
-        put_row(tables->eigenvalues, cell_text(name), cell_integer(i),
-                cell_number(AT(values, i, 0)), cell_number(AT(values, i, 1)));
+        put_row(table, cell_text(name), cell_integer(i), cell_number(AT(values, i, 0)),
+                cell_number(AT(values, i, 1)));
 }
 
 static bool add_spectrum(Arena *scratch, const Tables *tables, const Circuit *circuit,
                          Spectrum *spectrum, Error *err) {
     int side = circuit->kind == CIRCUIT_QK ? CIRCUIT_QK : CIRCUIT_OV;
-    *spectrum = (Spectrum){.positivity = NAN};
+    *spectrum = (Spectrum){.saved_positivity = NAN};
+    Matrix64 values;
     if (tables->around[side].data) {
-        Matrix64 values;
         if (!table_eigenvalues(scratch, circuit->inner, tables->around[side], &values, err))
             return false;
         /* A table over fewer tokens than its rank has no room for the rest, which are zeros. */
         if (values.rows > tables->folded.W_E.rows) values.rows = tables->folded.W_E.rows;
-        add_eigenvalues(tables, circuit->name, values);
-        spectrum->eigenvalues = matrix_clone(tables->arena, values);
-        spectrum->positivity = positivity(values);
+        add_eigenvalues(tables->eigenvalues, circuit->name, values);
+        spectrum->saved_positivity = positivity(values);
     }
+    if (!table_eigenvalues(scratch, circuit->inner, tables->centred_around[side], &values, err))
+        return false;
+    /* Centring makes one more zero. */
+    values.rows = (int)fmin(values.rows, fmax(tables->n_shared[side] - 1, 0));
+    add_eigenvalues(tables->centred_eigenvalues, circuit->name, values);
+    spectrum->eigenvalues = matrix_clone(tables->arena, values);
+    spectrum->positivity = positivity(values);
     if (!circuit->with_sizes) return true;
     Factored small = factored_between(scratch, tables->reduced[CIRCUIT_QK], circuit->inner,
                                       transposed(tables->reduced[side]));
@@ -93,7 +105,7 @@ bool tables_examine_inner(const Tables *tables, const char *name, Factored inner
     Spectrum spectrum = {0};
     bool ok = add_singular_values(&scratch, tables, name, inner, &spectrum, err) &&
               factored_eigenvalues(&scratch, inner, &spectrum.eigenvalues, err);
-    if (ok) add_eigenvalues(tables, name, spectrum.eigenvalues);
+    if (ok) add_eigenvalues(tables->eigenvalues, name, spectrum.eigenvalues);
     save_product(tables->out, name, inner);
     arena_free(&scratch);
     return ok;

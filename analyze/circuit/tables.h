@@ -25,9 +25,10 @@ typedef struct {
 typedef struct {
     double *singular_values; /* [n_singular], largest first */
     int n_singular;
-    Matrix64 eigenvalues; /* no rows unless the table is square */
-    double positivity;    /* of the eigenvalues, or NaN */
-    int rank;             /* how many singular values hold RANK_SHARE of the squared norm */
+    Matrix64 eigenvalues;    /* of the centred table, as copying.h has it */
+    double positivity;       /* of those, or NaN */
+    double saved_positivity; /* of the table as it is saved, or NaN if that is not square */
+    int rank;                /* how many singular values hold RANK_SHARE of the squared norm */
 } Spectrum;
 
 enum { MAX_MAP_SIDE = 128 };
@@ -46,9 +47,11 @@ typedef struct {
     Findings *out;
 
     /* From tables_prepare. For qk and then for ov: */
-    Matrix64 around[2];  /* W_E^T W_E, and W_U W_E if it exists */
-    Matrix64 reduced[2]; /* the triangular factors of W_E and of W_U^T */
-    Finding *entries, *singular_values, *eigenvalues;
+    Matrix64 around[2];         /* W_E^T W_E, and W_U W_E if it exists */
+    Matrix64 centred_around[2]; /* the same for centred tables, */
+    int n_shared[2];            /* which have this many tokens a side */
+    Matrix64 reduced[2];        /* the triangular factors of W_E and of W_U^T */
+    Finding *entries, *singular_values, *eigenvalues, *centred_eigenvalues;
 } Tables;
 
 /* Call once the fields above it are set. */

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #include "analyze/circuit/survey.h"
+#include "analyze/findings/thresholds.h"
 
 enum { PAIRS_AT_ONCE = 32 };
 static const double CHEAP_PRODUCTS = 1 << 30, CHEAP_EXPONENTIALS = 1 << 23;
@@ -249,16 +250,28 @@ typedef struct {
     int *tokens[2], count[2]; /* by SOURCE and DESTINATION */
 } Candidates;
 
-static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all, int shortlist,
-                            Ranking *pairs, Error *err) {
+static double times_seen(const TrigramSearch *search, int source, int destination, int output) {
+    if (!search->occurrences) return 1;
+    return occurrences_of(search->occurrences, source, destination, output)->count;
+}
+
+/* Orders by count times effect; and after all that occur, the rest by effect. */
+static double weighted(double count, double effect) {
+    return count > 0 ? count * effect : -1 / (1 + effect);
+}
+
+static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all,
+                            const TrigramSearch *search, Ranking *pairs, Error *err) {
     int n_tokens = probe->spec->d_vocab, n_heads = probe->spec->n_heads;
     Matrix64 sizes = matrix_new(arena, 2, n_heads * n_tokens);
-    Ranking destinations = ranking_new(arena, shortlist);
+    Ranking destinations = ranking_new(arena, search->shortlist);
     if (!arena_ok(arena, err) || !measure_tokens(probe->layer, sizes, err)) return false;
     for (int i = 0; i < all->count[DESTINATION]; i++) {
         Ranked next = {.at[DESTINATION] = all->tokens[DESTINATION][i]};
         for (int h = 0; h < n_heads; h++)
             next.value += AT(sizes, DESTINATION, h * n_tokens + next.at[DESTINATION]);
+        next.value =
+            weighted(times_seen(search, ANY_TOKEN, next.at[DESTINATION], ANY_TOKEN), next.value);
         ranking_offer(&destinations, next);
     }
     ranking_settle(&destinations);
@@ -267,8 +280,9 @@ static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all, i
         look_from(probe, destinations.items[d].at[DESTINATION]);
         for (int s = 0; s < all->count[SOURCE]; s++) {
             int source = all->tokens[SOURCE][s];
-            ranking_offer(pairs,
-                          (Ranked){promise_of(probe, sizes, source), {source, probe->destination}});
+            double count = times_seen(search, source, probe->destination, ANY_TOKEN);
+            ranking_offer(pairs, (Ranked){weighted(count, promise_of(probe, sizes, source)),
+                                          {source, probe->destination}});
         }
     }
     probe->weights_only = false;
@@ -278,20 +292,36 @@ static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all, i
     return true;
 }
 
-static void rank_outputs(Probe *probe, const Ranking *pairs, const TokenAxis *outputs,
-                         Ranking *top) {
+/* The trigram's value is its change. Frequency times change is at most 1, so adding 1 puts the
+ * notable ones first. */
+static void offer(TrigramSearch *search, Ranked trigram, bool pair_occurs) {
+    const int *at = trigram.at;
+    double change = trigram.value;
+    double count = pair_occurs ? times_seen(search, at[SOURCE], at[DESTINATION], at[OUTPUT]) : 0;
+    Ranked *strongest = count > 0 ? &search->strongest : &search->strongest_unseen;
+    if (change > strongest->value) *strongest = trigram;
+    if (search->occurrences)
+        trigram.value = weighted(count / search->occurrences->positions, change) +
+                        (count > 0 && change >= NOTABLE_CHANGE);
+    ranking_offer(&search->top, trigram);
+}
+
+static void rank_outputs(Probe *probe, const Ranking *pairs, TrigramSearch *search) {
+    const TokenAxis *outputs = &search->axes[OUTPUT];
     for (int first = 0; first < pairs->count; first += PAIRS_AT_ONCE) {
         const Ranked *next = pairs->items + first;
         int count = pairs->count - first < PAIRS_AT_ONCE ? pairs->count - first : PAIRS_AT_ONCE;
         for (int i = 0; i < count; i++) run_pair(probe, &next[i], i);
         predict(probe, count);
-        for (int i = 0; i < count; i++)
+        for (int i = 0; i < count; i++) {
+            int source = next[i].at[SOURCE], destination = next[i].at[DESTINATION];
+            bool occurs = times_seen(search, source, destination, ANY_TOKEN) > 0;
             for (const int *o = outputs->tokens; o < outputs->tokens + outputs->count; o++) {
                 double change = AT(probe->probs, 2 * i + 1, *o) - AT(probe->probs, 2 * i, *o);
                 if (change > 1e-12)
-                    ranking_offer(
-                        top, (Ranked){change, {next[i].at[SOURCE], next[i].at[DESTINATION], *o}});
+                    offer(search, (Ranked){change, {source, destination, *o}}, occurs);
             }
+        }
     }
 }
 
@@ -302,10 +332,10 @@ static int pair_budget(const ModelSpec *spec, int shortlist) {
     return (int)fmax(cheap, 4.0 * shortlist);
 }
 
-static bool search(Arena *arena, const FirstLayer *layer, const TokenAxis *axes, int shortlist,
-                   Ranking *top, bool *complete, Error *err) {
+static bool run_search(Arena *arena, const FirstLayer *layer, TrigramSearch *search, Error *err) {
+    const TokenAxis *axes = search->axes;
     Probe probe = probe_new(arena, layer);
-    Ranking pairs = ranking_new(arena, pair_budget(probe.spec, shortlist));
+    Ranking pairs = ranking_new(arena, pair_budget(probe.spec, search->shortlist));
     const bool *plausible[] = {layer->background->is_source, layer->background->is_destination};
     Candidates all;
     for (int part = SOURCE; part <= DESTINATION; part++) {
@@ -313,20 +343,20 @@ static bool search(Arena *arena, const FirstLayer *layer, const TokenAxis *axes,
         if (!arena_ok(arena, err)) return false;
         all.count[part] = count_eligible(&axes[part], plausible[part], all.tokens[part]);
     }
-    *complete = (int64_t)all.count[SOURCE] * all.count[DESTINATION] <= pairs.wanted;
-    if (!*complete && !shortlist_pairs(arena, &probe, &all, shortlist, &pairs, err)) return false;
-    for (int d = 0; *complete && d < all.count[DESTINATION]; d++)
+    search->complete = (int64_t)all.count[SOURCE] * all.count[DESTINATION] <= pairs.wanted;
+    if (!search->complete && !shortlist_pairs(arena, &probe, &all, search, &pairs, err))
+        return false;
+    for (int d = 0; search->complete && d < all.count[DESTINATION]; d++)
         for (int s = 0; s < all.count[SOURCE]; s++)
             ranking_offer(&pairs, (Ranked){0, {all.tokens[SOURCE][s], all.tokens[DESTINATION][d]}});
-    rank_outputs(&probe, &pairs, &axes[OUTPUT], top);
-    ranking_settle(top);
+    rank_outputs(&probe, &pairs, search);
+    ranking_settle(&search->top);
     return true;
 }
 
-bool trigrams_rank(const FirstLayer *layer, const TokenAxis *axes, int shortlist, Ranking *top,
-                   bool *complete, Error *err) {
+bool trigrams_rank(const FirstLayer *layer, TrigramSearch *search, Error *err) {
     Arena scratch = {0};
-    bool ok = search(&scratch, layer, axes, shortlist, top, complete, err);
+    bool ok = run_search(&scratch, layer, search, err);
     arena_free(&scratch);
     return ok;
 }

@@ -8,10 +8,9 @@
 #define HEADLIGHT_CIRCUIT_TRIGRAM_H
 
 #include "analyze/circuit/first_layer.h"
+#include "analyze/circuit/occurrences.h"
 #include "analyze/linalg/ranking.h"
 #include "analyze/model/token_axis.h"
-
-enum { SOURCE, DESTINATION, OUTPUT, TRIGRAM_PARTS };
 
 /* One head's part in a trigram. Logits are centred over the outputs, and are on the final norm's
  * scale with the source present. */
@@ -30,10 +29,24 @@ typedef struct {
 bool trigram_effects(Arena *arena, const FirstLayer *layer, const Ranked *trigrams, int count,
                      TrigramEffect *effects, Error *err);
 
-/* Ranks the trigrams on axes[TRIGRAM_PARTS] by their change in probability. Where there are too
- * many to try, it takes the `shortlist` destinations with the strongest preferences among sources,
- * and of their pairs those with the most attention times movement; `complete` is then false. */
-bool trigrams_rank(const FirstLayer *layer, const TokenAxis *axes, int shortlist, Ranking *top,
-                   bool *complete, Error *err);
+typedef struct {
+    const TokenAxis *axes; /* [TRIGRAM_PARTS] */
+    int shortlist;
+    const Occurrences *occurrences; /* or NULL */
+
+    Ranking top; /* to be filled; its values only put it in order */
+    bool complete;
+
+    /* The largest changes in probability, among those that occur and those that do not. Without
+     * occurrences, all are taken to. A value of 0 means that there is none. */
+    Ranked strongest, strongest_unseen;
+} TrigramSearch;
+
+/* Ranks the trigrams on the axes by their change in probability or, given occurrences, by that
+ * times their frequency, with those that occur and reach NOTABLE_CHANGE before all others.
+ * Where there are too many to try, it takes the `shortlist` destinations with the strongest
+ * preferences among sources, and of their pairs those with the most attention times movement, each
+ * times its frequency; `complete` is then false. */
+bool trigrams_rank(const FirstLayer *layer, TrigramSearch *search, Error *err);
 
 #endif

@@ -8,6 +8,7 @@ typedef struct {
     const TokenAxis *axes; /* [TRIGRAM_PARTS] */
     int shortlist, n_top;
     StringList given; /* trigrams to report instead of the strongest: "SOURCE,DESTINATION,OUTPUT" */
+    bool by_change;   /* rank without regard to frequency */
 } TrigramRequest;
 
 /* For a model that has layers; `folded` must not be raw. */

@@ -5,6 +5,7 @@
 #include "analyze/data/focus.h"
 #include "analyze/data/saved.h"
 #include "common/base/machine.h"
+#include "common/format/utf8.h"
 
 /* Past this many pairs of positions, the table keeps each destination's strongest source alone. */
 enum { MOST_PAIRS_LISTED = 250000, MOST_HEADS_IN_DIGEST = 6 };
@@ -153,8 +154,9 @@ static void report_strongest(const Job *job, const char *const *tokens, int kind
         for (int c = first; c < end; c++) {
             const double *weights = &AT(pattern_in(job, job->sums, c, kind), d, 0);
             int top = arg_max(weights, d + 1);
-            put_cells(table, cell_text(arena_format(out->arena, "%.2f %s@%d", weights[top],
-                                                    tokens ? tokens[top] : "", top)));
+            put_cells(table, cell_text(arena_format(
+                                 out->arena, "%.2f %s@%d", weights[top],
+                                 string_visible(out->arena, tokens ? tokens[top] : ""), top)));
         }
         end_row(table);
     }

@@ -159,7 +159,8 @@ static bool add_trigrams(const Tables *tables, const Subject *subject,
     if (subject->model.spec.n_ctx == 1)
         return !options->trigrams.count ||
                bad_input(err, "--trigram needs two positions, and this model's n_ctx is 1");
-    TrigramRequest request = {tables->axes, tables->shortlist, tables->n_top, options->trigrams};
+    TrigramRequest request = {tables->axes, tables->shortlist, tables->n_top, options->trigrams,
+                              options->by_change};
     Folded folded = tables->folded;
     return (!options->raw || fold_model(tables->arena, &subject->model, false, &folded, err)) &&
            add_skip_trigrams(tables->arena, subject, &folded, &request, tables->out, err);
@@ -182,8 +183,8 @@ static bool analyse(Arena *arena, const Subject *subject, const void *given, Fin
     if (ok && !options->draw.count && catalogue.n_heads <= MOST_HEADS_DRAWN)
         draw_overview(&catalogue, out);
     ok = ok && add_extras(&tables, options, count_pairs(model, chosen), err) &&
-         add_trigrams(&tables, subject, options, err);
-    if (ok) catalogue_conclude(&catalogue, &tables);
+         add_trigrams(&tables, subject, options, err) &&
+         catalogue_conclude(&catalogue, &tables, subject, err);
     out->main_table = model->total_heads ? "heads" : "entries";
     if (options->trigrams.count) out->main_table = "skip_trigram_heads";
     return ok;
@@ -201,6 +202,8 @@ static const Flag FLAGS[] = {
     {"--outputs", "LIST", FLAG_TEXT, FIELD(outputs), .help = "only these outputs"},
     {"--trigram", "S,D,O", FLAG_TEXTS, FIELD(trigrams),
      .help = "report this skip-trigram, head by head, instead of the strongest; may be repeated"},
+    {"--by-change", NULL, FLAG_SWITCH, FIELD(by_change),
+     .help = "rank skip-trigrams by their effect alone, even those that never occur"},
     {"--draw", "TABLE", FLAG_TEXTS, FIELD(draw),
      .help = "draw a table, such as L1H0.ov or L0H0.positions; may be repeated"},
     {"--top", "N", FLAG_INT, FIELD(top), .least = 1, .most = 100000,
@@ -217,7 +220,8 @@ const Command CIRCUITS_COMMAND = {
     .about = "Multiplies out each head's QK and OV circuits into tables over tokens and positions, "
              "and reports their top entries, spectra and copying scores; a later head's tables "
              "composed with each earlier head; the direct path's bigrams; and the first layer's "
-             "skip-trigrams. Data is used only for the token counts behind the skip-trigrams.",
+             "skip-trigrams. Data is used to count the skip-trigrams, and to check whether a head "
+             "looks where its position table peaks.",
     .examples = "headlight-analyze circuits runs/induction\n"
                 "headlight-analyze circuits runs/induction --draw 'L0H0>L1H0.qk'\n"
                 "headlight-analyze circuits runs/skip_trigram --trigram src0,dst0,out0\n"

@@ -14,6 +14,7 @@ typedef struct {
     Edge *edges;
     int n_edges;
     Effect *effects; /* NULL without ablation */
+    double n_rows;   /* that they were measured on */
 } Links;
 
 static double score_of(const Links *links, Edge edge) {
@@ -71,27 +72,67 @@ static void add_table(const Links *links, const Ranking *order, const char *with
                                  : "; with data, the loss from cutting it stands beside it");
 }
 
-static void conclude(const Links *links, const Ranking *order, Findings *out) {
-    Text names = text_new(out->arena);
+static bool stands_out(const Links *links, int e) {
+    return z_of(links, links->edges[e]) >= COMPOSITION_STANDS_OUT;
+}
+
+static Judgement is_costly(const Links *links, int e) {
+    if (!links->effects) return (Judgement){EVIDENCE_YES, 0};
+    const Effect *effect = &links->effects[e];
+    return judge_above((Estimate){effect->change, effect->change_error, links->n_rows},
+                       NOTABLE_LOSS);
+}
+
+typedef struct {
+    const char *names; /* of the first few; NULL if there are none */
+    Judgement costly;  /* of all of them together */
+} Kind;
+
+/* The edges that stand out, or that do not, and have this evidence of being costly to cut. */
+static Kind edges_of_kind(Arena *arena, const Links *links, const Ranking *order, bool standing_out,
+                          Evidence evidence) {
+    Text names = text_new(arena);
+    Judgement all = {EVIDENCE_YES, 0};
     int count = 0;
-    for (int i = 0; i < order->count; i++) {
-        int e = order->items[i].at[0];
-        const Effect *effect = links->effects ? &links->effects[e] : NULL;
-        if (!(z_of(links, links->edges[e]) >= COMPOSITION_STANDS_OUT)) continue;
-        if (effect && effect->change < fmax(NOTABLE_LOSS, BEYOND_NOISE * effect->change_error))
+    for (const Ranked *next = order->items; next < order->items + order->count; next++) {
+        int e = next->at[0];
+        if (stands_out(links, e) != standing_out || is_costly(links, e).evidence != evidence)
             continue;
+        all = judge_both(all, is_costly(links, e));
         if (count++ < NAMED_EDGES)
             text_printf(&names, "%s%s", names.size ? ", " : "",
                         edge_name(links->model, links->edges[e]).text);
     }
     if (count > NAMED_EDGES) text_printf(&names, " and %d more", count - NAMED_EDGES);
-    if (order->count == 0)
-        findings_say(out, "Composition needs two layers, and this model has %d.",
-                     links->model->spec.n_layers);
-    else
-        findings_say(out, "At least %g spreads above the null%s: %s.", COMPOSITION_STANDS_OUT,
-                     links->effects ? ", and measurably costly to cut" : "",
-                     count ? names.data : "none");
+    return (Kind){names.data, all};
+}
+
+static void conclude(const Links *links, const Ranking *order, Findings *out) {
+    Edge first = links->edges[order->items[0].at[0]];
+    if (!stands_out(links, order->items[0].at[0])) {
+        findings_say(out, "No score is %g spreads above the null%s.", COMPOSITION_STANDS_OUT,
+                     isnan(z_of(links, first))
+                         ? ""
+                         : arena_format(out->arena, "; the nearest is %s, at %.2f",
+                                        edge_name(links->model, first).text, z_of(links, first)));
+    }
+    const char *costly = arena_format(out->arena, "over %g nats to cut", NOTABLE_LOSS);
+    const char *above =
+        arena_format(out->arena, "At least %g spreads above the null", COMPOSITION_STANDS_OUT);
+    Kind kind = edges_of_kind(out->arena, links, order, true, EVIDENCE_YES);
+    if (kind.names && links->effects)
+        findings_say(out, "%s, and costing %s: %s.", above, costly, kind.names);
+    if (kind.names && !links->effects) findings_say(out, "%s: %s.", above, kind.names);
+    kind = edges_of_kind(out->arena, links, order, true, EVIDENCE_NO);
+    if (kind.names) findings_say(out, "%s, but not costing %s: %s.", above, costly, kind.names);
+    kind = edges_of_kind(out->arena, links, order, true, EVIDENCE_TOO_LITTLE);
+    if (kind.names)
+        findings_say(out, "%s: %s. Whether each costs %s: %s.", above, kind.names, costly,
+                     too_little_evidence(kind.costly).text);
+    kind = edges_of_kind(out->arena, links, order, false, EVIDENCE_YES);
+    if (kind.names && links->effects)
+        findings_say(out, "Costing %s, though their scores do not stand out: %s.", costly,
+                     kind.names);
 }
 
 static void save_scores(const Links *links, Findings *out) {
@@ -124,7 +165,7 @@ static bool measure(Arena *arena, const Subject *subject, const CompositionOptio
 static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Findings *out,
                     Error *err) {
     const CompositionOptions *options = chosen;
-    Links links = {.model = &subject->model};
+    Links links = {.model = &subject->model, .n_rows = (double)subject->data.n_rows};
     if (!measure(arena, subject, options, &links, err)) return false;
     Ranking order = ranking_new(arena, links.n_edges);
     for (int e = 0; e < links.n_edges; e++) /* an undefined score comes last */
@@ -135,7 +176,11 @@ static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Fi
     findings_number(out, "null_spread", NULL, links.null.spread, SHOW_FIXED);
     if (links.effects) findings_text(out, "with", NULL, ABLATE_WITH_NAMES[options->with]);
     add_table(&links, &order, ABLATE_WITH_NAMES[options->with], out);
-    conclude(&links, &order, out);
+    if (order.count)
+        conclude(&links, &order, out);
+    else if (!links.n_edges)
+        findings_say(out, "Composition needs two layers, and this model has %d.",
+                     subject->model.spec.n_layers);
     save_scores(&links, out);
     return true;
 }

@@ -4,16 +4,54 @@
 
 #include "analyze/circuit/copying.h"
 #include "analyze/measure/head_scores.h"
+#include "analyze/measure/repeats.h"
 
 static const char *const LABELS[N_HEAD_SCORES] = {"previous", "induction", "duplicate",
                                                   "self",     "first",     "uniform"};
 
+enum { MOST_OPEN_TOLD = 4 };
+
+static bool is_open(const HeadScores *scores) {
+    return scores->candidate != ROLE_NONE && scores->evidence.evidence == EVIDENCE_TOO_LITTLE;
+}
+
+static const char *role_shown(Arena *arena, const HeadScores *scores) {
+    return is_open(scores) ? arena_format(arena, "%s?", ROLE_NAMES[scores->candidate])
+                           : ROLE_NAMES[scores->role];
+}
+
+static void add_loss(void *context, const Visit *visit) {
+    const Model *model = context;
+    tally_add(visit->sums, row_loss(visit->row, visit->cache->logits, model->spec.d_vocab_out),
+              row_scored(visit->row));
+}
+
+/* What heads do on data that does not suit the model says little about them. */
+static bool report_loss(const Subject *subject, Findings *out, Error *err) {
+    Tally loss = {0};
+    Model model = subject->model;
+    RowLoop loop = {.visit = add_loss, .context = &model, .sums = &loss, .sums_size = sizeof loss};
+    if (!for_each_row(subject, &subject->data, &loop, err)) return false;
+    double even = log(model.spec.d_vocab_out);
+    findings_number(out, "loss", loss.count > 0 ? "loss" : NULL, tally_mean(&loss), SHOW_FIXED);
+    findings_number(out, "loss_error", NULL, tally_error(&loss), SHOW_ERROR);
+    findings_number(out, "even_guess_loss", loss.count > 0 ? "an even guess" : NULL, even,
+                    SHOW_FIXED);
+    if (is_yes(judge_above(tally_estimate(&loss), even + NOTABLE_LOSS)))
+        findings_warn(out,
+                      "On this data the model does worse than an even guess (%.2f against %.2f). "
+                      "If it is trained, the data or the scored --positions do not suit it.",
+                      tally_mean(&loss), even);
+    return true;
+}
+
 static void report_table(const Model *model, const HeadScores *scores, const double *copying,
-                         Findings *out) {
+                         bool one_input, Findings *out) {
     Finding *table =
         findings_table(out, "heads", "Where each head looks, and whether it copies", NULL);
     put_column(table, "name", "head", SHOW_FIXED);
-    put_column(table, "role", NULL, SHOW_FIXED);
+    put_column(table, "role", NULL, SHOW_HIDDEN);
+    put_column(table, "_role", "role", SHOW_FIXED);
     for (int r = 0; r < N_HEAD_SCORES; r++) {
         put_column(table, ROLE_NAMES[r], LABELS[r], SHOW_SHORT);
         put_column(table, arena_format(out->arena, "%s_error", ROLE_NAMES[r]), NULL, SHOW_HIDDEN);
@@ -23,13 +61,22 @@ static void report_table(const Model *model, const HeadScores *scores, const dou
     put_column(table, "lag", NULL, SHOW_HIDDEN);
     put_column(table, "lag_attention", NULL, SHOW_HIDDEN);
     put_column(table, "copying_score", "copying", SHOW_SHORT);
+    put_column(table, "candidate_role", NULL, SHOW_HIDDEN);
+    put_column(table, "role_threshold", NULL, SHOW_HIDDEN);
+    put_column(table, "role_evidence", NULL, SHOW_HIDDEN);
+    put_column(table, "rows_needed", NULL, SHOW_HIDDEN);
     for (int h = 0; h < model->total_heads; h++) {
-        put_cells(table, cell_text(model->heads[h].name), cell_text(ROLE_NAMES[scores[h].role]));
+        Judgement evidence = one_input ? (Judgement){EVIDENCE_TOO_LITTLE, 0} : scores[h].evidence;
+        put_cells(table, cell_text(model->heads[h].name), cell_text(ROLE_NAMES[scores[h].role]),
+                  cell_text(role_shown(out->arena, &scores[h])));
         for (int r = 0; r < N_HEAD_SCORES; r++)
             put_cells(table, cell_number(scores[h].score[r]), cell_number(scores[h].error[r]));
         put_row(table, cell_number(scores[h].entropy), cell_number(scores[h].entropy_error),
                 cell_count(!isnan(scores[h].lag_attention), scores[h].lag),
-                cell_number(scores[h].lag_attention), cell_number(copying[h]));
+                cell_number(scores[h].lag_attention), cell_number(copying[h]),
+                cell_text(ROLE_NAMES[scores[h].candidate]), cell_number(scores[h].bar),
+                cell_text(EVIDENCE_NAMES[evidence.evidence]),
+                cell_count(evidence.rows_needed > 0, evidence.rows_needed));
     }
 }
 
@@ -47,16 +94,62 @@ static void report_notes(const Model *model, const HeadScores *scores, Findings 
     if (!isnan(largest_error))
         findings_note(out, "The scores' standard errors are at most %.3f; --json has each.",
                       largest_error);
-    if (scores->shuffled)
-        findings_note(out,
-                      "Tokens repeat at fixed places in this data, so induction and duplicate were "
-                      "measured on its rows with their tokens shuffled.");
+}
+
+static bool note_shuffling(Arena *arena, const Data *data, Findings *out, Error *err) {
+    Judgement fixed;
+    if (!judge_fixed_repeats(arena, data, &fixed, err)) return false;
+    findings_note(out,
+                  "%s, so induction and duplicate were measured on its rows with their tokens "
+                  "shuffled.",
+                  is_yes(fixed) ? "Tokens repeat at fixed places in this data"
+                                : "A head could score well on this data without matching tokens");
+    return true;
+}
+
+static const char *against_bar(Arena *arena, const char *name, const HeadScores *scores) {
+    bool as_in_table = scores->candidate_score == scores->score[scores->candidate];
+    return arena_format(arena, "%s scores %.3f on %s%s, where that role takes %.3f", name,
+                        scores->candidate_score, LABELS[scores->candidate],
+                        as_in_table ? "" : " with the tokens shuffled", scores->bar);
+}
+
+/* Of the heads that clearly have no role, the one that comes nearest. */
+static void note_nearest_miss(const Model *model, const HeadScores *scores, Findings *out) {
+    int nearest = -1;
     for (int h = 0; h < model->total_heads; h++)
-        if (head_has_fixed_lag(&scores[h]))
-            findings_say(
-                out,
-                "%s looks %d positions back (%.2f of its attention, from positions that far in).",
-                model->heads[h].name, scores[h].lag, scores[h].lag_attention);
+        if (scores[h].evidence.evidence == EVIDENCE_NO &&
+            (nearest < 0 || scores[h].bar - scores[h].candidate_score <
+                                scores[nearest].bar - scores[nearest].candidate_score))
+            nearest = h;
+    if (nearest < 0) return;
+    findings_note(out, "Of the heads that clearly have no role, the nearest: %s.",
+                  against_bar(out->arena, model->heads[nearest].name, &scores[nearest]));
+}
+
+static void tell_open_roles(const Model *model, const HeadScores *scores, Findings *out) {
+    int n_open = 0;
+    for (int h = 0; h < model->total_heads; h++) n_open += is_open(&scores[h]);
+    if (n_open > MOST_OPEN_TOLD)
+        findings_say(out,
+                     "There is too little evidence for the %d roles marked ?; --json has the "
+                     "rows that would settle each.",
+                     n_open);
+    for (int h = 0; n_open <= MOST_OPEN_TOLD && h < model->total_heads; h++)
+        if (is_open(&scores[h]))
+            findings_say(out, "%s: %s.", against_bar(out->arena, model->heads[h].name, &scores[h]),
+                         too_little_evidence(scores[h].evidence).text);
+}
+
+static void tell_lag(const char *name, const HeadScores *scores, Findings *out) {
+    if (head_has_fixed_lag(scores))
+        findings_say(
+            out, "%s looks %d positions back (%.2f of its attention, from positions that far in).",
+            name, scores->lag, scores->lag_attention);
+    else if (scores->role == ROLE_NONE && scores->lag > 1 && scores->lag_attention > LOOKS_BACK)
+        findings_say(out, "%s may look %d positions back (%.2f of its attention): %s.", name,
+                     scores->lag, scores->lag_attention,
+                     too_little_evidence(scores->looks_back).text);
 }
 
 static void report_chance(const HeadScores *scores, Findings *out) {
@@ -80,13 +173,23 @@ static bool analyse(Arena *arena, const Subject *subject, const void *options, F
     const Model *model = &subject->model;
     HeadScores *scores = arena_new(arena, HeadScores, (size_t)model->total_heads);
     double *copying = arena_new(arena, double, (size_t)model->total_heads);
+    bool one_input = subject->data.n_rows == 1;
     if (!arena_ok(arena, err) || !head_scores_measure(subject, scores, err) ||
-        !copying_scores(model, copying, err))
+        !copying_scores(model, copying, err) || !report_loss(subject, out, err))
         return false;
-    report_table(model, scores, copying, out);
+    report_table(model, scores, copying, one_input, out);
     if (model->total_heads > 0) {
         report_chance(scores, out);
         report_notes(model, scores, out);
+        if (scores->shuffled && !note_shuffling(arena, &subject->data, out, err)) return false;
+        note_nearest_miss(model, scores, out);
+        note_copied_tokens(arena, model, out);
+        if (one_input)
+            findings_say(out, "These roles describe one input, which is too little evidence of "
+                              "what the heads do on others.");
+        tell_open_roles(model, scores, out);
+        for (int h = 0; h < model->total_heads; h++)
+            tell_lag(model->heads[h].name, &scores[h], out);
     }
     if (out->wants_tensors) save_scores(model, scores, out);
     return true;
@@ -99,7 +202,8 @@ const Command HEADS_COMMAND = {
         "Scores where each head looks: at the previous token, after an earlier copy of the "
         "current token (induction), at that copy, at itself, at the first token, or everywhere "
         "alike. A head gets a role only where its score is far above chance. The copying "
-        "score comes from the weights, and says what the head moves.",
+        "score comes from the weights, and says what the head moves. The loss shows whether the "
+        "data suits the model.",
     .examples = "headlight-analyze heads runs/induction\n"
                 "headlight-analyze heads runs/induction --data rows.txt --csv",
     .data = DATA_REQUIRED,

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/format/tensor_file.h"
+#include "common/format/utf8.h"
 #include "common/run/folder.h"
 #include "common/run/metrics.h"
 #include "common/run/task_label.h"
@@ -38,7 +39,11 @@ static void add_names(Findings *out, const char *name, const char *const *names,
     for (int id = 0; id < count; id++) {
         put_row(table, cell_integer(id), cell_text(names[id]));
         if (id < SHOWN_NAMES || id == count - 1)
-            text_printf(&line, "%s%s", id > SHOWN_NAMES ? " ... " : id ? " " : "", names[id]);
+            text_printf(&line, "%s%s",
+                        id > SHOWN_NAMES ? " ... "
+                        : id             ? " "
+                                         : "",
+                        string_visible(out->arena, names[id]));
     }
     findings_text(out, NULL, name, text_string(&line));
 }

@@ -32,7 +32,7 @@ typedef struct {
     const char *sources, *destinations, *outputs; /* lists of tokens */
     StringList sums, trigrams, draw;
     int top, shortlist;
-    bool raw;
+    bool raw, by_change;
 } CircuitsOptions;
 
 typedef struct {
@@ -42,7 +42,8 @@ typedef struct {
 } AttentionOptions;
 
 typedef struct {
-    const char *heads; /* NULL for all */
+    const char *heads;   /* NULL for all */
+    const char *compare; /* two source positions, on one input */
 } ScoresOptions;
 
 typedef struct {

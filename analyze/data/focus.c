@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/base/machine.h"
+#include "common/format/utf8.h"
 
 bool focus_run(Arena *arena, const Subject *subject, const Data *data, Focus *focus, Error *err) {
     const Model *model = &subject->model;
@@ -60,7 +61,8 @@ void focus_describe(const Model *model, const Focus *focus, Findings *out) {
         model_token_name(out->arena, model, focus->row.sequence.tokens[focus->position]);
     const char *target = model_output_name(out->arena, model, focus->target);
     findings_text(out, NULL, "at",
-                  arena_format(out->arena, "position %d, token %s", focus->position, token));
+                  arena_format(out->arena, "position %d, token %s", focus->position,
+                               string_visible(out->arena, token)));
     findings_integer(out, "position", NULL, focus->position);
     findings_text(out, "target", focus->is_prediction ? "prediction" : "target", target);
     findings_number(out, "probability", "its probability",

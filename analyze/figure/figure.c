@@ -6,6 +6,7 @@
 #include "analyze/findings/shown.h"
 #include "common/base/version.h"
 #include "common/cli/terminal.h"
+#include "common/format/utf8.h"
 
 Figure figure_new(Arena *arena, double width, double height) {
     return (Figure){arena, width, height, text_new(arena), text_new(arena)};
@@ -113,16 +114,13 @@ double text_width(const char *text, double size) {
 
 const char *label_shortened(Arena *arena, const char *label, int most) {
     Text shown = text_new(arena);
-    const char *start = string_escaped(arena, label);
+    const char *start = string_visible(arena, label);
     int total = 0, count = 0;
     for (const char *at = start; *at; at++) total += (*at & 0xc0) != 0x80;
     for (const char *at = start; *at; at++) {
         count += (*at & 0xc0) != 0x80;
         if (total > most && count == most) return arena_format(arena, "%s…", text_string(&shown));
-        if (*at == ' ' && (at == start || !at[1]))
-            text_puts(&shown, "␣");
-        else
-            text_putc(&shown, *at);
+        text_putc(&shown, *at);
     }
     return text_string(&shown);
 }

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "common/format/utf8.h"
+
 /* Fixed-point, without the sign of a zero, and with an exponent where digits would run on. */
 static const char *decimal(Arena *arena, double x, int digits, bool with_sign) {
     if (fabs(x) >= 1e7) return arena_format(arena, with_sign ? "%+.2e" : "%.2e", x);
@@ -13,7 +15,7 @@ const char *cell_shown(Arena *arena, Cell cell, Show show, bool unicode) {
     double x = cell.number;
     switch (cell.kind) {
     case CELL_UNDEFINED: return "";
-    case CELL_TEXT: return cell.text;
+    case CELL_TEXT: return string_visible(arena, cell.text);
     case CELL_BOOL: return x != 0 ? "yes" : "no";
     case CELL_INTEGER: return arena_format(arena, "%.0f", x);
     case CELL_NUMBER: break;

@@ -4,7 +4,7 @@
 
 #include "analyze/findings/findings.h"
 
-/* A cell as text, not yet escaped; "" if it is undefined. */
+/* A cell as visible text, not yet escaped for markup; "" if it is undefined. */
 const char *cell_shown(Arena *arena, Cell cell, Show show, bool unicode);
 
 /* Where a map's colours end: its largest magnitude, rounded up to two digits; at least 1 if it is

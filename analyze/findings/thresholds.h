@@ -16,7 +16,7 @@
 #define ROLE_SHARE 0.4       /* of the way from chance to 1 */
 #define UNIFORM_SCORE 0.8    /* even attention is its own chance level, so it needs its own bar */
 #define BEYOND_POSITIONS 0.1 /* by which matching tokens must beat looking at fixed places */
-#define FIXED_PLACES 0.7     /* if those can score this much, the data cannot tell the two apart */
+#define FIXED_PLACES 0.7     /* of the repeats, found by looking at fixed places (repeats.h) */
 #define LOOKS_BACK 0.5       /* of a head's attention, at one distance */
 
 /* ---- Weights ---- */

@@ -1,14 +1,21 @@
 #include "analyze/measure/head_scores.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "analyze/data/row_loop.h"
+#include "analyze/linalg/matrix.h"
 #include "common/base/random.h"
 
 const char *const ROLE_NAMES[N_ROLES] = {
     "previous_token", "induction", "duplicate_token", "self", "first_token", "uniform", "none"};
 
-enum { PROBE_ROWS = 128, PROBE_TOKENS = 8192, ROWS_TO_SHOW_FIXED_LAGS = 16 };
+enum {
+    PROBE_ROWS = 128,
+    PROBE_TOKENS = 8192,
+    MOST_PROBE_TOKENS = 1 << 22,
+    ROWS_TO_SHOW_FIXED_LAGS = 16
+};
 
 typedef struct {
     Tally score[N_HEAD_SCORES], entropy;
@@ -17,23 +24,24 @@ typedef struct {
 /* Views of one block of sums. */
 typedef struct {
     HeadSums *heads; /* [total_heads + 1]: the last attends uniformly */
-    double *by_lag;  /* [total_heads + 1, max_length]: the last counts queries that reach a lag */
+    Tally *by_lag;   /* [total_heads, max_length] */
     double *matches; /* [max_length, max_length]: the rows in which j < i holds i's token */
 } Sums;
 
 typedef struct {
     size_t total_heads, max_length;
-    double *uniform; /* [threads, max_length]: scratch */
+    bool one_input;
+    double *scratch; /* [threads, 2, max_length] */
 } Job;
 
 static size_t sums_size(const Job *job) {
-    size_t n = job->total_heads + 1, length = job->max_length;
-    return n * sizeof(HeadSums) + (n + length) * length * sizeof(double);
+    size_t n = job->total_heads, length = job->max_length;
+    return (n + 1) * sizeof(HeadSums) + (n * sizeof(Tally) + length * sizeof(double)) * length;
 }
 
 static Sums view_sums(const Job *job, HeadSums *block) {
-    double *by_lag = (double *)(block + job->total_heads + 1);
-    return (Sums){block, by_lag, by_lag + (job->total_heads + 1) * job->max_length};
+    Tally *by_lag = (Tally *)(block + job->total_heads + 1);
+    return (Sums){block, by_lag, (double *)(by_lag + job->total_heads * job->max_length)};
 }
 
 typedef struct {
@@ -66,8 +74,8 @@ static bool matches_tokens(int role) {
 static void add_head(const Job *job, const Visit *visit, size_t h) {
     const Sequence *sequence = &visit->row->sequence;
     Sums sums = view_sums(job, visit->sums);
-    double *by_lag = sums.by_lag + h * job->max_length;
-    double *uniform = job->uniform + (size_t)visit->thread * job->max_length;
+    double *uniform = job->scratch + 2 * (size_t)visit->thread * job->max_length;
+    double *by_lag = memset(uniform + job->max_length, 0, job->max_length * sizeof(double));
     RowSums row = {0};
     for (int i = 1; i < sequence->length; i++) {
         if (!visit->row->counts[i]) continue;
@@ -76,10 +84,7 @@ static void add_head(const Job *job, const Visit *visit, size_t h) {
             for (int j = 0; j <= i; j++) by_lag[i - j] += a[j];
             add_query(&row, sequence->tokens, i, a);
         } else {
-            for (int j = 0; j <= i; j++) {
-                by_lag[j] += 1;
-                uniform[j] = 1.0 / (i + 1);
-            }
+            for (int j = 0; j <= i; j++) uniform[j] = 1.0 / (i + 1);
             add_query(&row, sequence->tokens, i, uniform);
         }
     }
@@ -87,6 +92,10 @@ static void add_head(const Job *job, const Visit *visit, size_t h) {
         tally_add(&sums.heads[h].score[r], row.sum[r],
                   matches_tokens(r) ? row.repeats : row.queries);
     tally_add(&sums.heads[h].entropy, row.entropy, row.queries);
+    for (int lag = 0; h < job->total_heads && lag < sequence->length; lag++) {
+        tally_add(&sums.by_lag[h * job->max_length + (size_t)lag], by_lag[lag], row.queries);
+        row.queries -= lag > 0 && visit->row->counts[lag]; /* it reaches no further back */
+    }
 }
 
 static void add_row(void *context, const Visit *visit) {
@@ -110,18 +119,26 @@ static double positional_ceiling(const Job *job, Sums sums) {
     return repeats > 0 ? best / repeats : NAN;
 }
 
+/* A single input is described as it is: there is no sample, and so no noise. */
+static Judgement judge(Estimate estimate, double bar, bool one_input) {
+    if (!one_input) return judge_above(estimate, bar);
+    return (Judgement){estimate.mean > bar ? EVIDENCE_YES : EVIDENCE_NO, 0};
+}
+
 static HeadScores read_scores(const Job *job, Sums sums, size_t h) {
     const HeadSums *head = &sums.heads[h], *uniform = &sums.heads[job->total_heads];
-    const double *by_lag = sums.by_lag + h * job->max_length;
+    const Tally *by_lag = sums.by_lag + h * job->max_length;
     HeadScores scores = {.entropy = tally_mean(&head->entropy),
                          .entropy_error = tally_error(&head->entropy),
-                         .lag = arg_max(by_lag, (int)job->max_length),
                          .ceiling = positional_ceiling(job, sums)};
-    double queries = sums.by_lag[job->total_heads * job->max_length + (size_t)scores.lag];
-    scores.lag_attention = queries > 0 ? by_lag[scores.lag] / queries : NAN;
+    for (int lag = 1; lag < (int)job->max_length; lag++)
+        if (by_lag[lag].sum > by_lag[scores.lag].sum) scores.lag = lag;
+    scores.lag_attention = tally_mean(&by_lag[scores.lag]);
+    scores.looks_back = judge(tally_estimate(&by_lag[scores.lag]), LOOKS_BACK, job->one_input);
     for (int r = 0; r < N_HEAD_SCORES; r++) {
         scores.score[r] = tally_mean(&head->score[r]);
         scores.error[r] = tally_error(&head->score[r]);
+        scores.rows[r] = head->score[r].rows;
         scores.chance[r] = tally_mean(&uniform->score[r]);
     }
     return scores;
@@ -129,9 +146,11 @@ static HeadScores read_scores(const Job *job, Sums sums, size_t h) {
 
 static bool score_on(Arena *arena, const Subject *subject, const Data *data, HeadScores *scores,
                      Error *err) {
-    Job job = {(size_t)subject->model.total_heads, (size_t)data->max_length, NULL};
+    Job job = {(size_t)subject->model.total_heads, (size_t)data->max_length, data->n_rows == 1,
+               NULL};
     RowLoop loop = {.visit = add_row, .context = &job, .sums_size = sums_size(&job)};
-    job.uniform = arena_new(arena, double, (size_t)pool_threads(subject->pool) * job.max_length);
+    job.scratch =
+        arena_new(arena, double, 2 * (size_t)pool_threads(subject->pool) * job.max_length);
     loop.sums = arena_alloc(arena, 1, loop.sums_size);
     if (!arena_ok(arena, err) || !for_each_row(subject, data, &loop, err)) return false;
     for (size_t h = 0; h < job.total_heads; h++)
@@ -143,6 +162,9 @@ static bool score_on(Arena *arena, const Subject *subject, const Data *data, Hea
 static bool make_probe(Arena *arena, const Data *data, Dataset *probe, Error *err) {
     size_t n_rows = PROBE_ROWS, length = (size_t)data->max_length;
     while (n_rows > ROWS_TO_SHOW_FIXED_LAGS && n_rows * length > PROBE_TOKENS) n_rows /= 2;
+    /* More rows of data must be able to settle a role. */
+    n_rows = (size_t)fmax((double)n_rows,
+                          fmin((double)data->n_rows, (double)MOST_PROBE_TOKENS / (double)length));
     size_t room = n_rows * length;
     *probe = (Dataset){.n_rows = n_rows,
                        .starts = arena_new(arena, size_t, n_rows + 1),
@@ -170,34 +192,47 @@ static void take_token_scores(HeadScores *to, const HeadScores *from) {
         if (!matches_tokens(r)) continue;
         to->score[r] = from->score[r];
         to->error[r] = from->error[r];
+        to->rows[r] = from->rows[r];
         to->chance[r] = from->chance[r];
     }
     to->ceiling = from->ceiling;
     to->shuffled = true;
 }
 
-/* The share of the way from chance to 1 that the evidence supports. */
-static double support(const HeadScores *scores, int role) {
-    double score =
-        scores->score[role] - (isnan(scores->error[role]) ? 0 : BEYOND_NOISE * scores->error[role]);
-    if (matches_tokens(role) && !(score > scores->ceiling + BEYOND_POSITIONS)) return 0;
-    return scores->chance[role] < 1 ? (score - scores->chance[role]) / (1 - scores->chance[role])
-                                    : 0;
+/* The score that a role takes; NaN where no query qualifies. */
+static double bar_of(const HeadScores *scores, Role role) {
+    if (role == ROLE_UNIFORM) return UNIFORM_SCORE;
+    double bar = scores->chance[role] + ROLE_SHARE * (1 - scores->chance[role]);
+    return matches_tokens((int)role) ? fmax(bar, scores->ceiling + BEYOND_POSITIONS) : bar;
 }
 
-/* A head that matches tokens often rests on one place when there is no match, so that comes
- * first. */
-static Role choose_role(const HeadScores *scores) {
-    Role best = ROLE_NONE;
-    double most = 0;
-    for (Role role = 0; role < ROLE_UNIFORM; role++) {
-        double share = support(scores, (int)role), rank = share + matches_tokens((int)role);
-        if (share >= ROLE_SHARE && rank > most) {
-            best = role;
-            most = rank;
-        }
+/* Settled roles come before open ones, and those before misses. Among roles that reach their bars,
+ * matching tokens comes first, since such a head often rests on one place when there is no match,
+ * and even attention comes last. Otherwise the further past its bar, the better. */
+static double precedence(Role role, Evidence evidence, double past_bar) {
+    int settled = evidence == EVIDENCE_YES ? 2 : evidence == EVIDENCE_TOO_LITTLE;
+    int kind = past_bar <= 0 || role == ROLE_UNIFORM ? 0 : 1 + matches_tokens((int)role);
+    return 16 * settled + 4 * kind + past_bar;
+}
+
+static void choose_role(const HeadScores *judged, bool one_input, HeadScores *scores) {
+    double best = -INFINITY;
+    scores->candidate = ROLE_NONE;
+    scores->evidence = (Judgement){EVIDENCE_TOO_LITTLE, 0};
+    scores->candidate_score = scores->bar = NAN;
+    for (Role role = 0; role < ROLE_NONE; role++) {
+        Estimate score = {judged->score[role], judged->error[role], judged->rows[role]};
+        double bar = bar_of(judged, role);
+        Judgement evidence = judge(score, bar, one_input);
+        double rank = precedence(role, evidence.evidence, score.mean - bar);
+        if (!(rank > best && bar < 1)) continue;
+        best = rank;
+        scores->candidate = role;
+        scores->evidence = evidence;
+        scores->candidate_score = score.mean;
+        scores->bar = bar;
     }
-    return best == ROLE_NONE && scores->score[ROLE_UNIFORM] >= UNIFORM_SCORE ? ROLE_UNIFORM : best;
+    scores->role = is_yes(scores->evidence) ? scores->candidate : ROLE_NONE;
 }
 
 static bool measure(Arena *arena, const Subject *subject, HeadScores *scores, Error *err) {
@@ -216,7 +251,7 @@ static bool measure(Arena *arena, const Subject *subject, HeadScores *scores, Er
         if (probed) take_token_scores(&judged, &probed[h]);
         /* A few rows are scored as they are: the user is asking about those very inputs. */
         if (subject->data.n_rows >= ROWS_TO_SHOW_FIXED_LAGS) scores[h] = judged;
-        scores[h].role = choose_role(&judged);
+        choose_role(&judged, subject->data.n_rows == 1, &scores[h]);
     }
     return true;
 }
@@ -224,6 +259,41 @@ static bool measure(Arena *arena, const Subject *subject, HeadScores *scores, Er
 bool head_scores_measure(const Subject *subject, HeadScores *scores, Error *err) {
     Arena scratch = {0};
     bool ok = subject->model.total_heads == 0 || measure(&scratch, subject, scores, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+typedef struct {
+    const int *lags;
+    int total_heads;
+} LagJob;
+
+static void add_lags(void *context, const Visit *visit) {
+    const LagJob *job = context;
+    int length = visit->row->sequence.length;
+    for (int h = 0; h < job->total_heads; h++) {
+        Matrix64 pattern = matrix_of(visit->cache->heads[h].pattern, length, length);
+        double sum = 0, queries = 0;
+        for (int i = job->lags[h] > 0 ? job->lags[h] : 1; i < length; i++) {
+            if (!visit->row->counts[i]) continue;
+            sum += AT(pattern, i, i - job->lags[h]);
+            queries++;
+        }
+        tally_add((Tally *)visit->sums + h, sum, queries);
+    }
+}
+
+bool lag_attention_measure(const Subject *subject, const int *lags, Estimate *attention,
+                           Error *err) {
+    Arena scratch = {0};
+    LagJob job = {lags, subject->model.total_heads};
+    Tally *sums = arena_new(&scratch, Tally, (size_t)job.total_heads);
+    RowLoop loop = {.visit = add_lags,
+                    .context = &job,
+                    .sums = sums,
+                    .sums_size = (size_t)job.total_heads * sizeof *sums};
+    bool ok = arena_ok(&scratch, err) && for_each_row(subject, &subject->data, &loop, err);
+    for (int h = 0; ok && h < job.total_heads; h++) attention[h] = tally_estimate(&sums[h]);
     arena_free(&scratch);
     return ok;
 }

@@ -23,12 +23,21 @@ enum { N_HEAD_SCORES = ROLE_NONE };
 extern const char *const ROLE_NAMES[N_ROLES];
 
 typedef struct {
-    Role role;
+    Role role; /* only one that the evidence settles; on a single row, one that holds there */
+
+    /* The role if there is one; else the likeliest that is still open, or else the nearest miss.
+     * `evidence` says whether the head has it, which takes its score to be above `bar`. */
+    Role candidate;
+    Judgement evidence;
+    double candidate_score, bar;
+
     double score[N_HEAD_SCORES], error[N_HEAD_SCORES]; /* NaN where no query qualifies */
     double chance[N_HEAD_SCORES];                      /* what uniform attention would score */
+    double rows[N_HEAD_SCORES];                        /* that have a query which does */
     double entropy, entropy_error;                     /* in nats */
     int lag;              /* the distance back that gets the most attention, */
     double lag_attention; /* and how much it gets */
+    Judgement looks_back; /* whether that is over LOOKS_BACK */
 
     /* For the induction and duplicate-token scores: the most that looking at fixed places could
      * score, and whether the data's lags were so alike that they come from shuffled rows. */
@@ -38,10 +47,15 @@ typedef struct {
 
 /* A head with no role that mostly looks one distance back, which is then `lag`. */
 static inline bool head_has_fixed_lag(const HeadScores *scores) {
-    return scores->role == ROLE_NONE && scores->lag > 1 && scores->lag_attention > LOOKS_BACK;
+    return scores->role == ROLE_NONE && scores->lag > 1 && is_yes(scores->looks_back);
 }
 
 /* One pass over the subject's data fills scores[total_heads]. */
 bool head_scores_measure(const Subject *subject, HeadScores *scores, Error *err);
+
+/* Fills attention[total_heads] with what each head gives the source lags[head] back, from the
+ * queries that count and are that far in. */
+bool lag_attention_measure(const Subject *subject, const int *lags, Estimate *attention,
+                           Error *err);
 
 #endif

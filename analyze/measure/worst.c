@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/base/text.h"
+#include "common/format/utf8.h"
 
 enum { CONTEXT_SHOWN = 8 };
 
@@ -68,13 +69,15 @@ static void put_miss(Finding *table, const Subject *subject, const Miss *miss, R
     const Model *model = &subject->model;
     data_row(&subject->data, miss->row, row);
     int first = miss->position < CONTEXT_SHOWN ? 0 : miss->position + 1 - CONTEXT_SHOWN;
-    Text context = text_new(arena);
-    if (first > 0) text_puts(&context, "...");
-    for (int i = first; i <= miss->position; i++)
-        text_printf(&context, "%s%s", i ? " " : "",
-                    model_token_name(arena, model, row->sequence.tokens[i]));
+    Text context = text_new(arena), shown = text_new(arena);
+    for (int i = first; i <= miss->position; i++) {
+        const char *name = model_token_name(arena, model, row->sequence.tokens[i]);
+        const char *before = i == 0 ? "" : i == first ? "... " : " ";
+        text_printf(&context, "%s%s", before, name);
+        text_printf(&shown, "%s%s", before, string_visible(arena, name));
+    }
     put_row(table, cell_integer(subject->data.first + miss->row), cell_integer(miss->position),
-            cell_text(text_string(&context)),
+            cell_text(text_string(&context)), cell_text(text_string(&shown)),
             cell_text(model_output_name(arena, model, row->sequence.targets[miss->position])),
             cell_text(model_output_name(arena, model, miss->predicted)),
             cell_number(exp(-miss->predicted_loss)), cell_number(miss->loss),
@@ -85,7 +88,8 @@ void worst_report(const Worst *worst, Findings *out) {
     static const Column COLUMNS[] = {
         {.name = "row"},
         {.name = "position"},
-        {.name = "context"},
+        {"context", NULL, SHOW_HIDDEN},
+        {"", "context", SHOW_FIXED},
         {.name = "target"},
         {.name = "predicted"},
         {"predicted_probability", "with", SHOW_PERCENT},

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/base/words.h"
+#include "common/format/utf8.h"
 
 static bool read_id(const char **word, int size, int *id) {
     if (!isdigit((unsigned char)**word)) return false;
@@ -12,6 +13,15 @@ static bool read_id(const char **word, int size, int *id) {
     *word = end;
     *id = (int)(number < size ? number : 0);
     return number < size;
+}
+
+/* A name that cannot be typed in a list, such as a space, can be typed as it is shown. */
+static bool find_shown(const TokenAxis *axis, const char *word, int *token) {
+    Arena scratch = {0};
+    for (*token = 0; *token < axis->size; ++*token)
+        if (strcmp(axis_shown(&scratch, axis, *token), word) == 0) break;
+    arena_free(&scratch);
+    return *token < axis->size;
 }
 
 static bool find_range(const TokenAxis *axis, const char *word, int *first, int *last, Error *err) {
@@ -25,6 +35,10 @@ static bool find_range(const TokenAxis *axis, const char *word, int *first, int 
         if (!*rest) return true;
         if (*rest++ == '-' && read_id(&rest, axis->size, last) && !*rest && *first <= *last)
             return true;
+    }
+    if (find_shown(axis, word, first)) {
+        *last = *first;
+        return true;
     }
     Nearest nearest = {.word = word};
     for (int token = 0; axis->names && token < axis->size; token++)
@@ -62,6 +76,10 @@ bool axis_choose(Arena *arena, TokenAxis *axis, const char *list, Error *err) {
 
 const char *axis_label(Arena *arena, const TokenAxis *axis, int token) {
     return axis->names ? axis->names[token] : arena_format(arena, "%d", token);
+}
+
+const char *axis_shown(Arena *arena, const TokenAxis *axis, int token) {
+    return string_visible(arena, axis_label(arena, axis, token));
 }
 
 Matrix64 axis_rows(Arena *arena, const TokenAxis *axis, Matrix64 all) {

@@ -5,6 +5,8 @@
 
 #include "analyze/render/render.h"
 
+#include "common/format/utf8.h"
+
 enum { LEVELS = 7, MASKED = LEVELS + 1 }; /* a level runs from -LEVELS to LEVELS */
 enum { NUMBER_WIDTH = 7, MOST_NUMBERS = 12, MOST_LABELLED = 64, THUMBNAIL_SIDE = 48 };
 enum { LONGEST_LABEL = 12, INDENT = 2, GAP = 3, MOST_LINES = MOST_LABELLED + 8 };
@@ -50,7 +52,7 @@ static void put_words(const Drawing *d, int column, const char *words, Style sty
 
 static const char *escaped(Arena *arena, const char *string, int most) {
     Text text = text_new(arena);
-    text_escaped(&text, string);
+    text_puts(&text, string_visible(arena, string));
     if (display_width(text_string(&text)) <= most) return text_string(&text);
     while (display_width(text.data) >= most) {
         do text.size--;

@@ -6,6 +6,7 @@
 #include "analyze/figure/heat.h"
 #include "analyze/measure/head_scores.h"
 #include "analyze/report/sections.h"
+#include "common/format/utf8.h"
 
 enum { MAP_SIDE = 240, TRIGRAMS_SHOWN = 8, SUMS_SHOWN = 2 };
 
@@ -51,7 +52,7 @@ static void add_composed_map(Card *card) {
 
 static void add_eigenvalues(const Card *card) {
     Arena *arena = card->page->arena;
-    const Finding *table = table_of(&card->study->circuits, "eigenvalues");
+    const Finding *table = table_of(&card->study->circuits, "centred_eigenvalues");
     const char *name = part(card, "ov");
     size_t first = row_where(table, "table", name), end = first;
     double reach = 0;
@@ -73,17 +74,21 @@ static void add_eigenvalues(const Card *card) {
                  real < 0 ? INK_RED : INK_BLUE);
         tip_end(&figure);
     }
-    page_figure(card->page, &figure,
-                (Caption){arena_format(arena, "%s-eigenvalues", card->owner), "Eigenvalues of OV",
-                          "A head that copies has them all to the right.",
-                          command_with(arena, &card->study->circuits, "--table eigenvalues"),
-                          name});
+    page_figure(
+        card->page, &figure,
+        (Caption){arena_format(arena, "%s-eigenvalues", card->owner), "Eigenvalues of OV",
+                  "A head that copies has them all to the right.",
+                  command_with(arena, &card->study->circuits, "--table centred_eigenvalues"),
+                  name});
 }
 
-/* Those of the first layer's strongest that this head helps to carry. */
+/* Those of the first layer's listed skip-trigrams that this head helps to carry. */
 static void add_trigrams(const Card *card) {
-    static const Column COLUMNS[] = {
-        {"trigram", "source … destination → output", SHOW_FIXED}, {"change", "Δp", SHOW_BAR}, {0}};
+    static const Column COLUMNS[] = {{"trigram", "source … destination → output", SHOW_FIXED},
+                                     {"change", "Δp", SHOW_BAR},
+                                     {"observed", NULL, SHOW_SIGNED},
+                                     {.name = "count"},
+                                     {0}};
     Page *page = card->page;
     const Analysis *circuits = &card->study->circuits;
     const Finding *all = table_of(circuits, "skip_trigrams");
@@ -92,26 +97,28 @@ static void add_trigrams(const Card *card) {
     const Finding *carriers = table_of(circuits, "_carriers");
     for (size_t c = 0; c < finding_rows(carriers) && finding_rows(own) < TRIGRAMS_SHOWN; c++) {
         size_t r = (size_t)number_in(carriers, c, "rank");
-        if (strcmp(text_in(carriers, c, "head"), card->owner) != 0 ||
-            number_in(all, r, "change") < NOTABLE_CHANGE)
-            continue;
+        if (strcmp(text_in(carriers, c, "head"), card->owner) != 0 || r >= all->text_rows) continue;
         put_row(own,
-                cell_text(arena_format(page->arena, "%s … %s → %s", text_in(all, r, "source"),
-                                       text_in(all, r, "destination"), text_in(all, r, "output"))),
-                cell_number(number_in(all, r, "change")));
+                cell_text(arena_format(page->arena, "%s … %s → %s",
+                                       string_visible(page->arena, text_in(all, r, "source")),
+                                       string_visible(page->arena, text_in(all, r, "destination")),
+                                       string_visible(page->arena, text_in(all, r, "output")))),
+                cell_number(number_in(all, r, "change")), finding_cell(all, r, "observed_change"),
+                finding_cell(all, r, "count"));
     }
     if (page->arena->failed) return;
     page_open(page, "");
     page_table(page, own, NULL);
     if (finding_rows(own) == 0) {
         markup(&page->body, "<h4>%s</h4>", own->title);
-        page_paragraph(
-            page, "notes",
-            "Of the layer's %zu strongest, none that it carries adds %g to a probability.",
-            finding_rows(all), NOTABLE_CHANGE);
+        page_paragraph(page, "notes",
+                       "It carries none of those listed for the layer, which must add %g to a "
+                       "probability, and occur in any data given.",
+                       NOTABLE_CHANGE);
     } else
         page_paragraph(page, "notes",
-                       "Δp is how much one such source adds to the output's probability.");
+                       "Δp is what one such source adds to the output's probability in an average "
+                       "context. With data, observed is the model's real difference there.");
     page_command(page, command_with(page->arena, circuits, "--table skip_trigrams"), NULL);
     page_close(page);
 }
@@ -161,14 +168,14 @@ static void add_head(Card *card, const Head *head, const Analysis *attention) {
             (Caption){"attention", "Attention", "On the explorer's first example.",
                       .field = head->name});
     add_map(card, maps, "score",
-            (Caption){"qk", "QK by token", "Which sources a token looks for.",
+            (Caption){"qk", "QK by token", "The score that a token gives each source.",
                       .field = part(card, "qk")});
     if (head->layer > 0) add_composed_map(card);
     const Finding *heads = table_of(maps, "heads");
     if (!isnan(number_in(heads, row_named(heads, head->name), "position_lag")))
         add_map(card, maps, "score",
                 (Caption){"qk-positions", "QK by position",
-                          "Where an average token looks. Dots mark the peaks.",
+                          "The scores among average tokens. Dots mark the peaks.",
                           .field = part(card, "positions")});
     add_map(card, maps, "logit",
             (Caption){"ov", "OV", "What attending to a source adds to each logit.",

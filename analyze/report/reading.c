@@ -30,7 +30,7 @@ const char *in_words(Arena *arena, const char *name) {
 
 const char *role_of(Arena *arena, const Study *study, const char *head) {
     const Finding *heads = table_of(&study->heads, "heads");
-    const char *role = text_in(heads, row_named(heads, head), "role");
+    const char *role = text_in(heads, row_named(heads, head), "_role");
     return strcmp(role, "none") == 0 ? "no named role" : in_words(arena, role);
 }
 

@@ -95,3 +95,39 @@ Phrase phrase_excerpt(const char *bytes, size_t size) {
     if (i < size) memcpy(phrase.text + used, "...", 4);
     return phrase;
 }
+
+/* Unicode's other spaces, joiners and marks of direction; and, with nothing before them to change,
+ * combining accents and variation selectors. */
+static bool leaves_no_mark(uint32_t code, bool is_first) {
+    static const struct {
+        uint32_t first, last;
+        bool modifies;
+    } blocks[] = {{0x80, 0xa0, false},     {0xad, 0xad, false},     {0x300, 0x36f, true},
+                  {0x61c, 0x61c, false},   {0x1680, 0x1680, false}, {0x180e, 0x180e, false},
+                  {0x2000, 0x200f, false}, {0x2028, 0x202f, false}, {0x205f, 0x206f, false},
+                  {0x2800, 0x2800, false}, {0x3000, 0x3000, false}, {0x3164, 0x3164, false},
+                  {0xfe00, 0xfe0f, true},  {0xfeff, 0xfeff, false}};
+    for (size_t i = 0; i < COUNT_OF(blocks) && code >= blocks[i].first; i++)
+        if (code <= blocks[i].last) return is_first || !blocks[i].modifies;
+    return false;
+}
+
+const char *string_visible(Arena *arena, const char *name) {
+    Text shown = text_new(arena);
+    const char *end = name + strlen(name), *inner = name + strspn(name, " "), *inner_end = end;
+    while (inner_end > inner && inner_end[-1] == ' ') inner_end--;
+    for (const char *at = name; at < end;) {
+        uint32_t code;
+        size_t length = utf8_decode(at, end, &code);
+        if (at < inner || at >= inner_end)
+            text_puts(&shown, "␣");
+        else if (!length || code < 0x20 || code == 0x7f)
+            text_printf(&shown, "\\x%02x", (unsigned char)*at);
+        else if (leaves_no_mark(code, at == name))
+            text_printf(&shown, "\\u%04x", (unsigned)code);
+        else
+            text_printf(&shown, "%.*s", (int)length, at);
+        at += length ? length : 1;
+    }
+    return text_string(&shown);
+}

@@ -22,6 +22,10 @@ Bytes utf8_without_mark(Bytes text);
 /* Refuses any other encoding with its cause and the way out, and sets `offset` to the fault. */
 bool utf8_check(Bytes text, size_t *offset, Error *err);
 
+/* A token's name as a reader can see it: each space at either end is an open box (U+2423), a
+ * control character is \xNN, and any other character that leaves no mark is \uNNNN. */
+const char *string_visible(Arena *arena, const char *name);
+
 /* Bytes from a file, made fit for a message: shortened, with unprintable ones escaped. */
 Phrase phrase_excerpt(const char *bytes, size_t size);
 

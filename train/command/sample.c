@@ -11,6 +11,7 @@
 #include "common/config/config.h"
 #include "common/data/dataset.h"
 #include "common/format/json.h"
+#include "common/format/utf8.h"
 
 enum { ROWS_SHOWN = 4, ROWS_SAVED = 1000 };
 
@@ -76,7 +77,7 @@ static const char *const LINE_NAMES[] = {"token", "target", "true p", "class"};
 enum { MARGIN = 8 }; /* the indent and the longest of those names */
 
 static const char *name_of(Arena *arena, const char *const *names, int32_t id) {
-    return names ? names[id] : arena_format(arena, "%d", id);
+    return names ? string_visible(arena, names[id]) : arena_format(arena, "%d", id);
 }
 
 /* NULL where the task has no such line. */

@@ -9,8 +9,8 @@ static const ModelSpec SPEC = {3, 2, 10, 4, LENGTH, 11, .d_vocab_out = 5};
 
 static Findings *scores_of(const Subject *subject, const char *heads) {
     Findings *out = new_findings(true);
-    assert_ok(
-        command_run(&SCORES_COMMAND, NULL, subject, &(ScoresOptions){heads}, out, &test_error));
+    assert_ok(command_run(&SCORES_COMMAND, NULL, subject, &(ScoresOptions){.heads = heads}, out,
+                          &test_error));
     return out;
 }
 

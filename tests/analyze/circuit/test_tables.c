@@ -151,6 +151,26 @@ TEST(every_option_and_odd_shapes_match_dense_products) {
     }
 }
 
+/* The outputs are all of the tokens, and then the first 300, which is more than one block. */
+TEST(the_copying_score_is_of_the_centred_table_over_shared_tokens) {
+    const int sizes[][2] = {{3, 3}, {11, 11}, {11, 14}, {320, 300}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        ModelSpec spec = {1, 1, 10, 4, 3, sizes[i][0], .d_vocab_out = sizes[i][1]};
+        Findings *out =
+            circuits_of(&circuit_case(with_options(spec, 41))->subject, (CircuitsOptions){0});
+        int shared = (int)fmin(spec.d_vocab, spec.d_vocab_out);
+        Matrix64 table = matrix_clone(
+                     &test_arena, matrix_block(saved_matrix(out, "L0H0.ov"), 0, 0, shared, shared)),
+                 values;
+        centre_rows(table);
+        assert_ok(eigenvalues(&test_arena, table, &values, &test_error));
+        assert_close(cell_of(out, "heads", "L0H0", "copying_score").number, positivity(values),
+                     1e-9);
+        assert_close(*tensor_of(out, "L0H0.centred_copying_score")->values, positivity(values),
+                     1e-9);
+    }
+}
+
 TEST(the_two_token_tables_rebuild_a_one_layer_model) {
     ModelSpec spec = {1, 3, 10, 4, 7, 11, .d_vocab_out = 5};
     CircuitCase *c = circuit_case(spec);
@@ -363,6 +383,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(golden_circuits_and_composition),
         cmocka_unit_test(every_option_and_odd_shapes_match_dense_products),
+        cmocka_unit_test(the_copying_score_is_of_the_centred_table_over_shared_tokens),
         cmocka_unit_test(the_two_token_tables_rebuild_a_one_layer_model),
         cmocka_unit_test(the_position_table_is_the_models_scores_on_the_mean_token),
         cmocka_unit_test(the_saved_token_and_position_tables_add_up_to_the_scores),

@@ -69,11 +69,10 @@ static Ranking rank(const FirstLayer *layer, int shortlist, bool expect_complete
         {.size = spec->d_vocab}, {.size = spec->d_vocab}, {.size = spec->d_vocab_out}};
     for (int part = 0; part < TRIGRAM_PARTS; part++)
         assert_ok(axis_choose(&test_arena, &axes[part], NULL, &test_error));
-    Ranking top = ranking_new(&test_arena, 3);
-    bool complete;
-    assert_ok(trigrams_rank(layer, axes, shortlist, &top, &complete, &test_error));
-    assert_int_equal(complete, expect_complete);
-    return top;
+    TrigramSearch search = {axes, shortlist, .top = ranking_new(&test_arena, 3)};
+    assert_ok(trigrams_rank(layer, &search, &test_error));
+    assert_int_equal(search.complete, expect_complete);
+    return search.top;
 }
 
 /* Sharpened, one source outweighs the rest by far more than a double's digits. */

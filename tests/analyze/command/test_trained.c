@@ -36,7 +36,7 @@ TEST(the_demos_composed_tables_peak_on_the_diagonal) {
                 json_field(reader, "copying_score") > 0.9);
     assert_close(json_field(json_row(found, "heads", "name", writer), "position_lag"), 1, 0);
     assert_contains(run_ok(ANALYZE " circuits %s", train("induction")),
-                    test_format("looks for its own token in what %s moved", writer));
+                    test_format("qk through %s peaks at the destination's own token", writer));
 }
 
 TEST(the_demos_k_composition_stands_out_and_matters) {
@@ -75,7 +75,10 @@ TEST(the_planted_skip_trigrams_come_first) {
     for (int i = 0; i < 4; i++) {
         const Value *row = json_row(found, "skip_trigrams", "trigram",
                                     test_format("src%d ... dst%d -> out%d", i, i, i));
-        assert_true(json_field(row, "change") >= json_field(listed->items[3], "change"));
+        int rank = 0;
+        while (listed->items[rank] != row) rank++;
+        assert_in_range(rank, 0, 3);
+        assert_close(json_field(row, "observed_change"), json_field(row, "change"), 0.05);
         assert_close(json_field(row, "probability_with"), 0.8, 0.1);
     }
     const Value *asked =
