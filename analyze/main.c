@@ -22,7 +22,7 @@ typedef struct {
 
 static const Flag COMMON_FLAGS[] = {
     {"--set", "KEY=VALUE", FLAG_TEXTS, FIELD(request.settings),
-     .help = "a model.KEY that the weights file cannot tell, or a task.KEY for --task"},
+     .help = "a model.KEY that the weights file cannot tell, or a task.KEY for other rows"},
     {"--json", NULL, FLAG_SWITCH, FIELD(json), .help = "print one JSON object"},
     {"--csv", NULL, FLAG_SWITCH, FIELD(csv), .help = "print the main table as CSV"},
     {"--table", "NAME", FLAG_TEXT, FIELD(table),

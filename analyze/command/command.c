@@ -63,7 +63,8 @@ const char *request_flags(Arena *arena, const Request *request, DataNeed need) {
     Text line = text_new(arena);
     for (size_t i = 0; i < request->settings.count; i++) {
         const char *setting = request->settings.items[i];
-        if (is_task_setting(setting) && (need == DATA_UNUSED || !request->task)) continue;
+        if (is_task_setting(setting) && (need == DATA_UNUSED || request->data || request->tokens))
+            continue;
         text_puts(&line, " --set ");
         text_shell_word(&line, setting);
     }

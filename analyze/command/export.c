@@ -146,13 +146,17 @@ static void describe(const ModelSpec *spec, const Options *options, const char *
                        "docs/other-tools.md has the lines of Python that load both.");
 }
 
+static bool is_exported(Arena *arena, Bytes old) {
+    return safetensors_has_mark(arena, old, MARK);
+}
+
 static bool export_weights(Arena *arena, const Subject *subject, const void *fields, Findings *out,
                            Error *err) {
     const Options *options = fields;
     Weights ours = {subject->checkpoint.layout, subject->checkpoint.weights}, full;
     if (!options->out) return bad_input(err, "say where to write, with -o FILE.safetensors");
     if (!check_expressible(&ours.layout.spec, err) ||
-        !safetensors_check_replaceable(options->out, MARK, "export", err))
+        !file_check_writable(options->out, &(Author){"export", is_exported}, err))
         return false;
     if (options->fold &&
         !fold_weights(arena, &subject->checkpoint.layout, subject->checkpoint.weights, &ours.layout,

@@ -72,7 +72,7 @@ static bool add_origin(const Subject *subject, Findings *out, Error *err) {
     const CheckpointLabels *labels = &checkpoint->labels;
     Task own, *task = NULL;
     if (labels->task && task_reopen(out->arena, labels->task, subject->weights_path,
-                                    subject->model.spec.n_ctx, &own, err))
+                                    (StringList){0}, subject->model.spec.n_ctx, &own, err))
         task = &own;
     else if (labels->task && err->status != STATUS_BAD_INPUT)
         return false;

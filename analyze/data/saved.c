@@ -15,8 +15,13 @@ bool saved_begin(const Data *data, size_t per_position, Findings *out, Error *er
     double *lengths = add_integers(out, "lengths", 1, shape)->values;
     Row row = data_new_row(out->arena, data, false);
     if (!findings_ok(out, err)) return false;
+    data_row(data, 0, &row);
+    double *file_rows =
+        row.sequence.file_row < 0 ? NULL : add_integers(out, "file_rows", 1, shape)->values;
+    if (!findings_ok(out, err)) return false;
     for (int64_t r = 0; r < data->n_rows; r++) {
         data_row(data, r, &row);
+        if (file_rows) file_rows[r] = (double)row.sequence.file_row;
         lengths[r] = row.sequence.length;
         for (int i = 0; i < data->max_length; i++) {
             *tokens++ = i < row.sequence.length ? row.sequence.tokens[i] : 0;

@@ -7,10 +7,11 @@
 #include "common/base/words.h"
 #include "common/config/config.h"
 #include "common/run/folder.h"
+#include "common/run/lineage.h"
 #include "common/run/sweep_folder.h"
 #include "common/run/task_label.h"
 
-enum { MOST_ROWS_COMPARED = 4096 };
+enum { MOST_ROWS_COMPARED = 1 << 18 };
 
 /* ---- The model ---- */
 
@@ -72,13 +73,24 @@ static bool check_vocabulary(const Model *model, const Task *task, Error *err) {
 static bool open_own_task(Arena *arena, Subject *subject, Error *err) {
     Task *task = arena_new(arena, Task, 1);
     if (!arena_ok(arena, err) ||
-        !task_reopen(arena, subject->checkpoint.labels.task, subject->weights_path,
+        !task_reopen(arena, subject->checkpoint.labels.task, subject->weights_path, (StringList){0},
                      subject->model.spec.n_ctx, task, err))
         return false;
     if (!check_vocabulary(&subject->model, task, err))
         return error_in(err, "%s: ", subject->weights_path);
     subject->own_task = task;
     return true;
+}
+
+static bool open_changed_task(Arena *arena, StringList settings, const Subject *subject, Task *task,
+                              Error *err) {
+    const char *label = subject->checkpoint.labels.task;
+    if (!label)
+        return bad_input(err, "%s names no task for --set task.KEY to change: pass --task CONFIG",
+                         subject->weights_path);
+    return task_reopen(arena, label, subject->weights_path, settings, subject->model.spec.n_ctx,
+                       task, err) &&
+           check_vocabulary(&subject->model, task, err);
 }
 
 /* Rows are as long as the model's context, unless the config sets a shorter one. */
@@ -106,9 +118,13 @@ static Data sample_task(Arena *arena, const Task *task, const Request *request) 
     int64_t n_rows = request->rows ? request->rows : DEFAULT_TASK_ROWS;
     if (request->one_row && !request->rows && request->row >= n_rows) n_rows = request->row + 1LL;
     Data data = data_of_task(task, n_rows);
-    data.description =
-        arena_format(arena, "the %s task%s%s", task->kind->name, request->task ? " of " : "",
-                     request->task ? request->task : "");
+    StringList settings = settings_for(arena, request->settings, true);
+    Text text = text_new(arena);
+    text_printf(&text, "the %s task", task->kind->name);
+    if (request->task) text_printf(&text, " of %s", request->task);
+    for (size_t i = 0; i < settings.count; i++)
+        text_printf(&text, " %s %s", i ? "and" : "with", settings.items[i]);
+    data.description = text_string(&text);
     return data;
 }
 
@@ -167,9 +183,12 @@ static bool try_own_task(Arena *arena, Subject *subject, Error *err) {
 static bool open_source(Arena *arena, const Request *request, DataNeed need, Subject *subject,
                         Error *err) {
     if (request->data || request->tokens) return read_rows(arena, request, subject, err);
-    if (request->task) {
+    StringList settings = settings_for(arena, request->settings, true);
+    if (request->task || settings.count > 0) {
         Task *task = arena_new(arena, Task, 1);
-        if (!arena_ok(arena, err) || !open_other_task(arena, request, &subject->model, task, err))
+        if (!arena_ok(arena, err) ||
+            !(request->task ? open_other_task(arena, request, &subject->model, task, err)
+                            : open_changed_task(arena, settings, subject, task, err)))
             return false;
         subject->data = sample_task(arena, task, request);
         return true;
@@ -247,8 +266,10 @@ bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *
         return bad_input(err, "--data, --task and --tokens each choose the data; keep one");
     StringList settings = settings_for(arena, request->settings, false);
     if (!arena_ok(arena, err)) return false;
-    if (settings.count < request->settings.count && !request->task)
-        return bad_input(err, "--set task.KEY changes the config of --task; pass that too");
+    if (settings.count < request->settings.count && !request->task &&
+        (request->data || request->tokens || need == DATA_UNUSED))
+        return bad_input(err, "--set task.KEY changes the task that rows are drawn from, and here "
+                              "none are; leave it out");
     *subject = (Subject){.pool = request->pool,
                          .watcher = request->watcher,
                          .path = request->path,
@@ -275,30 +296,20 @@ bool subject_with_weights(Arena *arena, const Subject *subject, const char *weig
 
 /* ---- Saying what it is ---- */
 
-/* The config of the run whose folder, or whose checkpoints folder, holds the weights. */
-static bool find_run_config(Arena *arena, const char *weights, Config *config, Error *err) {
-    const char *folder = path_folder(arena, weights);
-    if (strcmp(path_name(folder), RUN_CHECKPOINTS) == 0)
-        folder = path_folder(arena, folder);
-    else if (strcmp(path_name(weights), RUN_MODEL) != 0)
-        return bad_input(err, "%s is not a run's own file", weights);
-    return config_load(arena, path_join(arena, folder, RUN_CONFIG), (StringList){0}, config, err);
-}
-
 bool subject_check_held_out(Arena *arena, Subject *subject, Error *err) {
     Data *data = &subject->data;
     if (!data->task || data->task != subject->own_task || data->n_rows == 1) return true;
-    Config config;
-    if (!find_run_config(arena, subject->weights_path, &config, err))
-        return err->status == STATUS_BAD_INPUT && arena_ok(arena, err);
+    const char *folder = run_folder_of(arena, subject->weights_path);
+    if (!arena_ok(arena, err)) return false;
+    if (!folder || data->n_rows > MOST_ROWS_COMPARED) return true;
 
-    Batch next = {(uint64_t)config.seed, subject->checkpoint.labels.step, config.batch_size};
-    int64_t compared = data->n_rows < MOST_ROWS_COMPARED ? data->n_rows : MOST_ROWS_COMPARED;
     Overlap overlap;
-    if (!task_overlap(data->task, next, compared, &overlap, err)) return false;
-    if (overlap.share == 0)
+    if (!run_overlap(folder, data->task, subject->checkpoint.labels.step, data->n_rows, &overlap,
+                     err))
+        return false;
+    if (is_held_out(overlap))
         data->description = arena_format(arena, "%s, held-out", data->description);
-    else
+    else if (overlap.share > 0)
         data->description =
             arena_format(arena, "%s; %s%.3g%% of them are also training rows", data->description,
                          overlap.complete ? "" : "at least ", 100 * overlap.share);

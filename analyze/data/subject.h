@@ -35,7 +35,7 @@ typedef struct {
     Watcher watcher;
 } Request;
 
-/* A setting is either for the config of `task`, or for the weights file. */
+/* A setting is either for the task that rows are drawn from, or for the weights file. */
 bool is_task_setting(const char *setting);
 
 typedef enum {

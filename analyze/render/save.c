@@ -5,14 +5,13 @@
 /* The metadata entry that names the command, and marks a file as ours to replace. */
 static const char MARK[] = "headlight_analysis";
 
+static bool is_saved(Arena *arena, Bytes old) {
+    return safetensors_has_mark(arena, old, MARK);
+}
+
 bool save_check(const char *path, Error *err) {
-    Arena scratch = {0};
-    Writer trial;
-    bool ok = safetensors_check_replaceable(path, MARK, "--save", err) &&
-              writer_open(&scratch, path, &trial, err);
-    if (ok) writer_abandon(&trial);
-    arena_free(&scratch);
-    return ok || error_in(err, "--save: ");
+    return file_check_writable(path, &(Author){"--save", is_saved}, err) ||
+           error_in(err, "--save: ");
 }
 
 static StoredTensor as_stored(Arena *arena, const Finding *finding) {

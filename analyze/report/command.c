@@ -4,7 +4,7 @@
 #include "common/run/sweep_folder.h"
 
 #define DEFAULT_PAGE "report.html"
-enum { LARGEST_REPORT = 1 << 26, MARK_WITHIN = 100 };
+enum { MARK_WITHIN = 100 };
 
 typedef struct {
     const char *out, *figures;
@@ -12,33 +12,19 @@ typedef struct {
 
 /* ---- Files ---- */
 
-static bool check_replaceable(const char *path, Error *err) {
-    if (!path_exists(path)) return true;
-    if (!path_is_file(path))
-        return bad_input(err, "%s is a %s; give a file's name", path,
-                         path_is_folder(path) ? "folder" : "pipe or a device");
-    Arena scratch = {0};
-    Bytes old;
-    bool readable = file_read(&scratch, path, LARGEST_REPORT, &old, err);
-    const char *mark = readable ? strstr(old.data, REPORT_MARK) : NULL;
-    bool ours = mark && mark - old.data < MARK_WITHIN, ok = arena_ok(&scratch, err);
-    arena_free(&scratch);
-    return ok && (ours || bad_input(err,
-                                    "%s exists and is not from an earlier report; move it, or "
-                                    "choose another name",
-                                    path));
+static bool is_reported(Arena *arena, Bytes old) {
+    (void)arena;
+    const char *mark = strstr(old.data, REPORT_MARK);
+    return mark && mark - old.data < MARK_WITHIN;
 }
 
+static const Author REPORT = {"report", is_reported};
+
 /* Before the work, so that a slip costs nothing. */
-static bool check_places(Arena *arena, const ReportOptions *options, Error *err) {
-    Writer trial;
+static bool check_places(const ReportOptions *options, Error *err) {
     if (options->figures && path_exists(options->figures) && !path_is_folder(options->figures))
         return bad_input(err, "--figures: %s is not a folder", options->figures);
-    if (!options->out) return true;
-    if (!check_replaceable(options->out, err) || !writer_open(arena, options->out, &trial, err))
-        return false;
-    writer_abandon(&trial);
-    return true;
+    return !options->out || file_check_writable(options->out, &REPORT, err);
 }
 
 static const char *figure_path(const Page *page, const char *folder, size_t i) {
@@ -47,9 +33,11 @@ static const char *figure_path(const Page *page, const char *folder, size_t i) {
 }
 
 static bool write_figures(const Page *page, const char *folder, Findings *out, Error *err) {
-    for (size_t i = 0; i < page->n_figures; i++)
-        if (!check_replaceable(figure_path(page, folder, i), err)) return false;
-    if (!arena_ok(page->arena, err) || !folder_create(folder, err)) return false;
+    if (!folder_create(folder, err)) return false;
+    for (size_t i = 0; i < page->n_figures; i++) {
+        const char *path = figure_path(page, folder, i);
+        if (!arena_ok(page->arena, err) || !file_check_writable(path, &REPORT, err)) return false;
+    }
     Finding *table = findings_list(out, "figures", "path title");
     for (size_t i = 0; i < page->n_figures; i++) {
         const char *path = figure_path(page, folder, i);
@@ -99,7 +87,7 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
         return bad_input(err, "--save: a report has no tensors; -o names the page, and --figures "
                               "a folder for its figures");
     if (!options.out && !options.figures) options.out = DEFAULT_PAGE;
-    if (!check_places(page->arena, &options, err) ||
+    if (!check_places(&options, err) ||
         !(sweep_is_folder(request->path) ? sections_of_sweep(page, request, err)
                                          : sections_of_model(page, request, out, err)) ||
         !arena_ok(page->arena, err))

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/base/machine.h"
 #include "common/base/text.h"
 
 /* No file of a user's ends so, and folder_tidy removes those that do. */
@@ -56,22 +57,38 @@ static bool cannot_write(const char *path, int failure, Error *err) {
     return run_failed(err, "%s: cannot write: %s", path, strerror(failure));
 }
 
-/* A rename would replace a device or a pipe, such as /dev/null: those are written in place. So is
- * /dev/stdout, even when the shell has pointed it at a file. */
-static bool is_special(const char *path) {
+bool path_is_stream(const char *path) {
     struct stat status;
     if (fnmatch("/dev/std*", path, 0) == 0 || fnmatch("/dev/fd/*", path, 0) == 0) return true;
-    return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
+/* Where a chain of symbolic links ends, even if nothing is there yet; NULL if it never does. */
+static const char *follow_links(Arena *arena, const char *path) {
+    enum { MOST_LINKS = 40 };
+    char target[PATH_MAX];
+    for (int links = 0; links < MOST_LINKS; links++) {
+        ssize_t size = path_is_stream(path) ? -1 : readlink(path, target, sizeof target - 1);
+        if (size < 0) return path;
+        target[size] = '\0';
+        path = path_join(arena, path_folder(arena, path), target);
+    }
+    return NULL;
+}
+
+/* A rename would replace a link, or a stream such as /dev/null. So it is aimed at the link's
+ * target, and a stream is written in place. */
 bool writer_open(Arena *arena, const char *path, Writer *writer, Error *err) {
-    *writer = (Writer){.path = path, .folder = path_folder(arena, path), .descriptor = -1};
-    if (!is_special(path))
+    const char *target = follow_links(arena, path);
+    if (!target) return cannot_write(path, ELOOP, err);
+    *writer = (Writer){
+        .path = path, .target = target, .folder = path_folder(arena, target), .descriptor = -1};
+    if (!path_is_stream(target))
         writer->temporary = arena_format(arena, "%s/.%s.%ld" TEMPORARY, writer->folder,
-                                         path_name(path), (long)getpid());
+                                         path_name(target), (long)getpid());
     if (!arena_ok(arena, err)) return false;
-    const char *target = writer->temporary ? writer->temporary : path;
-    writer->descriptor = open(target, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    writer->descriptor = open(writer->temporary ? writer->temporary : target,
+                              O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     return writer->descriptor >= 0 || cannot_write(path, errno, err);
 }
 
@@ -102,7 +119,7 @@ bool writer_commit(Writer *writer, Error *err) {
     writer->descriptor = -1;
     if (!failure && writer->temporary)
         failure =
-            rename(writer->temporary, writer->path) == 0 ? sync_folder(writer->folder) : errno;
+            rename(writer->temporary, writer->target) == 0 ? sync_folder(writer->folder) : errno;
     if (!failure) return true;
     writer_abandon(writer);
     return cannot_write(writer->path, failure, err);
@@ -120,6 +137,31 @@ bool file_publish(const char *path, const void *bytes, size_t size, Error *err) 
     bool ok = writer_open(&scratch, path, &writer, err);
     if (ok) writer_put(&writer, bytes, size);
     ok = ok && writer_commit(&writer, err);
+    arena_free(&scratch);
+    return ok;
+}
+
+static bool check_author(Arena *arena, const char *path, const Author *author, Error *err) {
+    Bytes old;
+    bool readable = file_read(arena, path, machine_memory(), &old, err);
+    if (!readable && err->status != STATUS_BAD_INPUT) return false;
+    bool replaceable = readable && (old.size == 0 || author->made(arena, old));
+    return arena_ok(arena, err) &&
+           (replaceable ||
+            bad_input(err,
+                      "%s exists and is not from an earlier %s; move it, or choose another name",
+                      path, author->name));
+}
+
+bool file_check_writable(const char *path, const Author *author, Error *err) {
+    if (path_is_folder(path) || path_is_stream(path))
+        return bad_input(err, "%s is a %s; give a file's name", path,
+                         path_is_folder(path) ? "folder" : "pipe or a device");
+    Arena scratch = {0};
+    Writer trial;
+    bool ok = (!path_exists(path) || check_author(&scratch, path, author, err)) &&
+              writer_open(&scratch, path, &trial, err);
+    if (ok) writer_abandon(&trial);
     arena_free(&scratch);
     return ok;
 }

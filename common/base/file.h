@@ -13,10 +13,22 @@ typedef struct {
  * `limit` bytes is bad input. */
 bool file_read(Arena *arena, const char *path, size_t limit, Bytes *bytes, Error *err);
 
-/* A file being written under a temporary name. Write failures are sticky, and are reported by
- * writer_commit. End every opened writer with writer_commit or writer_abandon. */
+/* A command that writes a file under a name that the user chose. */
 typedef struct {
-    const char *path, *temporary, *folder;
+    const char *name;                      /* "export" */
+    bool (*made)(Arena *arena, Bytes old); /* whether these contents are of its own making */
+} Author;
+
+/* The one rule about what may be replaced: an empty file, or one that the same author made. It also
+ * tries the place, so ask before the work. A run's or a sweep's folder is checked as a whole
+ * instead, before its first file is written. */
+bool file_check_writable(const char *path, const Author *author, Error *err);
+
+/* A file being written under a temporary name, through any symbolic link. Write failures are
+ * sticky, and are reported by writer_commit. End every opened writer with writer_commit or
+ * writer_abandon. */
+typedef struct {
+    const char *path, *target, *temporary, *folder; /* the target is where the links end */
     int descriptor, failure;
 } Writer;
 
@@ -50,6 +62,9 @@ bool folder_list(Arena *arena, const char *path, const char ***names, size_t *co
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 bool path_is_file(const char *path); /* and not a pipe or a device */
+
+/* A pipe or a device; also /dev/stdout and its like, even when the shell points them at a file. */
+bool path_is_stream(const char *path);
 
 /* `name` inside `folder`; an absolute name stands as it is. Like arena_format, "" on failure. */
 const char *path_join(Arena *arena, const char *folder, const char *name);

@@ -145,12 +145,16 @@ static bool override(Arena *arena, Source *source, const char *assignment, Error
     return arena_ok(arena, err);
 }
 
-bool source_read(Arena *arena, const char *path, StringList overrides, Source *source, Error *err) {
-    const char *folder = path_folder(arena, path);
-    if (!flatten(arena, path, folder, toml_read(arena, path, err), source, err)) return false;
+bool source_override(Arena *arena, Source *source, StringList overrides, Error *err) {
     for (size_t i = 0; i < overrides.count; i++)
         if (!override(arena, source, overrides.items[i], err)) return false;
     return true;
+}
+
+bool source_read(Arena *arena, const char *path, StringList overrides, Source *source, Error *err) {
+    const char *folder = path_folder(arena, path);
+    return flatten(arena, path, folder, toml_read(arena, path, err), source, err) &&
+           source_override(arena, source, overrides, err);
 }
 
 bool source_parse(Arena *arena, const char *name, Bytes text, Source *source, Error *err) {

@@ -36,6 +36,9 @@ bool source_read(Arena *arena, const char *path, StringList overrides, Source *s
 /* The same for text in memory, whose relative paths start from the current folder. */
 bool source_parse(Arena *arena, const char *name, Bytes text, Source *source, Error *err);
 
+/* Applies the strings of --set, as source_read does. */
+bool source_override(Arena *arena, Source *source, StringList overrides, Error *err);
+
 /* NULL if there is none. */
 const Setting *settings_find(const Settings *settings, const char *name);
 

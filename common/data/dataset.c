@@ -91,6 +91,7 @@ void dataset_row(const Dataset *dataset, size_t row, Sequence *sequence) {
     size_t start = dataset->starts[row], length = dataset->starts[row + 1] - start;
     size_t n_outputs = (size_t)dataset->d_vocab_out;
     sequence->length = (int)length;
+    sequence->file_row = (int64_t)row;
     memcpy(sequence->tokens, dataset->tokens + start, length * sizeof(int32_t));
     memcpy(sequence->targets, dataset->targets + start, length * sizeof(int32_t));
     if (sequence->true_probs && dataset->true_probs)

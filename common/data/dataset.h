@@ -66,11 +66,11 @@ bool dataset_read(Arena *arena, const char *path, const DatasetOptions *options,
 bool dataset_parse(Arena *arena, const char *name, Bytes bytes, const DatasetOptions *options,
                    Dataset *dataset, Error *err);
 
-/* Copies a row's length, tokens and targets, and its true_probs if both sides have them. */
+/* Copies a row's number, length, tokens and targets, and its true_probs if both sides have them. */
 void dataset_row(const Dataset *dataset, size_t row, Sequence *sequence);
 
 /* Writes ids in the format that the path ends in: .safetensors, .jsonl, .npy, .txt, .csv or .tsv.
- */
+ * It replaces only a file that it could have written. */
 bool dataset_write(const char *path, const Dataset *dataset, Error *err);
 
 /* What that format cannot keep of this dataset, for a warning: "targets", "true_probs",

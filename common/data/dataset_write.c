@@ -14,6 +14,9 @@ typedef struct {
     const char *separator;
 } Format;
 
+/* What stands around a row's tokens and targets in JSON Lines. */
+static const char *const JSON_PARTS[] = {"{\"tokens\":[", "],\"targets\":[", "]}\n"};
+
 static const Format *format_of(const char *path) {
     static const Format formats[] = {
         {".safetensors", AS_SAFETENSORS, NULL},
@@ -46,14 +49,13 @@ static bool write_lines(Arena *arena, const char *path, const Dataset *d, const 
     if (!writer_open(arena, path, &writer, err)) return false;
     Text text = text_new(arena);
     for (size_t row = 0; row < d->n_rows; row++) {
-        if (format->form == AS_JSON_LINES) text_puts(&text, "{\"tokens\":[");
+        if (format->form == AS_JSON_LINES) text_puts(&text, JSON_PARTS[0]);
         write_ids(&text, d, d->tokens, row, format->separator);
         if (format->form == AS_JSON_LINES) {
-            text_puts(&text, "],\"targets\":[");
+            text_puts(&text, JSON_PARTS[1]);
             write_ids(&text, d, d->targets, row, format->separator);
-            text_puts(&text, "]}");
         }
-        text_putc(&text, '\n');
+        text_puts(&text, format->form == AS_JSON_LINES ? JSON_PARTS[2] : "\n");
         if (text.size < FLUSH_AT && row + 1 < d->n_rows) continue;
         writer_put(&writer, text.data, text.size);
         text.size = 0;
@@ -105,6 +107,32 @@ static bool write_tensors(Arena *arena, const char *path, const Dataset *d, Form
     return arena_ok(arena, err) && safetensors_write(path, &file, err);
 }
 
+/* Data files have no room for a mark, so ours are known by their form: nothing but ids, laid out as
+ * one of the writers above does. */
+static bool is_written(Arena *arena, Bytes old) {
+    static const char *const NAMES[] = {"tokens", "targets", "true_probs", "lengths"};
+    Error ignored;
+    StoredTensor ids;
+    TensorFile file;
+    if (npy_recognise(old))
+        return npy_parse(arena, old, &ids, &ignored) && ids.dtype == DTYPE_I64 && ids.rank == 2;
+    if (safetensors_recognise(old) && safetensors_parse(arena, "", old, &file, &ignored)) {
+        size_t known = 0;
+        for (size_t t = 0; t < file.n_tensors; t++)
+            for (size_t n = 0; n < COUNT_OF(NAMES); n++)
+                known += strcmp(file.tensors[t].name, NAMES[n]) == 0;
+        return file.n_metadata == 0 && known == file.n_tensors;
+    }
+    const char *at = old.data;
+    if (*at != '{') return strspn(at, "0123456789 ,\t\n") == old.size;
+    for (size_t part = 0; at < old.data + old.size; part = (part + 1) % COUNT_OF(JSON_PARTS)) {
+        if (strncmp(at, JSON_PARTS[part], strlen(JSON_PARTS[part])) != 0) return false;
+        at += strlen(JSON_PARTS[part]);
+        at += strspn(at, "0123456789,-");
+    }
+    return true;
+}
+
 bool dataset_write(const char *path, const Dataset *dataset, Error *err) {
     const Format *format = format_of(path);
     if (!format)
@@ -112,6 +140,7 @@ bool dataset_write(const char *path, const Dataset *dataset, Error *err) {
                          "%s: the name must end in .safetensors, .jsonl, .npy, .txt, .csv or "
                          ".tsv, which picks the format",
                          path);
+    if (!file_check_writable(path, &(Author){"sample", is_written}, err)) return false;
     Arena scratch = {0};
     bool ok = format->separator ? write_lines(&scratch, path, dataset, format, err)
                                 : write_tensors(&scratch, path, dataset, format->form, err);

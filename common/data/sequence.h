@@ -12,6 +12,7 @@ typedef struct {
     int length;       /* 1 .. n_ctx */
     int32_t *tokens;  /* [length] */
     int32_t *targets; /* [length]: what each position should predict, or UNSCORED */
+    int64_t file_row; /* its number among the rows of its data file, from 0; -1 if it was drawn */
 
     uint8_t *classes;   /* optional [length]: an index into the task's class names */
     double *true_probs; /* optional [length, d_vocab_out]: p(target | the visible prefix) */

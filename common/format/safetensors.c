@@ -132,17 +132,8 @@ bool safetensors_read(Arena *arena, const char *path, TensorFile *file, Error *e
            safetensors_parse(arena, path, bytes, file, err);
 }
 
-bool safetensors_check_replaceable(const char *path, const char *mark, const char *writer,
-                                   Error *err) {
-    if (!path_exists(path)) return true;
-    if (path_is_folder(path))
-        return bad_input(err, "%s is a folder; give a file name that ends in .safetensors", path);
-    Arena scratch = {0};
+bool safetensors_has_mark(Arena *arena, Bytes bytes, const char *mark) {
     TensorFile file;
-    bool readable = safetensors_read(&scratch, path, &file, err);
-    bool marked = readable && tensor_file_metadata(&file, mark);
-    arena_free(&scratch);
-    if (!readable && err->status != STATUS_BAD_INPUT) return false;
-    return marked || bad_input(err, "%s exists and is not from an earlier %s; choose another name",
-                               path, writer);
+    Error ignored;
+    return parse(arena, bytes, &file, &ignored) && tensor_file_metadata(&file, mark);
 }

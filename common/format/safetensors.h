@@ -19,10 +19,8 @@ bool safetensors_recognise(Bytes bytes);
  * tensors and metadata are listed. */
 bool safetensors_write(const char *path, const TensorFile *file, Error *err);
 
-/* Refuses a path that exists, unless it is a file with the metadata entry `mark`, which `writer`
- * ("export") puts in its files. */
-bool safetensors_check_replaceable(const char *path, const char *mark, const char *writer,
-                                   Error *err);
+/* Whether the bytes are a file with the metadata entry `mark`. Check the arena afterwards. */
+bool safetensors_has_mark(Arena *arena, Bytes bytes, const char *mark);
 
 /* A sealed file has two more metadata entries: "headlight_format", the format version, and
  * "checksum", which covers all other metadata and every tensor's name, dtype, shape and data. */

@@ -34,6 +34,12 @@ static int compare_steps(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+const char *run_folder_of(Arena *arena, const char *weights_path) {
+    const char *path = path_absolute(arena, weights_path), *folder = path_folder(arena, path);
+    if (strcmp(path_name(folder), RUN_CHECKPOINTS) == 0) return path_folder(arena, folder);
+    return strcmp(path_name(path), RUN_MODEL) == 0 ? folder : NULL;
+}
+
 bool run_checkpoints(Arena *arena, const char *folder, RunCheckpoint **list, size_t *count,
                      Error *err) {
     const char *inner = path_join(arena, folder, RUN_CHECKPOINTS), **names = NULL;

@@ -20,6 +20,9 @@ typedef struct {
 /* Like arena_format, "" on failure. */
 const char *run_checkpoint_path(Arena *arena, const char *folder, int64_t step);
 
+/* The run that holds these weights as its model or as a checkpoint; NULL if they lie elsewhere. */
+const char *run_folder_of(Arena *arena, const char *weights_path);
+
 /* In order of step. A run that has not started has none. */
 bool run_checkpoints(Arena *arena, const char *folder, RunCheckpoint **list, size_t *count,
                      Error *err);

@@ -27,25 +27,25 @@ static const char *config_near(Arena *arena, const char *weights_path) {
     return path_exists(path) ? path : NULL;
 }
 
-static bool reopen_files(Arena *arena, const char *hash, const char *weights_path, int n_ctx,
-                         Task *task, Error *err) {
+static bool reopen_files(Arena *arena, const char *hash, const char *weights_path,
+                         StringList overrides, int n_ctx, Task *task, Error *err) {
     const char *path = config_near(arena, weights_path);
     Config *config = arena_new(arena, Config, 1);
     if (!arena_ok(arena, err)) return false;
     if (!path)
         return bad_input(err, "%s: trained on a data file, whose place only its run folder records",
                          weights_path);
-    if (!config_load(arena, path, (StringList){0}, config, err)) return false;
+    if (!config_load(arena, path, overrides, config, err)) return false;
     if (!task_open(arena, &config->task, n_ctx, task, err)) return error_in(err, "%s: ", path);
     const char *found = arena_format(arena, "%016" PRIx64, task->content_hash);
     return arena_ok(arena, err) &&
-           (strcmp(found, hash) == 0 ||
+           (overrides.count > 0 || strcmp(found, hash) == 0 ||
             bad_input(err, "%s: the data that it names is not what %s was trained on", path,
                       weights_path));
 }
 
-bool task_reopen(Arena *arena, const char *label, const char *weights_path, int n_ctx, Task *task,
-                 Error *err) {
+bool task_reopen(Arena *arena, const char *label, const char *weights_path, StringList overrides,
+                 int n_ctx, Task *task, Error *err) {
     const char *name = arena_format(arena, "%s (its task)", weights_path);
     Config *config = arena_new(arena, Config, 1);
     Source source;
@@ -54,9 +54,12 @@ bool task_reopen(Arena *arena, const char *label, const char *weights_path, int 
         return false;
     const Setting *hash = settings_find(&source.settings, HASH_KEY);
     if (!hash || hash->value->type != VALUE_STRING)
-        return config_resolve(arena, &source, config, err) &&
+        return source_override(arena, &source, overrides, err) &&
+               config_resolve(arena, &source, config, err) &&
                task_open(arena, &config->task, n_ctx, task, err);
-    if (reopen_files(arena, hash->value->string, weights_path, n_ctx, task, err)) return true;
+    if (reopen_files(arena, hash->value->string, weights_path, overrides, n_ctx, task, err))
+        return true;
+    if (overrides.count > 0) return false;
     Error cause = *err;
     return cause.status == STATUS_BAD_INPUT &&
            bad_input(err, "%s; give the rows with --data FILE or --task CONFIG", cause.message);

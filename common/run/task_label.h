@@ -9,8 +9,10 @@
 const char *task_label(Arena *arena, const Task *task);
 
 /* Opens the task of the weights file at `weights_path` from its label. Data files are found
- * through the config of the run folder that holds the weights, and refused if they have changed. */
-bool task_reopen(Arena *arena, const char *label, const char *weights_path, int n_ctx, Task *task,
-                 Error *err);
+ * through the config of the run folder that holds the weights, and refused if they have changed.
+ * With `overrides`, the task.KEY=VALUE strings of --set, it is another task and may have other
+ * rows. */
+bool task_reopen(Arena *arena, const char *label, const char *weights_path, StringList overrides,
+                 int n_ctx, Task *task, Error *err);
 
 #endif

@@ -20,37 +20,52 @@ static struct Slot *slot_of(const RowCounts *counts, const Sequence *row, uint64
     return &counts->slots[at];
 }
 
-static Overlap search(const Task *task, Batch next, int64_t n_rows, const RowCounts *counts,
-                      Sequence *row) {
+static void count_held_out(const Task *task, int64_t n_rows, const RowCounts *counts,
+                           Sequence *row) {
     uint64_t hash = 0;
     for (int64_t i = 0; i < n_rows; i++) {
         task_held_out_row(task, i, row);
         struct Slot *slot = slot_of(counts, row, &hash);
         *slot = (struct Slot){hash, slot->count + 1};
     }
+}
 
+/* Takes the rows that the training saw out of `counts` and off `unseen`. Returns whether it was
+ * replayed in full. */
+static bool replay(Training training, const RowCounts *counts, Sequence *row, int64_t *unseen) {
+    const Task *task = training.task;
+    Batch next = training.next;
     double seen = (double)next.step * next.size;
     int64_t limit = task->n_train ? task->n_train : MOST_TOKENS_REPLAYED / task->n_ctx;
-    int64_t n_replayed = seen < (double)limit ? (int64_t)seen : limit, found = 0;
-    for (int64_t i = 0; i < n_replayed && found < n_rows; i++) {
+    int64_t n_replayed = seen < (double)limit ? (int64_t)seen : limit;
+    uint64_t hash = 0;
+    for (int64_t i = 0; *unseen > 0 && i < n_replayed; i++) {
         Batch batch = {next.seed, i / next.size, next.size};
         task_train_row(task, batch, (int)(i % next.size), row);
         struct Slot *slot = slot_of(counts, row, &hash);
-        found += slot->count;
+        *unseen -= slot->count;
         slot->count = 0;
     }
-    return (Overlap){.share = n_rows ? (double)found / (double)n_rows : 0,
-                     .complete = task->n_train || seen <= (double)limit || found == n_rows};
+    return task->n_train || seen <= (double)limit;
 }
 
-bool task_overlap(const Task *task, Batch next, int64_t n_rows, Overlap *overlap, Error *err) {
+bool task_overlap(const Task *task, int64_t n_rows, const Training *trainings, size_t n_trainings,
+                  Overlap *overlap, Error *err) {
     size_t capacity = 1024;
     while (capacity / 4 < (size_t)n_rows && capacity < SIZE_MAX / 2) capacity *= 2;
     Arena scratch = {0};
     RowCounts counts = {arena_new(&scratch, struct Slot, capacity), capacity - 1};
     Sequence row = task_new_row(&scratch, task, false);
+    if (!scratch.failed) count_held_out(task, n_rows, &counts, &row);
+    int64_t unseen = n_rows;
+    bool complete = true;
+    for (size_t t = 0; t < n_trainings; t++) {
+        row = task_new_row(&scratch, trainings[t].task, false);
+        if (!scratch.failed) complete &= replay(trainings[t], &counts, &row, &unseen);
+    }
+    *overlap = (Overlap){.share = n_rows ? (double)(n_rows - unseen) / (double)n_rows : 0,
+                         .complete = complete || unseen == 0};
     bool ok = arena_ok(&scratch, err);
-    if (ok) *overlap = search(task, next, n_rows, &counts, &row);
     arena_free(&scratch);
     return ok;
 }

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "common/base/file.h"
 #include "common/model/spec.h"
 #include "common/task/generator.h"
 
@@ -30,9 +31,23 @@ static bool count_rows(Task *task, Error *err) {
     return true;
 }
 
+/* A run reads its files again when it resumes and whenever it is analysed. */
+static bool check_paths(Arena *arena, const TaskKind *kind, const void *options, Error *err) {
+    for (const Key *key = kind->keys; key->name; key++) {
+        if (key->type != KEY_PATH) continue;
+        const char *path = *(const char *const *)((const char *)options + key->offset);
+        if (*path && path_is_stream(path_absolute(arena, path)))
+            return bad_input(err,
+                             "task.%s: %s is a pipe or a device, which cannot be read twice; save "
+                             "the rows in a file",
+                             key->name, path);
+    }
+    return arena_ok(arena, err);
+}
+
 bool task_open(Arena *arena, const TaskSettings *settings, int n_ctx, Task *task, Error *err) {
     const TaskKind *kind = task_kind_named(settings->name, err);
-    if (!kind) return false;
+    if (!kind || !check_paths(arena, kind, settings->options, err)) return false;
     if (n_ctx < 1 || n_ctx > MAX_CONTEXT)
         return bad_input(err, "model.n_ctx is %d; it must be from 1 to %d", n_ctx, MAX_CONTEXT);
     *task = (Task){.kind = kind, .settings = *settings, .n_ctx = n_ctx};
@@ -54,6 +69,7 @@ Sequence task_new_row(Arena *arena, const Task *task, bool described) {
 
 static void clear_description(const Task *task, Sequence *row) {
     size_t n = (size_t)task->n_ctx;
+    row->file_row = -1;
     if (row->classes) memset(row->classes, 0, n);
     if (row->true_probs) memset(row->true_probs, 0, n * (size_t)task->d_vocab_out * sizeof(double));
     if (row->references) memset(row->references, 0, n * task->references.count * sizeof(double));

@@ -92,16 +92,28 @@ void task_train_row(const Task *task, Batch batch, int example, Sequence *row);
 
 /* Row `index` (below n_held_out) of the rows to evaluate on, the same for every run's seed. They
  * may repeat training rows, and for a file with no split they are the training rows: ask
- * task_overlap before calling a figure held-out. */
+ * run_overlap before calling a figure held-out. */
 void task_held_out_row(const Task *task, int64_t index, Sequence *row);
 
 typedef struct {
     double share;  /* of the rows asked about, those that equal a training row */
-    bool complete; /* false if a long run was searched only in part: the share is a lower bound */
+    bool complete; /* false if training was searched only in part: the share is a lower bound */
 } Overlap;
 
-/* Compares the first `n_rows` held-out rows with all that training saw before batch `next`. It
- * takes some tens of milliseconds at most, beyond one pass over a fixed set. */
-bool task_overlap(const Task *task, Batch next, int64_t n_rows, Overlap *overlap, Error *err);
+/* The one definition of the word. */
+static inline bool is_held_out(Overlap overlap) {
+    return overlap.complete && overlap.share == 0;
+}
+
+/* A stretch of training: the batches of a task before `next`. */
+typedef struct {
+    const Task *task;
+    Batch next;
+} Training;
+
+/* Compares the first `n_rows` held-out rows with all that these trainings saw. Each takes some tens
+ * of milliseconds at most, beyond one pass over a fixed set. */
+bool task_overlap(const Task *task, int64_t n_rows, const Training *trainings, size_t n_trainings,
+                  Overlap *overlap, Error *err);
 
 #endif

@@ -8,6 +8,7 @@
 #include "common/cli/loss_curve.h"
 #include "common/cli/progress.h"
 #include "common/format/json.h"
+#include "common/run/lineage.h"
 #include "common/run/metrics.h"
 #include "train/command/dry_run.h"
 #include "train/run/evaluator.h"
@@ -84,8 +85,7 @@ static void write_figures(Text *text, const Summary *summary) {
     double optimal = metrics_last(&summary->metrics, "optimal_loss");
     Overlap overlap = summary->overlap;
     if (isnan(loss)) return;
-    bool held_out = overlap.complete && overlap.share == 0;
-    text_printf(text, "%s loss %.4f", held_out ? "held-out" : "evaluation", loss);
+    text_printf(text, "%s loss %.4f", is_held_out(overlap) ? "held-out" : "evaluation", loss);
     if (!isnan(optimal)) text_printf(text, ", optimal %.4f (%+.4f)", optimal, loss - optimal);
     text_printf(text, ", accuracy %.2f%%\n", 100 * metrics_last(&summary->metrics, "accuracy"));
     if (overlap.share > 0)
@@ -112,18 +112,20 @@ static void write_text(Text *text, const Display *display, const Summary *summar
 
 /* Replaying every fresh row would add percents to a short run, so that is done only where a glance
  * at the first batches shows the task to be small. Otherwise the share stays unknown. */
-static bool find_overlap(const Setup *setup, int64_t step, Overlap *overlap, Error *err) {
+static bool find_overlap(const Setup *setup, const char *folder, int64_t step, Overlap *overlap,
+                         Error *err) {
     enum { GLANCE_ROWS = 8192 };
     const Task *task = setup->task;
     int rows = evaluator_rows(task, setup->config.eval_rows);
-    Batch all = {(uint64_t)setup->config.seed, step, setup->config.batch_size}, first = all;
-    first.step = 1 + GLANCE_ROWS / all.size;
-    if (!task->n_train && first.step < all.step) {
-        Overlap glance;
-        if (!task_overlap(task, first, rows, &glance, err)) return false;
-        if (glance.share == 0) return true;
+    int64_t first_steps = 1 + GLANCE_ROWS / setup->config.batch_size;
+    Overlap found;
+    if (!task->n_train && first_steps < step) {
+        if (!run_overlap(folder, task, first_steps, rows, &found, err)) return false;
+        if (found.share == 0) return true;
     }
-    return task_overlap(task, all, rows, overlap, err);
+    if (!run_overlap(folder, task, step, rows, &found, err)) return false;
+    if (found.complete || found.share > 0) *overlap = found;
+    return true;
 }
 
 static bool report(Arena *arena, const Display *display, Summary *summary, Error *err) {
@@ -133,7 +135,8 @@ static bool report(Arena *arena, const Display *display, Summary *summary, Error
     if (!options->json && (options->quiet || !finished)) return true;
     summary->overlap.share = NAN;
     if (!metrics_parse(arena, RUN_METRICS, summary->result.metrics, &summary->metrics, err) ||
-        (finished && !find_overlap(setup, summary->result.state.step, &summary->overlap, err)))
+        (finished &&
+         !find_overlap(setup, options->out, summary->result.state.step, &summary->overlap, err)))
         return false;
     Text text = text_new(arena);
     (options->json ? write_json : write_text)(&text, display, summary);

@@ -124,7 +124,7 @@ TEST(mistakes_are_refused_with_the_way_out) {
         {"eval --rows 4 --row 4", "0 to 3"},
         {"eval --table by_positon", "did you mean by_position?"},
         {"eval --hooks logits", "--save"},
-        {"eval --set task.d_vocab=3", "--task"},
+        {"eval --tokens 1,2 --set task.d_vocab=3", "leave it out"},
         {"eval --task configs/induction.toml", "32 tokens"},
         {"paths --position 3", "one input"},
         {"paths --tokens '1 2' --position 2", "0 to 1"},

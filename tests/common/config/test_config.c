@@ -137,8 +137,8 @@ TEST(a_task_reopens_from_its_label) {
     Task task, again;
     assert_ok(load("[task]\nname = 'bigram'\nseed = 4\nd_vocab = 7\n", NULL));
     assert_ok(task_open(&test_arena, &config.task, 8, &task, &test_error));
-    assert_ok(
-        task_reopen(&test_arena, task_label(&test_arena, &task), "w", 8, &again, &test_error));
+    assert_ok(task_reopen(&test_arena, task_label(&test_arena, &task), "w", (StringList){0}, 8,
+                          &again, &test_error));
     Sequence row = task_new_row(&test_arena, &task, true),
              other = task_new_row(&test_arena, &again, true);
     task_held_out_row(&task, 3, &row);
