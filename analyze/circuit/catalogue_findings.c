@@ -226,14 +226,16 @@ static bool peaks_at_one_lag(const HeadCircuits *h, const Model *model) {
 
 /* The table leaves out the tokens and the earlier heads, which may well outweigh it. So only
  * `attention`, measured at that distance, can say where the head looks. */
-static void conclude_head(const HeadCircuits *h, Estimate attention, Findings *out) {
+static void conclude_head(const HeadCircuits *h, Estimate attention, const Data *data,
+                          Findings *out) {
     const PositionTable *p = &h->positions;
     const char *peak =
         arena_format(out->arena, "%s's position table peaks %d back (%.0f%% of its rows)",
                      h->head->name, p->lag, 100 * p->lag_share);
-    Judgement looks = judge_above(attention, LOOKS_BACK);
+    Judgement looks = judge_above_among(attention, LOOKS_BACK, (double)data->n_rows);
     if (!(attention.rows > 0))
-        findings_say(out, "%s; it takes data to show whether attention follows.", peak);
+        findings_say(out, "%s; it takes data%s to show whether attention follows.", peak,
+                     data->n_rows ? " with positions that far in" : "");
     else if (is_yes(looks))
         findings_say(out, "%s, and on this data the head looks there (%.2f of its attention).",
                      peak, attention.mean);
@@ -275,7 +277,7 @@ bool catalogue_conclude(const Catalogue *c, const Tables *tables, const Subject 
         return false;
     for (const HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++)
         if (peaks_at_one_lag(h, model))
-            conclude_head(h, attention[h->head - model->heads], tables->out);
+            conclude_head(h, attention[h->head - model->heads], &subject->data, tables->out);
     for (int i = 0; i < c->n_pairs && tables->axes[DESTINATION].count >= PLAIN_ROWS; i++)
         conclude_pair(&c->pairs[i], tables->out);
     return true;

@@ -184,7 +184,9 @@ static bool analyse(Arena *arena, const Subject *subject, const void *options, F
         if (scores->shuffled && !note_shuffling(arena, &subject->data, out, err)) return false;
         note_nearest_miss(model, scores, out);
         note_copied_tokens(arena, model, out);
-        if (one_input)
+        if (scores->candidate == ROLE_NONE)
+            findings_say(out, "No head was scored: that takes a position after the first.");
+        else if (one_input)
             findings_say(out, "These roles describe one input, which is too little evidence of "
                               "what the heads do on others.");
         tell_open_roles(model, scores, out);

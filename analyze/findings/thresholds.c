@@ -39,6 +39,13 @@ Judgement judge_above(Estimate estimate, double threshold) {
     return (Judgement){EVIDENCE_TOO_LITTLE, rows_to_settle(estimate, fabs(gap))};
 }
 
+Judgement judge_above_among(Estimate estimate, double threshold, double n_rows) {
+    Judgement judged = judge_above(estimate, threshold);
+    if (judged.rows_needed)
+        judged.rows_needed = (int64_t)ceil((double)judged.rows_needed * n_rows / estimate.rows);
+    return judged;
+}
+
 Judgement judge_below(Estimate estimate, double threshold) {
     estimate.mean = -estimate.mean;
     return judge_above(estimate, -threshold);

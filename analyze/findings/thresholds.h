@@ -61,6 +61,10 @@ double noise_margin(Estimate estimate);
 Judgement judge_above(Estimate estimate, double threshold);
 Judgement judge_below(Estimate estimate, double threshold);
 
+/* judge_above, where only `estimate.rows` of the data's `n_rows` bear on the mean. The rows needed
+ * are then rows of the data. */
+Judgement judge_above_among(Estimate estimate, double threshold, double n_rows);
+
 /* Of two claims together: no if either is no, and yes if both are yes. */
 Judgement judge_both(Judgement a, Judgement b);
 

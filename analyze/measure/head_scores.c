@@ -30,7 +30,7 @@ typedef struct {
 
 typedef struct {
     size_t total_heads, max_length;
-    bool one_input;
+    int64_t n_rows;
     double *scratch; /* [threads, 2, max_length] */
 } Job;
 
@@ -120,8 +120,8 @@ static double positional_ceiling(const Job *job, Sums sums) {
 }
 
 /* A single input is described as it is: there is no sample, and so no noise. */
-static Judgement judge(Estimate estimate, double bar, bool one_input) {
-    if (!one_input) return judge_above(estimate, bar);
+static Judgement judge(Estimate estimate, double bar, int64_t n_rows) {
+    if (n_rows > 1) return judge_above_among(estimate, bar, (double)n_rows);
     return (Judgement){estimate.mean > bar ? EVIDENCE_YES : EVIDENCE_NO, 0};
 }
 
@@ -134,11 +134,12 @@ static HeadScores read_scores(const Job *job, Sums sums, size_t h) {
     for (int lag = 1; lag < (int)job->max_length; lag++)
         if (by_lag[lag].sum > by_lag[scores.lag].sum) scores.lag = lag;
     scores.lag_attention = tally_mean(&by_lag[scores.lag]);
-    scores.looks_back = judge(tally_estimate(&by_lag[scores.lag]), LOOKS_BACK, job->one_input);
+    scores.looks_back = judge(tally_estimate(&by_lag[scores.lag]), LOOKS_BACK, job->n_rows);
     for (int r = 0; r < N_HEAD_SCORES; r++) {
         scores.score[r] = tally_mean(&head->score[r]);
         scores.error[r] = tally_error(&head->score[r]);
         scores.rows[r] = head->score[r].rows;
+        scores.n_rows[r] = job->n_rows;
         scores.chance[r] = tally_mean(&uniform->score[r]);
     }
     return scores;
@@ -146,8 +147,7 @@ static HeadScores read_scores(const Job *job, Sums sums, size_t h) {
 
 static bool score_on(Arena *arena, const Subject *subject, const Data *data, HeadScores *scores,
                      Error *err) {
-    Job job = {(size_t)subject->model.total_heads, (size_t)data->max_length, data->n_rows == 1,
-               NULL};
+    Job job = {(size_t)subject->model.total_heads, (size_t)data->max_length, data->n_rows, NULL};
     RowLoop loop = {.visit = add_row, .context = &job, .sums_size = sums_size(&job)};
     job.scratch =
         arena_new(arena, double, 2 * (size_t)pool_threads(subject->pool) * job.max_length);
@@ -193,6 +193,7 @@ static void take_token_scores(HeadScores *to, const HeadScores *from) {
         to->score[r] = from->score[r];
         to->error[r] = from->error[r];
         to->rows[r] = from->rows[r];
+        to->n_rows[r] = from->n_rows[r];
         to->chance[r] = from->chance[r];
     }
     to->ceiling = from->ceiling;
@@ -223,7 +224,7 @@ static void choose_role(const HeadScores *judged, bool one_input, HeadScores *sc
     for (Role role = 0; role < ROLE_NONE; role++) {
         Estimate score = {judged->score[role], judged->error[role], judged->rows[role]};
         double bar = bar_of(judged, role);
-        Judgement evidence = judge(score, bar, one_input);
+        Judgement evidence = judge(score, bar, one_input ? 1 : judged->n_rows[role]);
         double rank = precedence(role, evidence.evidence, score.mean - bar);
         if (!(rank > best && bar < 1)) continue;
         best = rank;

@@ -33,7 +33,8 @@ typedef struct {
 
     double score[N_HEAD_SCORES], error[N_HEAD_SCORES]; /* NaN where no query qualifies */
     double chance[N_HEAD_SCORES];                      /* what uniform attention would score */
-    double rows[N_HEAD_SCORES];                        /* that have a query which does */
+    double rows[N_HEAD_SCORES];                        /* that have a query which does, */
+    int64_t n_rows[N_HEAD_SCORES];                     /* of these */
     double entropy, entropy_error;                     /* in nats */
     int lag;              /* the distance back that gets the most attention, */
     double lag_attention; /* and how much it gets */

@@ -260,6 +260,10 @@ TEST(a_role_waits_for_the_rows_that_settle_it) {
     assert_string_equal(cell_of(many, "heads", "L1H2", "role").text, "induction");
     assert_contains(said(&HEADS_COMMAND, on_induction(model, 1)), "too little evidence");
 
+    assert_contains(
+        said(&HEADS_COMMAND, subject_on_rows(model, typed_rows(&model->model.spec, "3"))),
+        "No head was scored");
+
     model = planted_model(1, 1);
     plant_lag(model, 0, 0, 3);
     assert_contains(sentences_of(run(&HEADS_COMMAND, on_induction(model, 64), NULL), "notes"),

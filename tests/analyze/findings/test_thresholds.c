@@ -40,6 +40,8 @@ TEST(a_verdict_has_three_values) {
     assert_int_equal(judge_both(judge_above(estimate, 0), open).rows_needed, 9100);
     assert_int_equal(judge_both(judge_above(estimate, 0.48), open).rows_needed, 9100);
 
+    assert_int_equal(judge_above_among(estimate, 0.49, 4000).rows_needed, 4 * 9100);
+
     const Estimate unknown[] = {{5, NAN, 1}, {NAN, NAN, 0}, {0, 0.1, 100}};
     for (size_t i = 0; i < COUNT_OF(unknown); i++) {
         assert_int_equal(judge_above(unknown[i], 0).evidence, EVIDENCE_TOO_LITTLE);
