@@ -82,7 +82,8 @@ extern const ExplainOptions EXPLAIN_DEFAULTS;
 
 typedef struct {
     TransitionRule rule;
-    int checkpoints; /* at most this many, evenly chosen; 0 for all */
+    const char *formed; /* a Milestone, as typed */
+    int checkpoints;    /* at most this many, evenly chosen; 0 for all */
 } TimelineOptions;
 
 /* The flags that fill in a TransitionRule which lies at `at` in a command's options. */
@@ -92,12 +93,21 @@ typedef struct {
     {                                                                                              \
         "--min-drop", "NATS", FLAG_REAL, (at) + offsetof(TransitionRule, min_drop),                \
             .least = 1e-9, .most = 100,                                                            \
-            .help = "the least drop that counts as a transition (default: 0.1)"                    \
+            .help = "the least drop that counts as a transition (default: 2% of the loss)"         \
+    }
+
+#define FORMED_FLAG(at)                                                                            \
+    {                                                                                              \
+        "--formed", "TEST", FLAG_TEXT, at,                                                         \
+            .help =                                                                                \
+                "find when a head score or a metric crosses a value for good: 'induction>0.6', "   \
+                "'excess_loss<0.3'"                                                                \
     }
 
 typedef struct {
     TransitionRule rule;
-    bool metrics_only; /* open no model, and so score no head */
+    const char *formed;
+    bool metrics_only; /* run no model, and so score no head */
 } SweepOptions;
 
 #endif

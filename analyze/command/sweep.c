@@ -8,12 +8,18 @@ enum { SHOWN_RUNS = 40, SHOWN_PROBLEMS = 3 };
 
 /* ---- A row for each run ---- */
 
-static const char *transition_shown(Arena *arena, const RunSummary *run) {
-    if (run->n_transitions > 0)
-        return arena_format(arena, "step %.0f", run->measures[MEASURE_TRANSITION_STEP]);
-    if (run->n_transitions < 0) return run->state.status == RUN_FINISHED ? "cannot tell" : NULL;
-    return run->state.status == RUN_FINISHED || run->state.status == RUN_DIVERGED ? "none"
-                                                                                  : "none yet";
+/* `none` stands for a run that is known to have no such step, and is not later than the others. */
+static const char *step_shown(Arena *arena, const RunSummary *run, int measure, bool none) {
+    bool over = run->state.status == RUN_FINISHED || run->state.status == RUN_DIVERGED;
+    if (!isnan(run->measures[measure]))
+        return arena_format(arena, "step %.0f", run->measures[measure]);
+    if (run_never_reached(run, measure)) return over ? "never" : "not yet";
+    if (none) return over ? "none" : "none yet";
+    return run->state.status == RUN_FINISHED ? "cannot tell" : NULL;
+}
+
+static Cell verdict_cell(Evidence evidence) {
+    return evidence == EVIDENCE_TOO_LITTLE ? cell_number(NAN) : cell_bool(evidence == EVIDENCE_YES);
 }
 
 static void add_run_columns(const SweepSummary *sweep, Finding *table) {
@@ -39,6 +45,11 @@ static void add_run_columns(const SweepSummary *sweep, Finding *table) {
                    SHOW_HIDDEN);
     }
     put_column(table, "problem", NULL, SHOW_HIDDEN);
+    put_column(table, "learnt", NULL, SHOW_HIDDEN);
+    put_column(table, "learnt_step", NULL, SHOW_HIDDEN);
+    put_column(table, "formed", NULL, SHOW_HIDDEN);
+    put_column(table, "formation_step", NULL, SHOW_HIDDEN);
+    put_column(table, "", "formed", sweep->milestone ? SHOW_FIXED : SHOW_HIDDEN);
 }
 
 static void add_runs(const SweepSummary *sweep, Findings *out) {
@@ -61,13 +72,17 @@ static void add_runs(const SweepSummary *sweep, Findings *out) {
                   cell_integer(run->state.status == RUN_DIVERGED ? run->state.diverged_at
                                                                  : run->state.step));
         for (int m = 0; m < MEASURE_ROLES; m++) put_cells(table, cell_number(run->measures[m]));
-        put_cells(table, cell_count(run->n_transitions >= 0, run->n_transitions),
-                  cell_text(transition_shown(arena, run)));
+        put_cells(
+            table, cell_count(run->n_transitions >= 0, run->n_transitions),
+            cell_text(step_shown(arena, run, MEASURE_TRANSITION_STEP, run->n_transitions == 0)));
         for (int role = 0; role < N_MATCHED_ROLES; role++)
             put_cells(table, cell_number(run->measures[MEASURE_ROLES + role]),
                       cell_text(*run->best_head[role] ? run->best_head[role] : NULL),
                       cell_count(run->heads_scored, run->n_with_role[role]));
-        put_row(table, cell_text(run->problem));
+        put_row(table, cell_text(run->problem), verdict_cell(run->learnt),
+                cell_number(run->measures[MEASURE_LEARNT_STEP]), verdict_cell(run->formed),
+                cell_number(run->measures[MEASURE_FORMATION_STEP]),
+                cell_text(step_shown(arena, run, MEASURE_FORMATION_STEP, false)));
     }
     out->main_table = "runs";
 }
@@ -93,6 +108,8 @@ static void add_setting_columns(const SweepSummary *sweep, Finding *table) {
         for (size_t p = 0; p < COUNT_OF(PARTS); p++)
             put_column(table, arena_format(sweep->arena, "%s_%s", measure_name(m), PARTS[p]), NULL,
                        SHOW_FIXED);
+    put_column(table, "learnt", NULL, SHOW_FIXED);
+    put_column(table, "formed", NULL, SHOW_FIXED);
 }
 
 static void put_setting(const SweepSummary *sweep, const Setting *setting, Finding *table) {
@@ -111,7 +128,8 @@ static void put_setting(const SweepSummary *sweep, const Setting *setting, Findi
     put_cells(table, cell_number(setting->medians[MEASURE_FINAL_LOSS].confidence));
     for (const Median *m = setting->medians; m < setting->medians + N_MEASURES; m++)
         put_cells(table, cell_number(m->median), cell_number(m->low), cell_number(m->high));
-    end_row(table);
+    put_row(table, cell_integer(setting->learnt[EVIDENCE_YES]),
+            cell_count(sweep->milestone != NULL, setting->formed[EVIDENCE_YES]));
 }
 
 static const char *bound_shown(Arena *arena, double x, int digits) {
@@ -139,15 +157,23 @@ static const char *statuses_shown(Arena *arena, const int *by_status) {
 }
 
 static void digest_setting(const SweepSummary *sweep, const Setting *setting, Finding *losses,
-                           Finding *roles) {
+                           Finding *formed, Finding *roles) {
     Arena *arena = sweep->arena;
     const Median *medians = setting->medians;
+    const char *at_step = median_shown(arena, medians[MEASURE_TRANSITION_STEP], 0);
     bool has_excess = !isnan(medians[MEASURE_EXCESS_LOSS].median);
     put_row(losses, cell_text(setting->label), cell_text(statuses_shown(arena, setting->by_status)),
             cell_text(has_excess ? NULL : median_shown(arena, medians[MEASURE_FINAL_LOSS], 3)),
             cell_text(median_shown(arena, medians[MEASURE_EXCESS_LOSS], 3)),
             cell_text(share_shown(arena, setting->with_transition, setting->judged)),
-            cell_text(median_shown(arena, medians[MEASURE_TRANSITION_STEP], 0)));
+            cell_text(at_step           ? at_step
+                      : setting->judged ? "none"
+                                        : NULL),
+            cell_text(median_shown(arena, medians[MEASURE_LEARNT_STEP], 0)));
+    put_row(formed, cell_text(setting->label),
+            cell_text(share_shown(arena, setting->formed[EVIDENCE_YES],
+                                  setting->formed[EVIDENCE_YES] + setting->formed[EVIDENCE_NO])),
+            cell_text(median_shown(arena, medians[MEASURE_FORMATION_STEP], 0)));
     put_cells(roles, cell_text(setting->label));
     for (int role = 0; role < N_MATCHED_ROLES; role++) {
         if (!sweep->role_seen[role]) continue;
@@ -158,20 +184,30 @@ static void digest_setting(const SweepSummary *sweep, const Setting *setting, Fi
 }
 
 static void add_settings(const SweepSummary *sweep, Findings *out) {
-    static const Column COLUMNS[] = {{.name = "setting"},
-                                     {.name = "runs"},
-                                     {.name = "final_loss"},
-                                     {.name = "excess_loss"},
-                                     {.name = "transitions"},
-                                     {.name = "at_step"},
-                                     {0}};
+    static const Column COLUMNS[] = {{.name = "setting"},        {.name = "runs"},
+                                     {.name = "final_loss"},     {.name = "excess_loss"},
+                                     {.name = "transitions"},    {.name = "at_step"},
+                                     {.name = "half_learnt_at"}, {0}};
+    static const Column FORMED[] = {
+        {.name = "setting"}, {.name = "formed"}, {.name = "at_step"}, {0}};
     Finding *table = findings_table(out, "settings", NULL, NULL);
     Finding *losses = findings_table(out, "_losses", "Each setting, over its seeds", COLUMNS);
-    findings_note(out,
-                  "Medians of the finished runs, with 95%% intervals (under six runs, the range). "
-                  "A run with no transition counts as never.");
+    findings_note(
+        out,
+        "Medians of the finished runs, with 95%% intervals (under six runs, the range). "
+        "On the way from the untrained loss to the optimal one, half learnt is %g%%. A run "
+        "with no transition counts as never if it ends short of %g%%, and is otherwise "
+        "left out of that step's median.",
+        100 * LEARNT_SHARE, 100 * STALLED_SHARE);
+    const Milestone *milestone = sweep->milestone;
+    Finding *formed = findings_table(
+        out, "_formed",
+        milestone ? arena_format(sweep->arena, "When %s goes %s %g for good", milestone->measure,
+                                 milestone->above ? "above" : "below", milestone->value)
+                  : NULL,
+        FORMED);
     Finding *roles = findings_table(out, "_roles", NULL, NULL);
-    losses->text_rows = roles->text_rows = SHOWN_RUNS;
+    losses->text_rows = formed->text_rows = roles->text_rows = SHOWN_RUNS;
     add_setting_columns(sweep, table);
     put_column(roles, "setting", NULL, SHOW_FIXED);
     for (int role = 0; role < N_MATCHED_ROLES; role++) {
@@ -181,9 +217,8 @@ static void add_settings(const SweepSummary *sweep, Findings *out) {
         put_column(roles, "best_score", NULL, SHOW_FIXED);
     }
     for (const Setting *s = sweep->settings; s < sweep->settings + sweep->n_settings; s++) {
-
         put_setting(sweep, s, table);
-        digest_setting(sweep, s, losses, roles);
+        digest_setting(sweep, s, losses, formed, roles);
     }
 }
 
@@ -209,8 +244,8 @@ static void add_problems(const SweepSummary *sweep, Findings *out) {
         findings_note(
             out,
             "In %zu of the runs with no transition, most of the fall is within the first %d "
-            "evaluations, where one could hide. A new sweep with a smaller train.eval_every would "
-            "show it.",
+            "evaluations, which is too little evidence about those steps. A new sweep with a "
+            "smaller train.eval_every would settle it.",
             coarse, TRANSITION_MIN_POINTS);
     for (size_t r = 0; r < sweep->listing.n_runs; r++)
         if (sweep->runs[r].problem && count++ < SHOWN_PROBLEMS)
@@ -230,8 +265,15 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
                          ". For one run, use the timeline command",
                          request->path);
     SweepSummary sweep;
-    if (!summarise_sweep(arena, request, &options->rule, !options->metrics_only, &sweep, err))
-        return false;
+    Milestone milestone;
+    Questions questions = {options->rule, options->formed ? &milestone : NULL,
+                           !options->metrics_only};
+    if (options->formed && !milestone_parse(arena, options->formed, &milestone, err))
+        return error_in(err, "--formed: ");
+    if (options->formed && options->metrics_only && is_series_measure(milestone.measure))
+        return bad_input(err, "--formed: %s is measured on checkpoints; leave out --metrics-only",
+                         milestone.measure);
+    if (!summarise_sweep(arena, request, &questions, &sweep, err)) return false;
     add_overview(&sweep, request->path, out);
     add_runs(&sweep, out);
     add_settings(&sweep, out);
@@ -241,8 +283,9 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
 
 static const Flag FLAGS[] = {
     TRANSITION_FLAGS(offsetof(SweepOptions, rule)),
+    FORMED_FLAG(offsetof(SweepOptions, formed)),
     {"--metrics-only", NULL, FLAG_SWITCH, offsetof(SweepOptions, metrics_only),
-     .help = "open no model, and so score no head"},
+     .help = "run no model, and so score no head"},
     {0},
 };
 
@@ -254,6 +297,7 @@ const Command SWEEP_COMMAND = {
         "(on 128 rows of its task), then summarises each setting over its seeds. It can be run "
         "while the sweep trains.",
     .examples = "headlight-analyze sweep runs/phase_change\n"
+                "headlight-analyze sweep runs/phase_change --formed 'excess_loss<0.3'\n"
                 "headlight-analyze sweep runs/phase_change --csv > runs.csv\n"
                 "headlight-analyze sweep runs/phase_change --table settings",
     .operand = "SWEEP",

@@ -1,21 +1,27 @@
 #include "analyze/command/options.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "analyze/history/series.h"
+#include "analyze/history/curve_findings.h"
 #include "analyze/linalg/ranking.h"
+#include "common/base/words.h"
 
-enum { SHOWN_STEPS = 16, SHOWN_SERIES = 6 };
+enum { SHOWN_STEPS = 16, SHOWN_SERIES = 6, NAMED_PARTS = 3 };
 
 typedef struct {
     Arena *arena;
     bool has_data; /* without it, only copying and composition are measured */
     RunCheckpoint *checkpoints;
     size_t n_checkpoints;
+    bool thinned; /* the run has more */
     History history;
+    Formation formation;
     Transitions transitions;
-    Ranking parts; /* the circuit's series, earliest first; `at` is the series and a checkpoint */
+    Ranking
+        formed;    /* the series that formed, earliest first; `at` is the series and a checkpoint */
+    Ranking parts; /* those less the compositions that were not shown to matter */
 } Timeline;
 
 /* The i-th of `wanted` indices spread evenly below `count`, both ends included. */
@@ -41,6 +47,7 @@ static bool list_checkpoints(Timeline *t, const char *folder, size_t most, Error
     for (size_t i = 0; i < most; i++)
         t->checkpoints[i] = t->checkpoints[spread_index(i, most, t->n_checkpoints)];
     t->n_checkpoints = most;
+    t->thinned = true;
     return true;
 }
 
@@ -50,20 +57,22 @@ static const char *series_name(Arena *arena, const Series *series) {
 }
 
 /* A part has formed when it first makes half of its whole rise. */
-static void order_parts(Timeline *t) {
-    t->parts = ranking_new(t->arena, (int)t->history.n_series);
+static Ranking order_parts(const Timeline *t, bool all) {
+    Ranking parts = ranking_new(t->arena, (int)t->history.n_series);
     for (size_t s = 0; s < t->history.n_series; s++) {
-        const double *values = t->history.series[s].values;
-        if (!t->history.series[s].in_circuit) continue;
+        const Series *series = &t->history.series[s];
+        const double *values = series->values;
+        if (!series->formed || (!all && series->cut && series->matters != EVIDENCE_YES)) continue;
         double half = (values[0] + values[t->n_checkpoints - 1]) / 2;
         size_t i = 1;
         while (!(values[i] >= half)) i++;
         double before = (double)t->checkpoints[i - 1].step, after = (double)t->checkpoints[i].step;
         double along =
             isnan(values[i - 1]) ? 1 : (half - values[i - 1]) / (values[i] - values[i - 1]);
-        ranking_offer(&t->parts, (Ranked){-(before + along * (after - before)), {(int)s, (int)i}});
+        ranking_offer(&parts, (Ranked){-(before + along * (after - before)), {(int)s, (int)i}});
     }
-    ranking_settle(&t->parts);
+    ranking_settle(&parts);
+    return parts;
 }
 
 /* ---- Findings ---- */
@@ -110,8 +119,7 @@ static void add_digest(const Timeline *t, Findings *out) {
     const bool *shown = choose_steps(t);
     int n_parts = t->parts.count < SHOWN_SERIES ? t->parts.count : SHOWN_SERIES;
     Finding *table = findings_table(
-        out, NULL, n_parts ? "The loss, and the first parts of the circuit to form" : "The loss",
-        COLUMNS);
+        out, NULL, n_parts ? "The loss, and the first parts to form" : "The loss", COLUMNS);
     for (int p = 0; p < n_parts; p++)
         put_column(table, "", short_name(t->arena, &t->history.series[t->parts.items[p].at[0]]),
                    SHOW_SHORT);
@@ -129,7 +137,8 @@ static void add_digest(const Timeline *t, Findings *out) {
                   t->n_checkpoints);
 }
 
-static void add_parts(const Timeline *t, Findings *out) {
+static void add_parts(const Timeline *t, const Ranking *parts, const char *name, const char *title,
+                      Findings *out) {
     static const Column COLUMNS[] = {{"part", NULL, SHOW_FIXED},
                                      {"measure", NULL, SHOW_HIDDEN},
                                      {"head", NULL, SHOW_HIDDEN},
@@ -139,18 +148,37 @@ static void add_parts(const Timeline *t, Findings *out) {
                                      {"halfway_step", "halfway near step", SHOW_FIXED},
                                      {"after_step", "between", SHOW_FIXED},
                                      {"by_step", "and", SHOW_FIXED},
+                                     {"matters", NULL, SHOW_HIDDEN},
                                      {0}};
-    Finding *table = findings_table(
-        out, "parts", t->parts.count ? "The order in which the circuit formed" : NULL, COLUMNS);
-    for (const Ranked *part = t->parts.items; part < t->parts.items + t->parts.count; part++) {
+    Finding *table = findings_table(out, name, title, COLUMNS);
+    for (const Ranked *part = parts->items; part < parts->items + parts->count; part++) {
         const Series *series = &t->history.series[part->at[0]];
         put_row(table, cell_text(series_name(t->arena, series)), cell_text(series->measure),
                 cell_text(series->head), cell_text(series->from), cell_number(series->values[0]),
                 cell_number(series->values[t->n_checkpoints - 1]),
                 cell_integer(llround(-part->value)),
                 cell_integer(t->checkpoints[part->at[1] - 1].step),
-                cell_integer(t->checkpoints[part->at[1]].step));
+                cell_integer(t->checkpoints[part->at[1]].step),
+                cell_text(series->cut ? EVIDENCE_NAMES[series->matters] : NULL));
     }
+}
+
+static void note_links(const History *history, Findings *out) {
+    int idle = 0, open = 0;
+    for (const Series *s = history->series; s < history->series + history->n_series; s++) {
+        idle += s->cut && s->matters == EVIDENCE_NO;
+        open += s->cut && s->matters == EVIDENCE_TOO_LITTLE;
+    }
+    if (idle)
+        findings_note(out,
+                      "Left out: %d composition score%s that rose, where cutting the edge costs "
+                      "under %g nats.",
+                      idle, plural(idle), NOTABLE_LOSS);
+    if (open)
+        findings_note(out,
+                      "Left out: %d composition score%s that rose, with too little evidence that "
+                      "the edge matters; more --rows may settle it.",
+                      open, plural(open));
 }
 
 /* Parts that pass halfway between the same two checkpoints cannot be put in order. */
@@ -162,53 +190,32 @@ static void say_what_moved_first(const Timeline *t, Findings *out) {
         text_printf(&names, "%s%s", tied ? ", " : "",
                     series_name(t->arena, &t->history.series[parts[tied].at[0]]));
     findings_text(out, "first_to_move", NULL, tied == 1 ? names.data : NULL);
-    if (tied == 0)
-        findings_say(out, "No head gained %scopying or composition over these checkpoints.",
-                     t->has_data ? "a role, " : "");
+    if (t->n_checkpoints < 2)
+        findings_say(out, "One checkpoint is too little evidence of what formed.");
+    else if (tied == 0)
+        findings_say(out,
+                     "No part is listed: from the first checkpoint to the last, no head gained "
+                     "%scopying by a rise of %g in its score, and no new composition %s.",
+                     t->has_data ? "a role or " : "", SCORE_ROSE,
+                     t->has_data ? "was shown to matter" : "stands out");
     else if (tied == 1)
         findings_say(out, "The first part to move was %s, halfway near step %.0f.",
                      text_string(&names), -parts[0].value);
     else
-        findings_say(out,
-                     "The first parts to move were %s. They passed halfway between the same two "
-                     "checkpoints; a new run with a smaller train.checkpoint_every may order them.",
-                     text_string(&names));
-}
-
-static void add_transitions(const Transitions *found, const char *metric, Findings *out) {
-    Finding *table = findings_list(out, "transitions",
-                                   "onset midpoint end width plateau loss_before loss_after");
-    for (const Transition *t = found->items; t && t < found->items + found->count; t++) {
-        put_row(table, cell_number(t->onset), cell_number(t->midpoint), cell_number(t->end),
-                cell_number(t->end - t->onset), cell_number(t->plateau),
-                cell_number(t->loss_before), cell_number(t->loss_after));
         findings_say(
             out,
-            "A phase transition at step %.0f (onset %.0f, width %.0f): after a plateau of %.0f "
-            "steps, %s falls from %.3f to %.3f.",
-            t->midpoint, t->onset, t->end - t->onset, t->plateau, metric, t->loss_before,
-            t->loss_after);
-    }
-    if (!found->judged)
-        findings_say(out,
-                     "There are too few evaluations to tell whether there is a phase transition: "
-                     "that takes %d. Train a new run with a smaller train.eval_every.",
-                     TRANSITION_MIN_POINTS);
-    else if (!found->count)
-        findings_say(out,
-                     "There is no phase transition: %s has no plateau followed by an abrupt drop.",
-                     metric);
-    if (found->coarse && !found->count)
-        findings_note(out,
-                      "Most of its fall is within the first %d evaluations, where one could hide. "
-                      "A new run with a smaller train.eval_every would show it.",
-                      TRANSITION_MIN_POINTS);
-    const Transition *largest = found->largest;
-    findings_number(out, "transition_step", NULL, largest ? largest->midpoint : NAN, SHOW_FIXED);
-    findings_number(out, "transition_onset", NULL, largest ? largest->onset : NAN, SHOW_FIXED);
-    findings_number(out, "transition_end", NULL, largest ? largest->end : NAN, SHOW_FIXED);
-    findings_number(out, "transition_width", NULL, largest ? largest->end - largest->onset : NAN,
-                    SHOW_FIXED);
+            "There is too little evidence of which part moved first: %s passed halfway "
+            "between steps %" PRId64 " and %" PRId64 ". %s may order them.",
+            tied <= NAMED_PARTS ? text_string(&names) : phrase_format("%d parts", tied).text,
+            t->checkpoints[parts[0].at[1] - 1].step, t->checkpoints[parts[0].at[1]].step,
+            t->thinned ? "More --checkpoints" : "A new run with a smaller train.checkpoint_every");
+}
+
+static bool find_formation(Timeline *t, const Metrics *metrics, Milestone milestone, Error *err) {
+    if (is_series_measure(milestone.measure))
+        return formation_in_history(t->arena, &t->history, t->checkpoints, t->n_checkpoints,
+                                    milestone, &t->formation, err);
+    return formation_in_metrics(t->arena, metrics, milestone, &t->formation, err);
 }
 
 static bool run(Arena *arena, const Request *request, const void *chosen, Findings *out,
@@ -216,6 +223,9 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
     const TimelineOptions *options = chosen;
     Request smaller = request_for_many(request);
     Subject subject;
+    Milestone milestone;
+    if (options->formed && !milestone_parse(arena, options->formed, &milestone, err))
+        return error_in(err, "--formed: ");
     if (!check_is_run(request->path, err) ||
         !subject_open(arena, &smaller, DATA_OPTIONAL, &subject, err))
         return false;
@@ -227,22 +237,29 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
         !run_state(subject.path, &state, err) ||
         !metrics_read(arena, subject.path, &metrics, err) ||
         !transitions_in(arena, &metrics, &options->rule, &t.transitions, err) ||
-        !history_measure(arena, &subject, t.checkpoints, t.n_checkpoints, &t.history, err))
+        !history_measure(arena, &subject, t.checkpoints, t.n_checkpoints, NULL, &t.history, err) ||
+        !history_test_links(arena, &subject, &t.history, err) ||
+        (options->formed && !find_formation(&t, &metrics, milestone, err)))
         return false;
-    order_parts(&t);
+    t.formed = order_parts(&t, true);
+    t.parts = order_parts(&t, false);
     findings_text(out, "status", state.status == RUN_FINISHED ? NULL : "status",
                   RUN_STATUS_NAMES[state.status]);
     findings_integer(out, "checkpoints", NULL, (int64_t)t.n_checkpoints);
     add_long_table(&t, out);
     add_digest(&t, out);
-    add_parts(&t, out);
-    add_transitions(&t.transitions, rule_metric(&options->rule), out);
+    add_parts(&t, &t.formed, "parts", NULL, out);
+    add_parts(&t, &t.parts, "_parts", t.parts.count ? "When each part formed" : NULL, out);
+    note_links(&t.history, out);
+    add_transitions(&t.transitions, &options->rule, out);
+    add_formation(options->formed ? &milestone : NULL, &t.formation, out);
     say_what_moved_first(&t, out);
     return true;
 }
 
 static const Flag FLAGS[] = {
     TRANSITION_FLAGS(offsetof(TimelineOptions, rule)),
+    FORMED_FLAG(offsetof(TimelineOptions, formed)),
     {"--checkpoints", "N", FLAG_INT, offsetof(TimelineOptions, checkpoints), .least = 2,
      .most = 1e9, .help = "measure at most N checkpoints, evenly chosen"},
     {0},
@@ -254,8 +271,9 @@ const Command TIMELINE_COMMAND = {
     .about =
         "Measures the loss, every head's scores, copying and composition at each checkpoint of a "
         "run, on 128 rows of its task unless told otherwise. It finds phase transitions in the "
-        "run's metrics, and says which part of the circuit moved first.",
+        "run's metrics, and says which part moved first.",
     .examples = "headlight-analyze timeline runs/induction\n"
+                "headlight-analyze timeline runs/induction --formed 'induction>0.6'\n"
                 "headlight-analyze timeline runs/induction --csv > timeline.csv",
     .operand = "RUN",
     .flags = FLAGS,

@@ -32,6 +32,18 @@
 #define NOTABLE_CHANGE 0.05 /* in the output's probability, for a trigram to be listed */
 #define CARRYING_SHARE 0.2  /* of what all the heads add to its logit, for one to carry it */
 
+/* ---- Training ---- */
+
+#define LEAST_DROP 0.02    /* of the loss: a smaller drop or rise is not reported */
+#define DROP_NOISES 9.0    /* nor is one of fewer standard deviations of the curve's noise */
+#define DROP_WAVERINGS 6.0 /* a drop, over how much the curve wavers near it */
+#define ABRUPT 3.0         /* times as fast as the loss fell before the drop */
+#define RISE_LASTS 0.5     /* of the run's age, or it is a spike */
+#define LAPSE_SHARE 0.1    /* of the time that a condition has held: a shorter lapse is forgiven */
+#define LEARNT_SHARE 0.5   /* of the way from the untrained loss to the optimal one */
+#define STALLED_SHARE 0.25 /* of that way: a run that ends short of it did not learn */
+#define SCORE_ROSE 0.2     /* by which a head's score must rise to count as having formed */
+
 /* ---- Verdicts ---- */
 
 /* A mean over `rows` independent draws, with its standard error. */

@@ -18,8 +18,9 @@ bool transitions_in(Arena *arena, const Metrics *metrics, const TransitionRule *
     *found = (Transitions){0};
     if (metrics->n_rows == 0) return true;
     if (steps && losses && strstr(name, "loss"))
-        return find_transitions(arena, steps, losses, metrics->n_rows,
-                                rule->min_drop > 0 ? rule->min_drop : DEFAULT_MIN_DROP, found, err);
+        return find_transitions(
+            arena, (Losses){steps, losses, metrics_column(metrics, "lr"), metrics->n_rows},
+            rule->min_drop, found, err);
     Nearest nearest = {.word = name};
     for (size_t c = 0; c < metrics->n_columns; c++)
         if (strstr(metrics->names[c], "loss")) nearest_offer(&nearest, metrics->names[c]);

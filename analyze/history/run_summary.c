@@ -7,7 +7,16 @@ const char *measure_name(int measure) {
     static const char *const NAMES[MEASURE_ROLES] = {"final_loss",       "excess_loss",
                                                      "accuracy",         "transition_step",
                                                      "transition_onset", "transition_width"};
+    if (measure == MEASURE_LEARNT_STEP) return "learnt_step";
+    if (measure == MEASURE_FORMATION_STEP) return "formation_step";
     return measure < MEASURE_ROLES ? NAMES[measure] : ROLE_NAMES[measure - MEASURE_ROLES];
+}
+
+bool run_never_reached(const RunSummary *run, int measure) {
+    if (measure == MEASURE_TRANSITION_STEP || measure == MEASURE_TRANSITION_ONSET)
+        return run->n_transitions == 0 && run->stalled;
+    if (measure == MEASURE_LEARNT_STEP) return run->learnt == EVIDENCE_NO;
+    return measure == MEASURE_FORMATION_STEP && run->formed == EVIDENCE_NO;
 }
 
 /* What a thread keeps between runs. */
@@ -19,11 +28,29 @@ typedef struct {
 typedef struct {
     SweepListing *listing;
     Request request;
-    const TransitionRule *rule;
-    bool with_heads;
+    const Questions *questions;
     RunSummary *summaries;
     Worker *workers;
 } Job;
+
+static void keep_formation(const Formation *formation, RunSummary *run) {
+    run->formed = formation->formed;
+    run->measures[MEASURE_FORMATION_STEP] = formation->step;
+}
+
+/* A model that cannot be read leaves only its number of outputs unknown. */
+static bool read_learning(Arena *arena, const char *folder, const Metrics *metrics, RunSummary *run,
+                          Error *err) {
+    Checkpoint model;
+    bool opens = checkpoint_read(arena, path_join(arena, folder, RUN_MODEL), NULL, 0, &model, err);
+    if (!opens && !is_run_problem(err)) return false;
+    int n_outputs = opens ? model.layout.spec.d_vocab_out : 0;
+    Formation learning = learning_in_metrics(metrics, n_outputs, LEARNT_SHARE);
+    run->stalled = learning_in_metrics(metrics, n_outputs, STALLED_SHARE).formed == EVIDENCE_NO;
+    run->learnt = learning.formed;
+    run->measures[MEASURE_LEARNT_STEP] = learning.step;
+    return true;
+}
 
 static bool read_curve(Arena *arena, const Job *job, const char *folder, RunSummary *run,
                        Error *err) {
@@ -36,14 +63,35 @@ static bool read_curve(Arena *arena, const Job *job, const char *folder, RunSumm
             run->measures[MEASURE_FINAL_LOSS] - metrics_last(&metrics, "optimal_loss");
         run->measures[MEASURE_ACCURACY] = metrics_last(&metrics, "accuracy");
     }
-    run->in_request = !transitions_in(arena, &metrics, job->rule, &found, err);
-    if (run->in_request) return false;
-    if (found.judged) run->n_transitions = found.count;
-    run->may_hide_transition = found.coarse && !found.count;
+    const Milestone *milestone = job->questions->milestone;
+    bool in_metrics = milestone && !is_series_measure(milestone->measure);
+    Formation formation;
+    run->in_request =
+        !transitions_in(arena, &metrics, &job->questions->rule, &found, err) ||
+        (in_metrics && !formation_in_metrics(arena, &metrics, *milestone, &formation, err));
+    if (run->in_request || !read_learning(arena, folder, &metrics, run, err)) return false;
+    if (in_metrics) keep_formation(&formation, run);
+    if (transitions_are_settled(&found)) run->n_transitions = found.count;
+    run->may_hide_transition = found.coarse_until > 0 && !found.count;
     if (!found.largest) return true;
     run->measures[MEASURE_TRANSITION_STEP] = found.largest->midpoint;
     run->measures[MEASURE_TRANSITION_ONSET] = found.largest->onset;
     run->measures[MEASURE_TRANSITION_WIDTH] = found.largest->end - found.largest->onset;
+    return true;
+}
+
+static bool read_checkpoints(Arena *arena, const Subject *subject, Milestone milestone,
+                             RunSummary *run, Error *err) {
+    RunCheckpoint *checkpoints;
+    size_t count;
+    History history;
+    Formation formation;
+    if (!run_checkpoints(arena, subject->path, &checkpoints, &count, err)) return false;
+    if (count == 0) return bad_input(err, "%s has no checkpoints", subject->path);
+    if (!history_measure(arena, subject, checkpoints, count, milestone.measure, &history, err) ||
+        !formation_in_history(arena, &history, checkpoints, count, milestone, &formation, err))
+        return false;
+    keep_formation(&formation, run);
     return true;
 }
 
@@ -69,7 +117,9 @@ static bool read_heads(Arena *arena, const Job *job, const char *folder, RunSumm
             *best = scores[h].score[role];
             memcpy(run->best_head[role], subject.model.heads[h].name, sizeof run->best_head[role]);
         }
-    return true;
+    const Milestone *milestone = job->questions->milestone;
+    return !milestone || !is_series_measure(milestone->measure) ||
+           read_checkpoints(arena, &subject, *milestone, run, err);
 }
 
 static bool read_run(Arena *arena, const Job *job, SweepRun *listed, RunSummary *run, Error *err) {
@@ -80,7 +130,8 @@ static bool read_run(Arena *arena, const Job *job, SweepRun *listed, RunSummary 
     bool has_model = status == RUN_FINISHED ||
                      (status != RUN_DIVERGED && path_exists(path_join(arena, folder, RUN_MODEL)));
     return read_curve(arena, job, folder, run, err) &&
-           (!job->with_heads || !has_model || read_heads(arena, job, folder, run, err)) &&
+           (!job->questions->with_heads || !has_model ||
+            read_heads(arena, job, folder, run, err)) &&
            arena_ok(arena, err);
 }
 
@@ -102,12 +153,10 @@ static void summarise_run(void *context, int index, int thread) {
 }
 
 bool summarise_runs(Arena *arena, SweepListing *listing, const Request *request,
-                    const TransitionRule *rule, bool with_heads, RunSummary *summaries,
-                    Error *err) {
+                    const Questions *questions, RunSummary *summaries, Error *err) {
     int n_threads = pool_threads(request->pool);
-    Job job = {listing,   request_for_many(request),
-               rule,      with_heads,
-               summaries, arena_new(arena, Worker, (size_t)n_threads)};
+    Job job = {listing, request_for_many(request), questions, summaries,
+               arena_new(arena, Worker, (size_t)n_threads)};
     if (!arena_ok(arena, err)) return false;
     job.request.pool = NULL;
     job.request.watcher = (Watcher){0}; /* it is for one thread */

@@ -2,6 +2,7 @@
 #ifndef HEADLIGHT_HISTORY_RUN_SUMMARY_H
 #define HEADLIGHT_HISTORY_RUN_SUMMARY_H
 
+#include "analyze/history/formation.h"
 #include "analyze/history/reading.h"
 #include "analyze/measure/head_scores.h"
 
@@ -16,16 +17,27 @@ enum {
     MEASURE_TRANSITION_ONSET,
     MEASURE_TRANSITION_WIDTH,
     MEASURE_ROLES, /* one for each matched role */
-    N_MEASURES = MEASURE_ROLES + N_MATCHED_ROLES
+    MEASURE_LEARNT_STEP = MEASURE_ROLES + N_MATCHED_ROLES,
+    MEASURE_FORMATION_STEP,
+    N_MEASURES
 };
 
 const char *measure_name(int measure);
 
+/* What is asked of every run. */
+typedef struct {
+    TransitionRule rule;
+    const Milestone *milestone; /* may be NULL */
+    bool with_heads;
+} Questions;
+
 typedef struct {
     RunState state;
     double measures[N_MEASURES]; /* NaN where undefined; those of a transition if there is none */
-    int n_transitions;           /* -1 if there are too few evaluations to tell */
+    int n_transitions;           /* -1 if there is too little evidence */
     bool may_hide_transition;    /* it shows none, but was evaluated too seldom to be sure */
+    Evidence learnt, formed;     /* whether it got LEARNT_SHARE of the way, and to the milestone */
+    bool stalled;                /* it is known not to have got STALLED_SHARE of the way */
     bool heads_scored;
     int n_with_role[N_MATCHED_ROLES];
     char best_head[N_MATCHED_ROLES][sizeof(Head){0}.name]; /* "" if no head has the score */
@@ -33,10 +45,14 @@ typedef struct {
     bool in_request; /* the problem is with what was asked, and not with the run's own files */
 } RunSummary;
 
+/* Whether the measure is a step that the run is known not to have reached. A run that learnt
+ * without a transition has no such step, but is not later than the others. */
+bool run_never_reached(const RunSummary *run, int measure);
+
 /* Fills summaries[listing->n_runs], sharing the runs among the request's threads. A run that cannot
  * be read gets a `problem`; this fails only if the machine does. It updates `in_grid`, as
  * sweep_run_state does. */
 bool summarise_runs(Arena *arena, SweepListing *listing, const Request *request,
-                    const TransitionRule *rule, bool with_heads, RunSummary *summaries, Error *err);
+                    const Questions *questions, RunSummary *summaries, Error *err);
 
 #endif

@@ -44,7 +44,7 @@ static bool group_runs(SweepSummary *sweep, Error *err) {
     return true;
 }
 
-/* A finished run with no transition counts as later than any: leaving it out would flatter. */
+/* A finished run that never got there counts as later than any: leaving it out would flatter. */
 static void pool_setting(const SweepSummary *sweep, Setting *setting, double *room) {
     for (size_t i = 0; i < setting->n_runs; i++) {
         const RunSummary *run = &sweep->runs[setting->runs[i]];
@@ -52,6 +52,8 @@ static void pool_setting(const SweepSummary *sweep, Setting *setting, double *ro
         if (run->state.status != RUN_FINISHED) continue;
         setting->judged += run->n_transitions >= 0;
         setting->with_transition += run->n_transitions > 0;
+        setting->learnt[run->learnt]++;
+        setting->formed[run->formed]++;
         setting->scored += run->heads_scored;
         for (int role = 0; role < N_MATCHED_ROLES; role++)
             setting->with_role[role] += run->n_with_role[role] > 0;
@@ -60,8 +62,7 @@ static void pool_setting(const SweepSummary *sweep, Setting *setting, double *ro
         size_t count = 0;
         for (size_t i = 0; i < setting->n_runs; i++) {
             const RunSummary *run = &sweep->runs[setting->runs[i]];
-            bool never = run->n_transitions == 0 &&
-                         (m == MEASURE_TRANSITION_STEP || m == MEASURE_TRANSITION_ONSET);
+            bool never = run_never_reached(run, m);
             if (run->state.status == RUN_FINISHED && (never || !isnan(run->measures[m])))
                 room[count++] = never ? INFINITY : run->measures[m];
         }
@@ -80,16 +81,16 @@ static bool check_request(const SweepSummary *sweep, Error *err) {
     return !shared || bad_input(err, "%s", shared);
 }
 
-bool summarise_sweep(Arena *arena, const Request *request, const TransitionRule *rule,
-                     bool with_heads, SweepSummary *sweep, Error *err) {
-    *sweep = (SweepSummary){.arena = arena};
+bool summarise_sweep(Arena *arena, const Request *request, const Questions *questions,
+                     SweepSummary *sweep, Error *err) {
+    *sweep = (SweepSummary){.arena = arena, .milestone = questions->milestone};
     if (!sweep_list(arena, request->path, &sweep->listing, err)) return false;
     sweep->runs = arena_new(arena, RunSummary, sweep->listing.n_runs);
     sweep->labels = arena_new(arena, const char *, sweep->listing.n_runs);
     sweep->settings = arena_new(arena, Setting, sweep->listing.n_runs);
     double *room = arena_new(arena, double, sweep->listing.n_runs);
     if (!arena_ok(arena, err) ||
-        !summarise_runs(arena, &sweep->listing, request, rule, with_heads, sweep->runs, err) ||
+        !summarise_runs(arena, &sweep->listing, request, questions, sweep->runs, err) ||
         !group_runs(sweep, err) || !check_request(sweep, err))
         return false;
     for (size_t s = 0; s < sweep->n_settings; s++) pool_setting(sweep, &sweep->settings[s], room);

@@ -13,11 +13,13 @@ typedef struct {
     size_t *runs, n_runs, capacity;
     int by_status[N_STATUSES];
     int judged, with_transition, scored, with_role[N_MATCHED_ROLES]; /* of the finished runs */
+    int learnt[EVIDENCE_YES + 1], formed[EVIDENCE_YES + 1];          /* likewise, by verdict */
     Median medians[N_MEASURES];
 } Setting;
 
 typedef struct {
     Arena *arena;
+    const Milestone *milestone; /* may be NULL */
     SweepListing listing;
     RunSummary *runs;
     const char **labels; /* [n_runs]: each run's setting, or NULL outside the grid */
@@ -30,7 +32,7 @@ typedef struct {
 bool is_seed(const char *axis);
 
 /* Of the sweep at request->path. The other arguments are as for summarise_runs. */
-bool summarise_sweep(Arena *arena, const Request *request, const TransitionRule *rule,
-                     bool with_heads, SweepSummary *sweep, Error *err);
+bool summarise_sweep(Arena *arena, const Request *request, const Questions *questions,
+                     SweepSummary *sweep, Error *err);
 
 #endif

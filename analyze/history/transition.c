@@ -1,180 +1,316 @@
-/* The best loss so far is simplified to straight pieces by the Ramer-Douglas-Peucker algorithm.
- * Each piece is then tried as the steepest of a drop. */
+/* The best loss so far is simplified to straight pieces by the Ramer-Douglas-Peucker algorithm, and
+ * each piece is tried as the steepest of a drop. That is repeated at ever finer tolerances, so each
+ * drop is judged at its own scale, whatever else the curve does. */
 #include "analyze/history/transition.h"
 
 #include <math.h>
+#include <stdlib.h>
 
+#include "analyze/findings/thresholds.h"
 #include "analyze/linalg/median.h"
 
-#define FIT_SHARE 0.01 /* of the whole fall: how closely straight pieces follow the curve */
-#define FIT_NOISES 3.0 /* or this many times the noise, if that is more */
-#define DROP_FITS 3.0  /* the least drop, in those tolerances */
-#define LOOK_BACK 2.0  /* in widths of the drop: the stretch before it that it is compared with */
-#define FASTER 3.0     /* and how much faster it must fall */
-#define FLATTER 4.0    /* a drop ends at a piece this much flatter than its steepest */
+#define FINEST_FIT 1e-9 /* of the whole fall, for a curve with no noise */
+#define DROP_FITS 25.0  /* tolerances that a drop must span, until the noise allows no finer */
+#define LOOK_BACK 2.0   /* in widths of the drop: the stretch before it that it is compared with */
+#define FLATTER 3.0     /* a drop ends at a piece this much flatter than its mean slope */
+#define FARTHEST_BACK 0.75 /* of the run so far: the rest may hold the initial fall */
+#define PAUSE 0.5          /* of a drop's length: a shorter flat stretch does not end it */
+#define NARROWEST 0.1      /* of the run's age: a narrower drop is judged as if it were this wide */
+#define EARLIER                                                                                    \
+    10.0 /* the least drop is a share of the loss when the run was this much younger               \
+          */
 
 /* A drop within two evaluations is steeper than it looks, so a sloping plateau may be taken for
  * part of it. Unless it ends a spike, it gets a second try with this bar. */
 #define FLATTER_IF_BRIEF 2.0
 enum { BRIEF = 2 };
 
+enum { LEAST_AROUND = 10 }; /* points on each side of a drop that its noise is taken from */
+
 typedef struct {
-    double *step, *loss; /* [n] */
-    double *excess;      /* [n]: how far the real loss is above the best so far */
-    size_t n;
+    Descent curve;
+    double min_drop;
     size_t *corners; /* [n_pieces + 1]: the points at which straight pieces meet */
     size_t n_pieces;
     double tolerance; /* within which they follow the curve */
-    double least_drop;
-} Curve;
+    bool finest;
+    double *room; /* [n] */
+} Fit;
 
-/* The standard deviation of the points about their neighbours, by the median so that drops do not
- * count. `room` is [n]. At even steps, noise sigma gives r = y_i - (y_(i-1) + y_(i+1)) / 2 the
- * variance 1.5 sigma^2, and if it is normal, median |r| = 0.6745 sqrt(1.5) sigma. */
-static double noise_of(const Curve *c, double *room) {
-    for (size_t i = 1; i + 1 < c->n; i++) {
-        double along = (c->step[i] - c->step[i - 1]) / (c->step[i + 1] - c->step[i - 1]);
-        room[i - 1] = fabs(c->loss[i] - (1 - along) * c->loss[i - 1] - along * c->loss[i + 1]);
-    }
-    return median_of(room, c->n - 2).median / (0.6745 * sqrt(1.5));
+/* Points of the curve: a plateau starts at `rest`, and the drop runs on `from` its end. */
+typedef struct {
+    size_t rest, from, to;
+} Drop;
+
+/* ---- Straight pieces ---- */
+
+static double rate_between(const Descent *c, size_t from, size_t to) {
+    return (c->best[from] - c->best[to]) / (c->clock[to] - c->clock[from]);
 }
 
-/* The best loss so far, so that recovering from a spike is no drop. A median of three comes first,
- * so that one lucky evaluation is none either. */
-static void keep_best_so_far(Curve *c) {
-    double before = c->loss[0];
-    for (size_t i = 1; i < c->n; i++) {
-        double here = c->loss[i], after = i + 1 < c->n ? c->loss[i + 1] : here;
-        double middle = fmax(fmin(before, here), fmin(fmax(before, here), after));
-        c->loss[i] = fmin(c->loss[i - 1], middle);
-        c->excess[i] = here - c->loss[i];
-        before = here;
-    }
-}
-
-/* The fall in loss per step. */
-static double rate_between(const Curve *c, size_t from, size_t to) {
-    return (c->loss[from] - c->loss[to]) / (c->step[to] - c->step[from]);
-}
-
-/* Ramer-Douglas-Peucker: splits each piece at the point farthest from it, until all points are
- * within the tolerance. Distance is vertical, since the axes have different units. Corners that
- * wait their turn are stacked at the far end of the array. */
-static void fit_pieces(Curve *c) {
+/* Splits each piece at the point farthest from it, until all points are within the tolerance.
+ * Distance is vertical, since the axes have different units. Corners that wait their turn are
+ * stacked at the far end of the array. */
+static void fit_pieces(Fit *fit) {
+    const Descent *c = &fit->curve;
     size_t waiting = c->n - 1;
-    c->corners[0] = 0;
-    c->corners[waiting] = c->n - 1;
+    fit->n_pieces = fit->corners[0] = 0;
+    fit->corners[waiting] = c->n - 1;
     while (waiting < c->n) {
-        size_t from = c->corners[c->n_pieces], to = c->corners[waiting], farthest = from;
-        double rate = rate_between(c, from, to), largest = c->tolerance;
+        size_t from = fit->corners[fit->n_pieces], to = fit->corners[waiting], farthest = from;
+        double rate = rate_between(c, from, to), largest = fit->tolerance;
         for (size_t i = from + 1; i < to; i++) {
-            double gap = fabs(c->loss[from] - rate * (c->step[i] - c->step[from]) - c->loss[i]);
+            double gap = fabs(c->best[from] - rate * (c->clock[i] - c->clock[from]) - c->best[i]);
             if (gap > largest) farthest = i;
             largest = fmax(largest, gap);
         }
         if (farthest == from)
-            c->corners[++c->n_pieces] = c->corners[waiting++];
+            fit->corners[++fit->n_pieces] = fit->corners[waiting++];
         else
-            c->corners[--waiting] = farthest;
+            fit->corners[--waiting] = farthest;
     }
 }
 
 /* A short piece's slope is mostly noise, so it counts as steep only with the tolerance taken off
  * its fall (doubt = -1), and as flat only with it added (doubt = 1). */
-static double piece_rate(const Curve *c, size_t piece, double doubt) {
-    size_t from = c->corners[piece], to = c->corners[piece + 1];
-    return rate_between(c, from, to) + doubt * c->tolerance / (c->step[to] - c->step[from]);
+static double piece_rate(const Fit *fit, size_t piece, double doubt) {
+    const Descent *c = &fit->curve;
+    size_t from = fit->corners[piece], to = fit->corners[piece + 1];
+    return rate_between(c, from, to) + doubt * fit->tolerance / (c->clock[to] - c->clock[from]);
 }
 
-static double loss_at(const Curve *c, double step) {
-    size_t i = 0;
-    while (i + 2 < c->n && c->step[i + 1] < step) i++;
-    return c->loss[i] - (step - c->step[i]) * rate_between(c, i, i + 1);
+static double time_between(const Fit *fit, size_t corner, size_t later) {
+    return fit->curve.clock[fit->corners[later]] - fit->curve.clock[fit->corners[corner]];
 }
 
-/* The step by which a share of the fall between two points was made. */
-static double step_at_share(const Curve *c, size_t from, size_t to, double share) {
-    double level = c->loss[from] - share * (c->loss[from] - c->loss[to]);
-    size_t i = from;
-    while (i + 1 < to && c->loss[i + 1] > level) i++;
-    return c->step[i] + (c->loss[i] - level) / rate_between(c, i, i + 1);
+/* The corner at which the flat pieces before `corner` start, and that at which those after it end.
+ */
+static size_t flat_since(const Fit *fit, size_t corner, double flat) {
+    while (corner > 0 && piece_rate(fit, corner - 1, -1) < flat) corner--;
+    return corner;
+}
+
+static size_t flat_until(const Fit *fit, size_t corner, double flat) {
+    while (corner < fit->n_pieces && piece_rate(fit, corner, -1) < flat) corner++;
+    return corner;
+}
+
+static double flat_beside(const Fit *fit, size_t first, size_t last, double flatter) {
+    double fall = fit->curve.best[fit->corners[first]] - fit->curve.best[fit->corners[last]];
+    return (fall - fit->tolerance) / time_between(fit, first, last) / flatter;
+}
+
+/* Widens a drop, between two corners, by one piece that is not flat; or else across a pause. */
+static bool widen(const Fit *fit, double flatter, size_t *first, size_t *last) {
+    double flat = flat_beside(fit, *first, *last, flatter);
+    double pause = PAUSE * time_between(fit, *first, *last);
+    size_t since = flat_since(fit, *first, flat), until = flat_until(fit, *last, flat);
+    if (*first > 0 && piece_rate(fit, *first - 1, 1) >= flat)
+        --*first;
+    else if (*last < fit->n_pieces && piece_rate(fit, *last, 1) >= flat)
+        ++*last;
+    else if (since > 0 && time_between(fit, since, *first) < pause)
+        *first = since - 1;
+    else if (until < fit->n_pieces && time_between(fit, *last, until) < pause)
+        *last = until + 1;
+    else
+        return false;
+    return true;
+}
+
+/* Whether `peak` is the steepest piece of a drop that follows flatter pieces, and is large enough
+ * for this tolerance to show its shape. */
+static bool drop_around(const Fit *fit, size_t peak, double flatter, Drop *drop) {
+    double steepest = piece_rate(fit, peak, -1);
+    if (steepest <= 0) return false;
+    size_t first = peak, last = peak + 1;
+    while (widen(fit, flatter, &first, &last))
+        if (piece_rate(fit, first, -1) > steepest || piece_rate(fit, last - 1, -1) > steepest)
+            return false;
+    double flat = flat_beside(fit, first, last, flatter);
+    *drop =
+        (Drop){fit->corners[flat_since(fit, first, flat)], fit->corners[first], fit->corners[last]};
+    double fall = fit->curve.best[drop->from] - fit->curve.best[drop->to];
+    return first > 0 && (fit->finest || fall >= DROP_FITS * fit->tolerance);
+}
+
+/* ---- Judging a drop ---- */
+
+static double best_at(const Descent *c, double time) {
+    return descent_between(c, c->clock, c->best, time);
+}
+
+static double step_at(const Descent *c, double time) {
+    return descent_between(c, c->clock, c->step, time);
+}
+
+static double unlifted(const Descent *c, size_t i) {
+    return c->best[i] - (i < c->trough ? c->lift : 0);
 }
 
 /* Time spent in a spike only looks like a plateau, so the look back reaches past it. */
-static double look_back(const Curve *c, double from, double steps) {
-    for (size_t i = c->n - 1; i > 0 && c->step[i] > from - steps; i--)
-        if (c->step[i] <= from && c->excess[i] > c->tolerance) steps += c->step[i] - c->step[i - 1];
-    return fmin(steps, from - c->step[0]);
+static double look_back(const Fit *fit, size_t from, double time) {
+    const Descent *c = &fit->curve;
+    for (size_t i = from; i > 0 && c->clock[i] > c->clock[from] - time; i--)
+        if (c->excess[i] > fit->tolerance) time += c->clock[i] - c->clock[i - 1];
+    return fmin(time, FARTHEST_BACK * c->clock[from]);
 }
 
-/* The drop leaves its plateau at step `start`. It must set in a width or more into the curve, and
- *     (loss(onset) - loss(end)) / width >= FASTER (loss(start - back) - loss(start)) / back. */
-static bool is_abrupt(const Curve *c, const Transition *t, double start) {
-    double width = t->end - t->onset, back = look_back(c, start, LOOK_BACK * width);
-    double rate = (loss_at(c, t->onset) - loss_at(c, t->end)) / width;
-    return t->onset - c->step[0] >= width &&
-           rate >= FASTER * (loss_at(c, start - back) - t->loss_before) / back;
+/* A share of an earlier loss, so that a run which has all but reached zero makes nothing of its
+ * last thousandths; but never of the first loss, which says only how the weights were drawn. */
+static double least_drop(const Fit *fit, size_t from) {
+    const Descent *c = &fit->curve;
+    if (fit->min_drop > 0) return fit->min_drop;
+    size_t i = 1;
+    while (c->clock[i] < c->clock[from] / EARLIER) i++;
+    return LEAST_DROP * fabs(unlifted(c, i));
 }
 
-/* Whether `peak` is the steepest piece of an abrupt drop that follows a plateau and spans at most
- * `longest` evaluations. */
-static bool drop_around(const Curve *c, size_t peak, double flatter, size_t longest,
-                        Transition *t) {
-    double steepest = piece_rate(c, peak, -1), flat = steepest / flatter;
-    size_t first = peak, last = peak;
-    for (; first > 0 && piece_rate(c, first - 1, 1) >= flat; first--)
-        if (piece_rate(c, first - 1, -1) >= steepest) return false;
-    for (; last + 1 < c->n_pieces && piece_rate(c, last + 1, 1) >= flat; last++)
-        if (piece_rate(c, last + 1, -1) > steepest) return false;
-    size_t rest = first, from = c->corners[first], to = c->corners[last + 1];
-    while (rest > 0 && piece_rate(c, rest - 1, -1) < flat) rest--;
-    if (rest == first || to - from > longest || c->loss[from] - c->loss[to] < c->least_drop)
+/* Whether the fall stands out from the curve, from `time` before the drop to as long after: calm
+ * elsewhere in the run does not help. The height above the best loss sees slow waves, which the
+ * noise between neighbours does not. */
+static bool stands_out(const Fit *fit, Drop drop, double time) {
+    const Descent *c = &fit->curve;
+    size_t first = drop.from, last = drop.to, count = 0;
+    while (first > 0 &&
+           (drop.from - first < LEAST_AROUND || c->clock[first] > c->clock[drop.from] - time))
+        first--;
+    while (last + 1 < c->n &&
+           (last - drop.to < LEAST_AROUND || c->clock[last] < c->clock[drop.to] + time))
+        last++;
+    double fall = c->best[drop.from] - c->best[drop.to];
+    double noise = descent_noise(c, first, last, fit->room);
+    for (size_t i = first; i <= last; i++)
+        if (i <= drop.from || i >= drop.to) fit->room[count++] = c->excess[i];
+    return fall >= DROP_NOISES * c->noise &&
+           fall >= DROP_WAVERINGS * fmax(noise, median_of(fit->room, count).median);
+}
+
+/* speed_up = ((loss(onset) - loss(end)) / width) / ((loss(start - back) - loss(start)) / back),
+ * where the drop leaves its plateau at `start`. */
+static Transition judge(const Fit *fit, Drop drop) {
+    const Descent *c = &fit->curve;
+    double onset = descent_time_at(c, drop.from, drop.to, 0.1);
+    double middle = descent_time_at(c, drop.from, drop.to, 0.5);
+    double end = descent_time_at(c, drop.from, drop.to, 0.9);
+    double width = fmax(end - onset, NARROWEST * onset);
+    double fall = c->best[drop.from] - c->best[drop.to];
+    double back = look_back(fit, drop.from, LOOK_BACK * width);
+    double rate_before = (best_at(c, c->clock[drop.from] - back) - c->best[drop.from]) / back;
+    Transition t = {.onset = step_at(c, onset),
+                    .midpoint = step_at(c, middle),
+                    .end = step_at(c, end),
+                    .loss_before = unlifted(c, drop.from),
+                    .loss_after = unlifted(c, drop.from) - fall,
+                    .plateau = c->step[drop.from] - c->step[drop.rest],
+                    .after_rise = drop.rest < c->peak && drop.from >= c->trough,
+                    .unfinished = drop.to == c->n - 1,
+                    .least_drop = least_drop(fit, drop.from),
+                    .speed_up = rate_before > 0 ? 0.8 * fall / width / rate_before : INFINITY};
+    double before_rise = c->best[c->trough] - c->lift;
+    double settled = best_at(c, fmin(end + back, c->clock[c->n - 1]));
+    /* A fall that follows a rise cannot be the initial one, so its start matters less. */
+    if ((t.after_rise ? middle : onset) < width)
+        t.flaw = FLAW_EARLY;
+    else if (t.speed_up < ABRUPT)
+        t.flaw = FLAW_GRADUAL;
+    else if (fall < t.least_drop)
+        t.flaw = FLAW_SMALL;
+    else if (c->lift > 0 && drop.from >= c->trough && settled > before_rise - t.least_drop)
+        t.flaw = FLAW_RECOVERY;
+    else if (!stands_out(fit, drop, back))
+        t.flaw = FLAW_NOISY;
+    return t;
+}
+
+/* ---- The search ---- */
+
+static double fall_of(const Transition *t) {
+    return t->loss_before - t->loss_after;
+}
+
+/* Returns whether the drop is a transition, new or known. */
+static bool offer(const Fit *fit, Drop drop, Transitions *found) {
+    Transition t = judge(fit, drop), *miss = &found->nearest_miss;
+    if (t.flaw != FLAW_NONE) {
+        if (fall_of(&t) > fmax(fall_of(miss), 2 * fit->tolerance)) *miss = t;
         return false;
-    *t = (Transition){.onset = step_at_share(c, from, to, 0.1),
-                      .midpoint = step_at_share(c, from, to, 0.5),
-                      .end = step_at_share(c, from, to, 0.9),
-                      .loss_before = c->loss[from],
-                      .loss_after = c->loss[to],
-                      .plateau = c->step[from] - c->step[c->corners[rest]]};
-    return is_abrupt(c, t, c->step[from]);
+    }
+    for (int i = 0; i < found->count; i++)
+        if (t.onset < found->items[i].end && found->items[i].onset < t.end) return true;
+    if ((size_t)found->count < fit->curve.n) found->items[found->count++] = t;
+    return true;
 }
 
-bool find_transitions(Arena *arena, const double *steps, const double *losses, size_t n_points,
-                      double min_drop, Transitions *found, Error *err) {
-    Curve c = {.step = arena_new(arena, double, n_points),
-               .loss = arena_new(arena, double, n_points),
-               .excess = arena_new(arena, double, n_points),
-               .corners = arena_new(arena, size_t, n_points)};
-    double *room = arena_new(arena, double, n_points);
-    *found = (Transitions){0};
-    if (!arena_ok(arena, err)) return false;
-    for (size_t i = 0; i < n_points; i++)
-        if (isfinite(losses[i]) && (c.n == 0 || steps[i] > c.step[c.n - 1])) {
-            c.step[c.n] = steps[i];
-            c.loss[c.n++] = losses[i];
-        }
-    if (c.n < TRANSITION_MIN_POINTS) return true;
-
-    double noise = noise_of(&c, room);
-    keep_best_so_far(&c);
-    c.tolerance = fmax(FIT_SHARE * (c.loss[0] - c.loss[c.n - 1]), FIT_NOISES * noise);
-    c.least_drop = fmax(min_drop, DROP_FITS * c.tolerance);
-    fit_pieces(&c);
-    *found = (Transitions){.items = arena_new(arena, Transition, c.n_pieces), .judged = true};
-    if (!arena_ok(arena, err)) return false;
-    double early_fall = c.loss[0] - c.loss[TRANSITION_MIN_POINTS - 1];
-    found->coarse = early_fall > fmax(min_drop, (c.loss[0] - c.loss[c.n - 1]) / 2);
-    for (size_t piece = 0; piece < c.n_pieces; piece++) {
-        Transition *t = &found->items[found->count];
-        const Transition *best = found->largest;
-        size_t start = c.corners[piece];
-        bool recovering = start > 0 && c.excess[start - 1] > c.tolerance;
-        bool is_drop = drop_around(&c, piece, FLATTER, SIZE_MAX, t) ||
-                       (!recovering && drop_around(&c, piece, FLATTER_IF_BRIEF, BRIEF, t));
-        if (!is_drop || (found->count > 0 && t->onset < t[-1].end)) continue;
-        found->count++;
-        if (!best || t->loss_before - t->loss_after > best->loss_before - best->loss_after)
-            found->largest = t;
+static void try_pieces(const Fit *fit, Transitions *found) {
+    for (size_t piece = 0; piece < fit->n_pieces; piece++) {
+        Drop drop;
+        if (drop_around(fit, piece, FLATTER, &drop) && offer(fit, drop, found)) continue;
+        size_t start = fit->corners[piece];
+        bool recovering = start > 0 && fit->curve.excess[start - 1] > fit->tolerance;
+        if (!recovering && drop_around(fit, piece, FLATTER_IF_BRIEF, &drop) &&
+            drop.to - drop.from <= BRIEF)
+            offer(fit, drop, found);
     }
+}
+
+/* The tolerance halves down to the noise, or to what shows the shape of the least drop. */
+static void search(Fit *fit, Transitions *found) {
+    const Descent *c = &fit->curve;
+    double fall = c->best[0] - c->best[c->n - 1];
+    double least = fit->min_drop > 0 ? fit->min_drop : LEAST_DROP * fabs(c->best[c->n - 1]);
+    double finest = fmax(fmax(BEYOND_NOISE * c->noise, least / DROP_FITS), FINEST_FIT * fall);
+    if (!(fall > 0) || !isfinite(fall)) return;
+    for (int level = (int)fmax(0, log2(fall / DROP_FITS / finest)); level >= 0; level--) {
+        fit->tolerance = ldexp(finest, level);
+        fit->finest = level == 0;
+        fit_pieces(fit);
+        try_pieces(fit, found);
+    }
+}
+
+static Rise describe_rise(const Descent *c) {
+    size_t last = c->n - 1;
+    Rise rise = {.start = c->step[c->trough],
+                 .peak = c->step[c->peak],
+                 .loss_before = c->best[c->trough] - c->lift,
+                 .loss_at_peak = c->best[c->peak],
+                 .loss_after = c->best[last],
+                 .fall_onset = NAN,
+                 .fall_end = NAN};
+    if (rise.loss_at_peak - rise.loss_after < c->lift / 2) return rise;
+    rise.fall_onset = step_at(c, descent_time_at(c, c->peak, last, 0.1));
+    rise.fall_end = step_at(c, descent_time_at(c, c->peak, last, 0.9));
+    return rise;
+}
+
+static int by_onset(const void *a, const void *b) {
+    double x = ((const Transition *)a)->onset, y = ((const Transition *)b)->onset;
+    return (x > y) - (x < y);
+}
+
+bool find_transitions(Arena *arena, Losses losses, double min_drop, Transitions *found,
+                      Error *err) {
+    Fit fit = {.min_drop = min_drop,
+               .corners = arena_new(arena, size_t, losses.count),
+               .room = arena_new(arena, double, losses.count)};
+    const Descent *c = &fit.curve;
+    *found = (Transitions){.items = arena_new(arena, Transition, losses.count)};
+    if (!descent_of(arena, losses, &fit.curve, err)) return false;
+    if (c->n < TRANSITION_MIN_POINTS) return true;
+    found->judged = true;
+    found->rose = c->lift > 0;
+    if (found->rose) found->rise = describe_rise(c);
+    size_t few = TRANSITION_MIN_POINTS - 1;
+    double early_fall = c->best[0] - c->best[few];
+    if (early_fall > fmax(least_drop(&fit, 1), DROP_NOISES * c->noise) &&
+        early_fall > c->best[few] - c->best[c->n - 1])
+        found->coarse_until = c->step[few];
+    if (DROP_NOISES * c->noise > least_drop(&fit, c->n - 1))
+        found->lost_in_noise = DROP_NOISES * c->noise;
+    search(&fit, found);
+    qsort(found->items, (size_t)found->count, sizeof *found->items, by_onset);
+    for (const Transition *t = found->items; t < found->items + found->count; t++)
+        if (!found->largest || fall_of(t) > fall_of(found->largest)) found->largest = t;
     return true;
 }

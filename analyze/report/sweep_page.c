@@ -231,10 +231,11 @@ static void draw_median(const SweepPage *s, const Chart *chart, const char *meas
                   chart_y(chart, median), (Pen){.width = 2});
 }
 
-/* The dots are the runs that the medians pool: finished, and with the measure or known to lack it.
- */
+/* The dots are the finished runs that have the measure or are known to lack it. */
 static bool has_dot(const SweepPage *s, const Drawn *run, const char *measure) {
-    const char *known = strcmp(measure, "transition_step") == 0 ? "transitions" : measure;
+    const char *known = measure;
+    if (strcmp(measure, "transition_step") == 0) known = "transitions";
+    if (strcmp(measure, "learnt_step") == 0) known = "learnt";
     return strcmp(text_in(s->runs, run->row, "status"), "finished") == 0 &&
            isfinite(number_in(s->runs, run->row, known));
 }
@@ -273,7 +274,8 @@ static void add_against(const SweepPage *s, const char *axis, const char *measur
     if (!places) return;
     place_runs(s, axis, places);
     Figure figure = figure_new(arena, HALF_WIDTH, 0);
-    const char *label = in_words(arena, measure);
+    const char *label =
+        strcmp(measure, "learnt_step") == 0 ? "half-learnt step" : in_words(arena, measure);
     Chart chart = {&figure,
                    {LEFT, 36, HALF_WIDTH - LEFT - 20, 180},
                    {axis, 0, (double)places->count, .exact = true, .silent = true},
@@ -345,6 +347,7 @@ static void add_sections(const SweepPage *s, const char *folder, StringList axes
     page_open(page, "columns");
     for (size_t a = 0; a < axes.count; a++) {
         add_against(s, axes.items[a], "transition_step");
+        add_against(s, axes.items[a], "learnt_step");
         add_against(s, axes.items[a], "final_loss");
     }
     page_close(page);

@@ -107,7 +107,7 @@ static void add_chance(Plot *plot) {
  * staying at chance is then the finding. */
 static void add_scores(Plot *plot) {
     const Study *study = plot->study;
-    const Finding *parts = table_of(&study->timeline, "parts");
+    const Finding *parts = table_of(&study->timeline, "_parts");
     for (size_t r = 0; r < finding_rows(parts); r++)
         add_measure(plot, text_in(parts, r, "measure"), text_in(parts, r, "head"),
                     text_in(parts, r, "from"));
@@ -205,8 +205,8 @@ bool section_training(Page *page, const Study *study, Error *err) {
     page_open(page, "columns");
     page_open(page, is_early(&plot) ? "wide" : "");
     page_sentences(page, &timeline->found, "summary");
-    (is_early(&plot) ? page_folded_table : page_table)(page, table_of(timeline, "parts"),
-                                                       "The order in which the circuit formed");
+    (is_early(&plot) ? page_folded_table : page_table)(page, table_of(timeline, "_parts"),
+                                                       "When each part formed");
     page_close(page);
     add_figures(page, &plot);
     page_close(page);

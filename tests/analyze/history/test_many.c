@@ -40,7 +40,7 @@ static void plant_curve(const char *folder, int cliff) {
     assert_int_equal(fclose(file), 0);
 }
 
-TEST(a_run_with_no_transition_counts_as_never) {
+TEST(a_run_that_did_not_learn_counts_as_never) {
     const char *sweep = train_sweep("planted", "model.n_layers = [1, 2]\nseed = [0, 1, 2]", "");
     static const int CLIFFS[] = {0, 9, 0, 7, 0, 12};
     for (size_t r = 0; r < COUNT_OF(CLIFFS); r++) plant_curve(run_folder(sweep, r), CLIFFS[r]);
@@ -60,6 +60,39 @@ TEST(a_run_with_no_transition_counts_as_never) {
     assert_contains(run_ok(ANALYZE " timeline %s", run_folder(sweep, 0)), "no phase transition");
     assert_string_equal(run_ok(ANALYZE " sweep %s --csv --threads 1", sweep),
                         run_ok(ANALYZE " sweep %s --csv --threads 3", sweep));
+}
+
+/* With 5 outputs, an even guess costs 1.609 nats. */
+static void plant_decay(const char *folder, double first, double last, const char *optimal) {
+    FILE *file = fopen(path_join(&test_arena, folder, RUN_METRICS), "w");
+    require(file, "cannot write in %s", folder);
+    fprintf(file, "step,eval_loss,optimal_loss\n0,%g,%s\n", first, optimal);
+    for (int step = 1; step <= 20; step++)
+        fprintf(file, "%d,%.9g,%s\n", step, last + (1.5 - last) * pow(0.5, step), optimal);
+    assert_int_equal(fclose(file), 0);
+}
+
+TEST(a_run_that_learnt_with_no_plateau_is_not_later_than_the_others) {
+    const char *sweep = train_sweep("smooth", "train.lr = [0.1, 0.2, 0.3, 0.4]", "");
+    plant_decay(run_folder(sweep, 0), 1.5, 0.5, "0.5");
+    plant_decay(run_folder(sweep, 1), 80, 1.45, "0.5"); /* a large fall, and nothing learnt */
+    plant_decay(run_folder(sweep, 2), 1.5, 1.2, "");    /* perhaps all that can be learnt */
+    plant_curve(run_folder(sweep, 3), 9);
+    const char *text = run_ok(ANALYZE " sweep %s --metrics-only", sweep);
+    for (int r = 0; r < 4; r++) {
+        const char *line = strstr(text, test_format("train.lr=0.%d ", r + 1));
+        require(line, "setting %d is missing", r);
+        const char *never = strstr(line, "never");
+        assert_int_equal(never && never < strchr(line, '\n'), r == 1);
+    }
+    const Value *runs = value_get(json_of("sweep %s --formed 'excess_loss<0.375'", sweep), "runs");
+    assert_close(json_field(runs->items[0], "learnt_step"), 1, 1e-6);
+    assert_close(json_field(runs->items[0], "formation_step"), 1.5, 1e-6);
+    static const ValueType KNOWN[] = {VALUE_BOOL, VALUE_BOOL, VALUE_NULL, VALUE_BOOL};
+    for (size_t r = 0; r < COUNT_OF(KNOWN); r++) {
+        assert_int_equal(value_get(runs->items[r], "formed")->type, KNOWN[r]);
+        assert_int_equal(value_get(runs->items[r], "learnt")->type, KNOWN[r]);
+    }
 }
 
 TEST(diverged_pending_and_outside_runs_are_shown_and_not_pooled) {
@@ -134,6 +167,10 @@ TEST(the_wrong_kind_of_path_is_refused_with_the_way_out) {
         {test_format("timeline '%s/" RUN_MODEL "'", run), "not a run folder"},
         {test_format("timeline '%s' --metric eval_los", run), "did you mean eval_loss"},
         {test_format("sweep %s --metric eval_los", sweep), "did you mean eval_loss"},
+        {test_format("timeline '%s' --formed induction", run), "in quotes"},
+        {test_format("timeline '%s' --formed 'inducton>1'", run), "did you mean induction"},
+        {test_format("sweep %s --formed 'acuracy>1'", sweep), "did you mean accuracy"},
+        {test_format("sweep %s --formed 'self>1' --metrics-only", sweep), "leave out"},
         {test_format("heads '%s' --over runs", run), "needs a sweep folder"},
         {test_format("circuits %s --over runs --heads L5H0", sweep), "no head L5H0"},
         {test_format("circuits %s --over runs --save %s", sweep, scratch_path("x.safetensors")),
@@ -193,7 +230,8 @@ TEST(a_timeline_without_its_data_says_what_it_left_out) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_run_with_no_transition_counts_as_never),
+        cmocka_unit_test(a_run_that_did_not_learn_counts_as_never),
+        cmocka_unit_test(a_run_that_learnt_with_no_plateau_is_not_later_than_the_others),
         cmocka_unit_test(diverged_pending_and_outside_runs_are_shown_and_not_pooled),
         cmocka_unit_test(one_unreadable_run_does_not_stop_the_others),
         cmocka_unit_test(tables_over_checkpoints_and_runs_are_each_models_own),

@@ -25,7 +25,7 @@ static double power_law(double t)   { return 1 + 2 / sqrt(1 + 500 * t); }
 static double cosine(double t)      { return 2 + cos(PI * t); }
 static double warmed_up(double t)   { return 1 + 2 * exp(-50 * t * t); }
 static double spiking(double t)     { return slow_decay(t) + (t > 0.5 ? 2 * exp(25 - 50 * t) : 0); }
-static double small_drop(double t)  { return fast_decay(t) + 0.04 * fall_at(t, 0.5, 0.01); }
+static double small_drop(double t)  { return fast_decay(t) + 0.01 * fall_at(t, 0.5, 0.01); }
 
 static double one_drop(double t)    { return 1 + fall_at(t, 0.4, 0.02); }
 static double after_decay(double t) { return fast_decay(t) + fall_at(t, 0.4, 0.02); }
@@ -45,7 +45,7 @@ static Transitions find(Shape *shape, int n, double steps, double noise, uint64_
         loss[i] = shape(step[i] / steps) + noise * random_normal(&random);
     }
     Transitions found;
-    assert_ok(find_transitions(&test_arena, step, loss, (size_t)n, DEFAULT_MIN_DROP, &found,
+    assert_ok(find_transitions(&test_arena, (Losses){step, loss, NULL, (size_t)n}, 0, &found,
                                &test_error));
     return found;
 }
@@ -108,8 +108,8 @@ static double early_drop(double t) {
 TEST(a_drop_between_the_first_evaluations_is_flagged_as_unresolved) {
     Transitions seldom = find(early_drop, 31, 1000, 0, 0),
                 often = find(early_drop, 1001, 1000, 0, 0);
-    assert_true(seldom.count == 0 && seldom.coarse);
-    assert_true(often.count == 1 && !often.coarse);
+    assert_true(seldom.count == 0 && seldom.coarse_until > 15);
+    assert_true(often.count == 1 && often.coarse_until == 0);
 }
 
 /* A one-head induction model, evaluated every 50 steps. */
@@ -119,17 +119,49 @@ TEST(a_drop_between_two_evaluations_is_told_from_a_sloping_plateau) {
     double steps[COUNT_OF(LOSSES)];
     for (size_t i = 0; i < COUNT_OF(LOSSES); i++) steps[i] = 50.0 * (double)i;
     Transitions found;
-    assert_ok(find_transitions(&test_arena, steps, LOSSES, COUNT_OF(LOSSES), DEFAULT_MIN_DROP,
+    assert_ok(find_transitions(&test_arena, (Losses){steps, LOSSES, NULL, COUNT_OF(LOSSES)}, 0,
                                &found, &test_error));
     require(found.count == 1, "there are %d transitions", found.count);
     assert_close(found.largest->midpoint, 125, 1e-9);
 }
 
+static Transitions with_min_drop(double min_drop) {
+    double steps[101], losses[101];
+    for (int i = 0; i <= 100; i++) {
+        steps[i] = i;
+        losses[i] = small_drop(i / 100.0) + 0.3 * fall_at(i / 100.0, 0.8, 0.005);
+    }
+    Transitions found;
+    assert_ok(find_transitions(&test_arena, (Losses){steps, losses, NULL, 101}, min_drop, &found,
+                               &test_error));
+    return found;
+}
+
+TEST(a_least_drop_in_nats_replaces_the_share_and_the_nearest_miss_is_named) {
+    assert_int_equal(with_min_drop(0).count, 1);
+    assert_int_equal(with_min_drop(0.005).count, 2);
+    Transitions found = with_min_drop(0.5);
+    assert_true(found.count == 0 && found.nearest_miss.flaw == FLAW_SMALL);
+    assert_close(found.nearest_miss.midpoint, 80, 1);
+}
+
+static double overfitting(double t) {
+    return fast_decay(t) + t;
+}
+
+TEST(a_lasting_rise_is_told_from_a_spike) {
+    for (int n = 0; n < N_TRIALS; n++) {
+        Transitions found = trial(overfitting, n);
+        require(found.rose && isnan(found.rise.fall_onset), "no rise in trial %d", n);
+        require(!trial(spiking, n).rose && !trial(flat, n).rose, "a rise in trial %d", n);
+    }
+}
+
 TEST(too_few_points_are_not_judged) {
+    Losses gaps = {(double[]){0, 1, 2, 3, 4, 5}, (double[]){2, 2, NAN, 1, INFINITY, 1}, NULL, 6};
     Transitions found;
     assert_false(find(cliff, TRANSITION_MIN_POINTS - 1, 1000, 0, 0).judged);
-    assert_ok(find_transitions(&test_arena, (double[]){0, 1, 2, 3, 4, 5},
-                               (double[]){2, 2, NAN, 1, INFINITY, 1}, 6, 0.1, &found, &test_error));
+    assert_ok(find_transitions(&test_arena, gaps, 0, &found, &test_error));
     assert_false(found.judged);
 }
 
@@ -155,6 +187,8 @@ int main(void) {
         cmocka_unit_test(two_drops_are_two_and_the_larger_is_named),
         cmocka_unit_test(a_drop_between_the_first_evaluations_is_flagged_as_unresolved),
         cmocka_unit_test(a_drop_between_two_evaluations_is_told_from_a_sloping_plateau),
+        cmocka_unit_test(a_least_drop_in_nats_replaces_the_share_and_the_nearest_miss_is_named),
+        cmocka_unit_test(a_lasting_rise_is_told_from_a_spike),
         cmocka_unit_test(too_few_points_are_not_judged),
         cmocka_unit_test(a_medians_interval_is_the_sign_tests),
     };

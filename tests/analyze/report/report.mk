@@ -19,7 +19,7 @@ bench-report: $(PROGRAMS) $(BUILD)/tests/bench/measure
 figures: $(PROGRAMS)
 	rm -rf $(BUILD)/figures
 	$(TRAIN) configs/induction.toml --out $(BUILD)/figures/run --quiet \
-	    --set train.eval_every=10 --set train.checkpoint_every=20
+	    --set train.checkpoint_every=20
 	$(ANALYZE) report $(BUILD)/figures/run --figures $(BUILD)/figures
 	@mkdir -p docs/figures
 	cp $(BUILD)/figures/circuit.svg $(BUILD)/figures/transition.svg docs/figures
