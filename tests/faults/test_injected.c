@@ -161,11 +161,14 @@ TEST(analyses_of_a_model) {
 }
 
 TEST(analyses_of_a_run) {
-    try_analysis("timeline", run, data);
+    try_analysis("timeline", run, test_format("%s --formed 'excess_loss<1'", data));
+    const char *branch = scratch_path("branch");
+    run_ok(TRAIN " %s/" RUN_CONFIG " --set model.init_from=%s --out %s", run, run, branch);
+    try_analysis("eval", branch, "--rows 2");
 }
 
 TEST(analyses_of_a_sweep) {
-    try_analysis("sweep", sweep, data);
+    try_analysis("sweep", sweep, test_format("%s --formed 'self>0.5'", data));
 }
 
 TEST(files_for_others) {
