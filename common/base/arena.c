@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { CACHE_LINE = 64, SMALL_ALIGNMENT = 16, SHARED_BLOCK = 32 * 1024 };
 
@@ -17,6 +18,12 @@ enum { SHARED_BELOW = 2048 };
 typedef struct ArenaBlock {
     struct ArenaBlock *next;
 } ArenaBlock;
+
+typedef struct ArenaMapping {
+    struct ArenaMapping *next;
+    void *start;
+    size_t size;
+} ArenaMapping;
 
 static size_t padding_for(const void *address, size_t alignment) {
     return (alignment - (uintptr_t)address % alignment) % alignment;
@@ -88,12 +95,24 @@ const char *arena_format(Arena *arena, const char *format, ...) {
     return string;
 }
 
+void arena_own_mapping(Arena *arena, void *start, size_t size) {
+    ArenaMapping *mapping = arena_new(arena, ArenaMapping, 1);
+    if (!mapping) {
+        munmap(start, size);
+        return;
+    }
+    *mapping = (ArenaMapping){arena->mappings, start, size};
+    arena->mappings = mapping;
+}
+
 void arena_fault(Arena *arena, const char *fault) {
     if (!arena->failed) arena->fault = fault;
     arena->failed = true;
 }
 
 void arena_free(Arena *arena) {
+    for (const ArenaMapping *mapping = arena->mappings; mapping; mapping = mapping->next)
+        munmap(mapping->start, mapping->size);
     for (ArenaBlock *block = arena->blocks, *next; block; block = next) {
         next = block->next;
         free(block);

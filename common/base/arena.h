@@ -18,6 +18,7 @@
 
 typedef struct {
     struct ArenaBlock *blocks;
+    struct ArenaMapping *mappings;
     char *spare; /* the unused end of the block that small requests share */
     size_t spare_size;
     size_t asked; /* bytes, whether or not they were given */
@@ -45,6 +46,9 @@ void *arena_copy(Arena *arena, const void *bytes, size_t size);
 /* A formatted string. On failure it is "", so it is safe to use before the arena is checked. */
 const char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 const char *arena_vformat(Arena *arena, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+
+/* Has the arena unmap these pages when it is freed; or at once, if it fails. */
+void arena_own_mapping(Arena *arena, void *start, size_t size);
 
 /* Fails the arena for a slip of the program's own, so that its next check reports that. */
 void arena_fault(Arena *arena, const char *fault);

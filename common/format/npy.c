@@ -71,6 +71,11 @@ static bool read_dtype(Scanner *s, Dtype *dtype, bool *big_endian, Error *err) {
 }
 
 bool npy_parse(Arena *arena, Bytes bytes, StoredTensor *tensor, Error *err) {
+    return npy_parse_matrix(arena, bytes, tensor, NULL, err);
+}
+
+bool npy_parse_matrix(Arena *arena, Bytes bytes, StoredTensor *tensor, bool *by_columns,
+                      Error *err) {
     if (!npy_recognise(bytes) || bytes.size < MAGIC_SIZE + 6)
         return bad_input(err, "this is not a whole npy file");
     int version = (unsigned char)bytes.data[MAGIC_SIZE];
@@ -90,6 +95,8 @@ bool npy_parse(Arena *arena, Bytes bytes, StoredTensor *tensor, Error *err) {
         return bad_input(err, "the file is %s: its shape %s does not match its %zu bytes of data",
                          stored_bytes(tensor) > bytes.size - end ? "truncated" : "damaged",
                          phrase_shape(tensor->rank, tensor->shape).text, bytes.size - end);
+    if (by_columns) *by_columns = fortran && tensor->rank == 2 && !big_endian;
+    if (by_columns && *by_columns) return true;
     size_t strides[MAX_STORED_RANK] = {0}, stride = 1;
     for (int i = 0; i < tensor->rank; i++) {
         int axis = fortran ? i : tensor->rank - 1 - i;

@@ -14,6 +14,10 @@ bool npy_recognise(Bytes bytes);
  * and may point into `bytes`. */
 bool npy_parse(Arena *arena, Bytes bytes, StoredTensor *tensor, Error *err);
 
+/* The same, but a matrix that lies column by column, as pandas's do, is left so and not copied. */
+bool npy_parse_matrix(Arena *arena, Bytes bytes, StoredTensor *tensor, bool *by_columns,
+                      Error *err);
+
 /* For any dtype but BF16, which NumPy lacks. */
 bool npy_write(const char *path, const StoredTensor *tensor, Error *err);
 
