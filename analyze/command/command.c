@@ -10,6 +10,8 @@ const Flag DATA_FLAGS[] = {
      .help = "a sample of this config's task"},
     {"--tokens", "\"3 7 3\"", FLAG_TEXT, offsetof(Request, tokens),
      .help = "one input, as ids or names"},
+    {"--text", "\"the cat\"", FLAG_TEXT, offsetof(Request, text),
+     .help = "one input, as text in the model's characters, bytes or words"},
     {"--rows", "N", FLAG_INT, offsetof(Request, rows), .least = 1, .most = INT_MAX,
      .help = "how many rows to use (512 of a task, or all of a file)"},
     {"--row", "I", FLAG_INT, offsetof(Request, row), .least = 0, .most = INT_MAX,
@@ -17,7 +19,9 @@ const Flag DATA_FLAGS[] = {
     {"--positions", "LIST", FLAG_TEXT, offsetof(Request, positions),
      .help = "count only these positions, as in 0,4-7,10-,last"},
     {"--class", "NAME", FLAG_TEXT, offsetof(Request, class_name),
-     .help = "count only the task's positions of this class"},
+     .help = "count only the positions of this class"},
+    {"--where", "CONDITION", FLAG_TEXT, offsetof(Request, where),
+     .help = "count only the positions d where this holds, as in \"tok[d] == tok[d-1]\""},
     {"--header", "ANSWER", FLAG_CHOICE, offsetof(Request, header), .choices = ANSWER_CHOICES,
      .help = "whether a text file's first row is a header"},
     {"--index", "ANSWER", FLAG_CHOICE, offsetof(Request, index), .choices = ANSWER_CHOICES,
@@ -39,7 +43,8 @@ static const char *way_out(const Command *command, Remedy remedy) {
     case REMEDY_FEWER_THREADS: return "fewer --threads need less";
     case REMEDY_SAVE_LESS: return command->save_less ? command->save_less : "pass fewer --rows";
     case REMEDY_MORE_ROWS: return "pass --data with two rows or more, or --task";
-    case REMEDY_MORE_POSITIONS: return "widen --positions or --class, or pass data with targets";
+    case REMEDY_MORE_POSITIONS:
+        return "widen --positions, --class or --where, or pass data with targets";
     }
     return NULL;
 }
@@ -63,7 +68,7 @@ const char *request_flags(Arena *arena, const Request *request, DataNeed need) {
     Text line = text_new(arena);
     for (size_t i = 0; i < request->settings.count; i++) {
         const char *setting = request->settings.items[i];
-        if (is_task_setting(setting) && (need == DATA_UNUSED || request->data || request->tokens))
+        if (is_task_setting(setting) && (need == DATA_UNUSED || request_gives_rows(request)))
             continue;
         text_puts(&line, " --set ");
         text_shell_word(&line, setting);

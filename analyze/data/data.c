@@ -61,41 +61,71 @@ bool data_limit_positions(Arena *arena, Data *data, const char *list, int n_ctx,
     return true;
 }
 
+StringList data_classes(const Data *data) {
+    return data->task ? data->task->classes : data->dataset->class_names;
+}
+
+FeatureList data_features(const Data *data) {
+    return data->task ? data->task->features : data->dataset->features;
+}
+
+bool data_knows_true_probs(const Data *data) {
+    return data->task ? data->task->knows_true_probs : dataset_knows_true_probs(data->dataset);
+}
+
+/* Letter case counts only between classes that differ in nothing else. */
 bool data_limit_class(Data *data, const char *name, Error *err) {
-    StringList classes = data->task ? data->task->classes : (StringList){0};
+    StringList classes = data_classes(data);
     if (classes.count == 0) return bad_input(err, "this data has no classes of positions");
     Nearest nearest = {.word = name};
     Phrase all = {""};
+    data->one_class = false;
     for (size_t c = 0; c < classes.count; c++) {
-        if (strcasecmp(classes.items[c], name) == 0) {
+        if ((data->one_class ? strcmp : strcasecmp)(classes.items[c], name) == 0) {
             data->one_class = true;
             data->class_index = (int)c;
-            return true;
         }
         nearest_offer(&nearest, classes.items[c]);
         size_t used = strlen(all.text);
         snprintf(all.text + used, sizeof all.text - used, "%s%s", c ? ", " : "", classes.items[c]);
     }
-    return bad_input(err, "the task has no class %s (it has %s)%s", name, all.text,
-                     nearest_hint(&nearest).text);
+    return data->one_class ||
+           bad_input(err, "the %s has no class %s (it has %s)%s", data->task ? "task" : "data",
+                     name, all.text, nearest_hint(&nearest).text);
 }
 
-static bool data_knows_true_probs(const Data *data) {
-    return data->task ? data->task->knows_true_probs : data->dataset->true_probs != NULL;
+const Rule *position_rule(Arena *arena, const Model *model, const char *text, Error *err) {
+    const Rule *rule = rule_parse(arena, text, model->token_names, model->spec.d_vocab, err);
+    if (!rule || !rule_reads_source(rule)) return rule;
+    error_set(err, STATUS_BAD_INPUT, "there is no source s here; write it with d and tok");
+    return NULL;
+}
+
+bool data_limit_where(Arena *arena, const Model *model, Data *data, const char *condition,
+                      Error *err) {
+    data->where = position_rule(arena, model, condition, err);
+    return data->where &&
+           (rule_is_condition(data->where) ||
+            bad_input(err, "this is a number, not a condition; compare it, as in \"tok[d] == 3\""));
 }
 
 Row data_new_row(Arena *arena, const Data *data, bool described) {
     size_t room = (size_t)data->max_length;
     Row row = {.counts = arena_new(arena, bool, room)};
+    Sequence *sequence = &row.sequence;
     if (data->task) {
-        row.sequence = task_new_row(arena, data->task, described);
-        if (data->one_class && !described) row.sequence.classes = arena_new(arena, uint8_t, room);
+        *sequence = task_new_row(arena, data->task, described);
+        if (data->one_class && !described) sequence->classes = arena_new(arena, uint8_t, room);
         return row;
     }
-    row.sequence.tokens = arena_new(arena, int32_t, room);
-    row.sequence.targets = arena_new(arena, int32_t, room);
+    sequence->tokens = arena_new(arena, int32_t, room);
+    sequence->targets = arena_new(arena, int32_t, room);
+    if (data->one_class || (described && data_classes(data).count))
+        sequence->classes = arena_new(arena, uint8_t, room);
     if (described && data_knows_true_probs(data))
-        row.sequence.true_probs = arena_new(arena, double, room *(size_t)data->d_vocab_out);
+        sequence->true_probs = arena_new(arena, double, room *(size_t)data->d_vocab_out);
+    if (described && data_features(data).count)
+        sequence->features = arena_new(arena, double, room *features_width(data_features(data)));
     return row;
 }
 
@@ -108,7 +138,9 @@ void data_row(const Data *data, int64_t index, Row *row) {
     for (int i = 0; i < sequence->length; i++) {
         bool placed = !data->positions || data->positions[i] ||
                       (data->last_position && i == sequence->length - 1);
-        row->counts[i] = placed && (!data->one_class || sequence->classes[i] == data->class_index);
+        row->counts[i] = placed &&
+                         (!data->one_class || sequence->classes[i] == data->class_index) &&
+                         (!data->where || rule_value_at(data->where, sequence->tokens, i) != 0);
         if (!row->counts[i]) sequence->targets[i] = UNSCORED;
     }
 }

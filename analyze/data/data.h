@@ -5,6 +5,7 @@
 
 #include "analyze/model/model.h"
 #include "common/data/dataset.h"
+#include "common/rule/rule.h"
 #include "common/task/task.h"
 
 typedef struct {
@@ -19,7 +20,8 @@ typedef struct {
     bool last_position;    /* with `positions`: each row's last counts too */
     bool one_class;
     int class_index;
-    bool unscored; /* none of them has a target */
+    const Rule *where; /* a condition on d and tok, or NULL */
+    bool unscored;     /* none of them has a target */
 } Data;
 
 typedef struct {
@@ -36,9 +38,19 @@ Data data_slice(const Data *data, int64_t first, int64_t n_rows);
 /* Reads a list such as "0,4-7,10-,last". */
 bool data_limit_positions(Arena *arena, Data *data, const char *list, int n_ctx, Error *err);
 bool data_limit_class(Data *data, const char *name, Error *err);
+bool data_limit_where(Arena *arena, const Model *model, Data *data, const char *condition,
+                      Error *err);
 
-/* Room for a row; if `described`, with the classes, true probabilities and references that the
- * data has. Check the arena afterwards. */
+/* Reads a rule of d and tok, which has one value at each position. NULL on failure. */
+const Rule *position_rule(Arena *arena, const Model *model, const char *text, Error *err);
+
+/* What the data knows of its positions. */
+StringList data_classes(const Data *data);
+FeatureList data_features(const Data *data);
+bool data_knows_true_probs(const Data *data);
+
+/* Room for a row; if `described`, with the classes, features, true probabilities and references
+ * that the data has. Check the arena afterwards. */
 Row data_new_row(Arena *arena, const Data *data, bool described);
 void data_row(const Data *data, int64_t index, Row *row);
 

@@ -6,6 +6,7 @@
 #include "analyze/data/row_loop.h"
 #include "common/base/words.h"
 #include "common/config/config.h"
+#include "common/data/prose.h"
 #include "common/run/folder.h"
 #include "common/run/lineage.h"
 #include "common/run/sweep_folder.h"
@@ -53,21 +54,27 @@ static bool open_model(Arena *arena, const char *path, StringList settings, Subj
 
 /* ---- Tasks ---- */
 
-static bool check_names(const char *const *ours, const char *const *theirs, int count, Error *err) {
-    for (int i = 0; ours && theirs && i < count; i++)
-        if (strcmp(ours[i], theirs[i]) != 0)
-            return bad_input(err, "token %d is %s to the task and %s to the model", i, theirs[i],
-                             ours[i]);
-    return true;
+/* The model's tokens and outputs, as a task would have them. */
+static Task vocabulary_of(const Model *model) {
+    return (Task){.d_vocab = model->spec.d_vocab,
+                  .d_vocab_out = model->spec.d_vocab_out,
+                  .token_names = model->token_names,
+                  .output_names = model->output_names};
 }
 
 static bool check_vocabulary(const Model *model, const Task *task, Error *err) {
-    if (task->d_vocab > model->spec.d_vocab || task->d_vocab_out > model->spec.d_vocab_out)
-        return bad_input(err, "the task has %d tokens and %d outputs, and the model only %d and %d",
-                         task->d_vocab, task->d_vocab_out, model->spec.d_vocab,
-                         model->spec.d_vocab_out);
-    return check_names(model->token_names, task->token_names, task->d_vocab, err) &&
-           check_names(model->output_names, task->output_names, task->d_vocab_out, err);
+    Task vocabulary = vocabulary_of(model);
+    return task_check_vocabulary(task, &vocabulary, err);
+}
+
+/* Files number their own names, so those that differ from the model's are read again, in its. */
+static bool fit_vocabulary(Arena *arena, const Model *model, Task *task, Error *err) {
+    if (check_vocabulary(model, task, err)) return true;
+    if (!task->content_hash || !task->token_names || !model->token_names) return false;
+    Task vocabulary = vocabulary_of(model);
+    TaskSettings settings = task->settings;
+    return task_open_within(arena, &settings, task->n_ctx, &vocabulary, task, err) &&
+           check_vocabulary(model, task, err);
 }
 
 static bool open_own_task(Arena *arena, Subject *subject, Error *err) {
@@ -90,7 +97,7 @@ static bool open_changed_task(Arena *arena, StringList settings, const Subject *
                          subject->weights_path);
     return task_reopen(arena, label, subject->weights_path, settings, subject->model.spec.n_ctx,
                        task, err) &&
-           check_vocabulary(&subject->model, task, err);
+           fit_vocabulary(arena, &subject->model, task, err);
 }
 
 /* Rows are as long as the model's context, unless the config sets a shorter one. */
@@ -105,7 +112,8 @@ static bool open_other_task(Arena *arena, const Request *request, Model *model, 
     int n_ctx = model->spec.n_ctx;
     if (settings_find(&source.settings, "model.n_ctx") && config->model.n_ctx < n_ctx)
         n_ctx = config->model.n_ctx;
-    if (!task_open(arena, &config->task, n_ctx, task, err) || !check_vocabulary(model, task, err))
+    if (!task_open(arena, &config->task, n_ctx, task, err) ||
+        !fit_vocabulary(arena, model, task, err))
         return error_in(err, "--task %s: ", request->task);
     if (!model->token_names && task->d_vocab == model->spec.d_vocab)
         model->token_names = task->token_names;
@@ -156,7 +164,8 @@ static bool read_rows(Arena *arena, const Request *request, Subject *subject, Er
     options.cells = request->cells;
     Dataset *rows = arena_new(arena, Dataset, 1);
     if (!arena_ok(arena, err)) return false;
-    if (request->tokens
+    if (request->text ? !prose_parse_row(arena, "--text", request->text, &options, rows, err)
+        : request->tokens
             ? !parse_typed_tokens(arena, subject, "--tokens", request->tokens, rows, err)
             : !dataset_read(arena, request->data, &options, rows, err))
         return false;
@@ -164,8 +173,10 @@ static bool read_rows(Arena *arena, const Request *request, Subject *subject, Er
     *data = data_of_dataset(rows);
     if (request->rows && request->rows < data->n_rows) data->n_rows = request->rows;
     data->description = arena_format(arena, "%s (%zu row%s, %zu token%s)",
-                                     request->data ? request->data : "--tokens", rows->n_rows,
-                                     plural((int64_t)rows->n_rows), rows->n_tokens,
+                                     request->data   ? request->data
+                                     : request->text ? "--text"
+                                                     : "--tokens",
+                                     rows->n_rows, plural((int64_t)rows->n_rows), rows->n_tokens,
                                      plural((int64_t)rows->n_tokens));
     return true;
 }
@@ -182,7 +193,7 @@ static bool try_own_task(Arena *arena, Subject *subject, Error *err) {
 
 static bool open_source(Arena *arena, const Request *request, DataNeed need, Subject *subject,
                         Error *err) {
-    if (request->data || request->tokens) return read_rows(arena, request, subject, err);
+    if (request_gives_rows(request)) return read_rows(arena, request, subject, err);
     StringList settings = settings_for(arena, request->settings, true);
     if (request->task || settings.count > 0) {
         Task *task = arena_new(arena, Task, 1);
@@ -224,10 +235,13 @@ static bool find_targets(Arena *arena, Data *data, Error *err) {
         for (int i = 0; i < row.sequence.length; i++) any_counts |= row.counts[i];
         data->unscored = row_scored(&row) == 0;
     }
-    return any_counts || bad_input(err, "no position of the data matches --positions and --class");
+    return any_counts ||
+           bad_input(err, "no position of the data matches --positions, --class and --where");
 }
 
-static bool narrow(Arena *arena, const Request *request, int n_ctx, Data *data, Error *err) {
+static bool narrow(Arena *arena, const Request *request, const Model *model, Data *data,
+                   Error *err) {
+    int n_ctx = model->spec.n_ctx;
     if (request->one_row && request->row >= data->n_rows)
         return bad_input(err, "--row %d: the data's rows are 0 to %" PRId64, request->row,
                          data->n_rows - 1);
@@ -236,6 +250,8 @@ static bool narrow(Arena *arena, const Request *request, int n_ctx, Data *data, 
         return error_in(err, "--positions: ");
     if (request->class_name && !data_limit_class(data, request->class_name, err))
         return error_in(err, "--class: ");
+    if (request->where && !data_limit_where(arena, model, data, request->where, err))
+        return error_in(err, "--where: ");
 
     Text text = text_new(arena);
     if (request->one_row)
@@ -245,6 +261,7 @@ static bool narrow(Arena *arena, const Request *request, int n_ctx, Data *data, 
     text_puts(&text, data->description);
     if (request->positions) text_printf(&text, ", positions %s", request->positions);
     if (request->class_name) text_printf(&text, ", class %s", request->class_name);
+    if (request->where) text_printf(&text, ", where %s", request->where);
     data->description = text_string(&text);
     return find_targets(arena, data, err);
 }
@@ -254,20 +271,21 @@ static bool open_data(Arena *arena, const Request *request, DataNeed need, Subje
     if (!open_source(arena, request, need, subject, err)) return false;
     if (subject->data.n_rows > 0)
         return choose_reference(arena, subject, err) &&
-               narrow(arena, request, subject->model.spec.n_ctx, &subject->data, err);
-    return !(request->positions || request->class_name || request->one_row) ||
-           bad_input(err, "--row, --positions and --class narrow the data, and there is none: "
-                          "pass --data FILE or --task CONFIG");
+               narrow(arena, request, &subject->model, &subject->data, err);
+    return !(request->positions || request->class_name || request->where || request->one_row) ||
+           bad_input(err,
+                     "--row, --positions, --class and --where narrow the data, and there is none: "
+                     "pass --data FILE or --task CONFIG");
 }
 
 bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *subject,
                   Error *err) {
-    if (!!request->data + !!request->task + !!request->tokens > 1)
-        return bad_input(err, "--data, --task and --tokens each choose the data; keep one");
+    if (!!request->data + !!request->task + !!request->tokens + !!request->text > 1)
+        return bad_input(err, "--data, --task, --tokens and --text each choose the data; keep one");
     StringList settings = settings_for(arena, request->settings, false);
     if (!arena_ok(arena, err)) return false;
     if (settings.count < request->settings.count && !request->task &&
-        (request->data || request->tokens || need == DATA_UNUSED))
+        (request_gives_rows(request) || need == DATA_UNUSED))
         return bad_input(err, "--set task.KEY changes the task that rows are drawn from, and here "
                               "none are; leave it out");
     *subject = (Subject){.pool = request->pool,

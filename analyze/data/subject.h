@@ -24,16 +24,21 @@ static inline void watcher_tell(Watcher watcher, const char *unit, int64_t done,
 typedef struct {
     const char *path; /* a run folder or a weights file */
     StringList settings;
-    const char *data, *task, *tokens; /* at most one; with none, the model's own task */
-    int rows;                         /* 0: all of a file, or DEFAULT_TASK_ROWS of a task */
-    bool one_row;                     /* of those rows, only this one: */
+    const char *data, *task, *tokens, *text; /* at most one; with none, the model's own task */
+    int rows;                                /* 0: all of a file, or DEFAULT_TASK_ROWS of a task */
+    bool one_row;                            /* of those rows, only this one: */
     int row;
-    const char *positions, *class_name;
+    const char *positions, *class_name, *where;
     Answer header, index;
     Cells cells;
     Pool *pool;
     Watcher watcher;
 } Request;
+
+/* Whether the rows are given, and so are not drawn from a task. */
+static inline bool request_gives_rows(const Request *request) {
+    return request->data || request->tokens || request->text;
+}
 
 /* A setting is either for the task that rows are drawn from, or for the weights file. */
 bool is_task_setting(const char *setting);

@@ -102,7 +102,7 @@ static bool read_heads(Arena *arena, const Job *job, const char *folder, RunSumm
     Subject subject;
     if (!subject_open(arena, &request, DATA_REQUIRED, &subject, err)) {
         Error ignored;
-        DataNeed own = request.data || request.task || request.tokens ? DATA_UNUSED : DATA_REQUIRED;
+        DataNeed own = request.task || request_gives_rows(&request) ? DATA_UNUSED : DATA_REQUIRED;
         run->in_request = subject_open(arena, &(Request){.path = folder}, own, &subject, &ignored);
         return false;
     }

@@ -99,7 +99,7 @@ static void score_row(void *context, const Visit *visit) {
 bool evaluation_measure(Arena *arena, const Subject *subject, const Hooks *hooks, int n_worst,
                         Evaluation *result, Error *err) {
     const Task *task = subject->data.task;
-    StringList none = {0}, classes = task ? task->classes : none,
+    StringList none = {0}, classes = data_classes(&subject->data),
                references = task ? task->references : none;
     Groups at = {.positions = 1, .classes = 1 + (size_t)subject->data.max_length};
     at.references = at.classes + classes.count;

@@ -3,6 +3,7 @@
 #ifndef HEADLIGHT_BASE_KEY_H
 #define HEADLIGHT_BASE_KEY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Beside each, the C type of the field that it fills. */
@@ -16,6 +17,7 @@ typedef enum {
     KEY_STRING, /* const char * */
     KEY_PATH, /* const char *: written relative to the config, stored ready to open; "" for none */
     KEY_STRINGS, /* StringList */
+    KEY_TASKS,   /* TaskParts: a list of tables, each with a task's keys */
     KEY_VALUE,   /* const Value *: any TOML value, checked by whoever declares the key */
 } KeyType;
 
@@ -35,6 +37,7 @@ typedef struct {
     double least, most;   /* of a number, inclusive */
     const char *help;
     const char *const *choices; /* ending in NULL */
+    bool quiet; /* not written while at its default, so that releases without it read the rest */
 } Key;
 
 #endif

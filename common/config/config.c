@@ -3,6 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/config/tasks.h"
+
 bool config_defaults(Arena *arena, const TaskKind *task_kind, Config *config, Error *err) {
     *config = (Config){.task_kind = task_kind,
                        .task.options = arena_alloc(arena, 1, task_kind->options_size)};
@@ -54,6 +56,10 @@ static bool unknown_key(Arena *arena, const Config *config, const Setting *setti
 }
 
 static bool apply(Arena *arena, const Setting *setting, Config *config, Error *err) {
+    const char *task_key = name_within(setting->name, "task");
+    if (name_within(setting->name, "eval") ||
+        (task_key && key_of_parts(config->task_kind->keys, task_key)))
+        return true; /* see resolve_other_tasks */
     Section sections[N_SECTIONS];
     config_sections(config, sections);
     for (int s = 0; s < N_SECTIONS; s++) {
@@ -161,6 +167,17 @@ static bool check_together(const Source *source, const Config *config, Error *er
     return spec_check(&spec, err) || error_in(err, "%s: ", place_of(source, "model.d_head"));
 }
 
+static bool resolve_other_tasks(Arena *arena, const Source *source, Config *config, Error *err) {
+    for (const Key *key = config->task_kind->keys; key->name; key++)
+        if (key->type == KEY_TASKS &&
+            !parts_resolve(arena, &source->settings, arena_format(arena, "task.%s", key->name),
+                           config->task.seed, (void *)((char *)config->task.options + key->offset),
+                           err))
+            return false;
+    return check_required(arena, source, config, err) &&
+           evals_resolve(arena, &source->settings, config, err);
+}
+
 bool config_resolve(Arena *arena, const Source *source, Config *config, Error *err) {
     *config = (Config){0};
     if (!choose_task(arena, source, config, err)) return false;
@@ -169,7 +186,7 @@ bool config_resolve(Arena *arena, const Source *source, Config *config, Error *e
         if (!apply(arena, &source->settings.items[i], config, err)) return false;
     config->task.name = spelling;
     fill_automatic(config);
-    return check_required(arena, source, config, err) && check_together(source, config, err);
+    return resolve_other_tasks(arena, source, config, err) && check_together(source, config, err);
 }
 
 bool config_load(Arena *arena, const char *path, StringList overrides, Config *config, Error *err) {
@@ -186,9 +203,10 @@ bool config_parse(Arena *arena, const char *name, const char *text, Config *conf
 
 void section_write(Text *text, const Section *section, PathStyle paths) {
     for (const Key *key = section->keys; key && key->name; key++) {
-        text_printf(text, "%s = ", key->name);
-        key_write(text, key, section->fields, paths);
-        text_putc(text, '\n');
+        Text value = text_new(text->arena);
+        key_write(&value, key, section->fields, paths);
+        if (!key->quiet || strcmp(text_string(&value), key->fallback) != 0)
+            text_printf(text, "%s = %s\n", key->name, text_string(&value));
     }
 }
 
@@ -199,6 +217,10 @@ void config_write(Text *text, const Config *config, PathStyle paths) {
         if (s > 0 && strcmp(sections[s].name, sections[s - 1].name) != 0)
             text_printf(text, "\n[%s]\n", sections[s].name);
         section_write(text, &sections[s], paths);
+    }
+    for (size_t i = 0; i < config->n_evals; i++) {
+        text_printf(text, "\n[eval.%s]\n", config->evals[i].name);
+        eval_write(text, &config->evals[i], paths, "\n");
     }
 }
 
@@ -213,21 +235,58 @@ static const char *written(Arena *arena, const Key *key, const Section *section)
     return text_string(&text);
 }
 
+typedef struct {
+    Arena *arena;
+    Change *items;
+    size_t count, capacity;
+} Changes;
+
+static void add_change(Changes *changes, Change change) {
+    Change *items = arena_grow(changes->arena, changes->items, changes->count, &changes->capacity,
+                               sizeof change);
+    if (!items) return;
+    items[changes->count++] = change;
+    changes->items = items;
+}
+
+static void compare_sections(Changes *changes, Section old, Section new) {
+    Arena *arena = changes->arena;
+    for (const Key *key = old.keys; old.keys == new.keys &&key && key->name; key++)
+        if (!key_equal(arena, key, old.fields, new.fields))
+            add_change(changes, (Change){section_key_name(arena, &new, key),
+                                         written(arena, key, &old), written(arena, key, &new)});
+}
+
+static const EvalSet *eval_named(const Config *config, const char *name) {
+    for (size_t i = 0; i < config->n_evals; i++)
+        if (strcmp(config->evals[i].name, name) == 0) return &config->evals[i];
+    return NULL;
+}
+
+static void compare_evals(Changes *changes, const Config *before, const Config *after) {
+    for (size_t i = 0; i < before->n_evals + after->n_evals; i++) {
+        bool is_old = i < before->n_evals;
+        const char *name = (is_old ? before->evals[i] : after->evals[i - before->n_evals]).name;
+        const EvalSet *old = eval_named(before, name), *new = eval_named(after, name);
+        const char *table = arena_format(changes->arena, "eval.%s", name);
+        if (!old || !new) {
+            add_change(changes, (Change){table, old ? "set" : "unset", new ? "set" : "unset"});
+        } else if (is_old) {
+            compare_sections(changes, (Section){table, TASK_KEYS, &old->task},
+                             (Section){table, TASK_KEYS, &new->task});
+            compare_sections(changes, (Section){table, old->kind->keys, old->task.options},
+                             (Section){table, new->kind->keys, new->task.options});
+        }
+    }
+}
+
 size_t config_compare(Arena *arena, const Config *before, const Config *after, Change **changes) {
     Section old[N_SECTIONS], new[N_SECTIONS];
     config_sections(before, old);
     config_sections(after, new);
-    size_t count = 0, capacity = 0;
-    *changes = NULL;
-    for (int s = 0; s < N_SECTIONS; s++) {
-        for (const Key *key = old[s].keys; old[s].keys == new[s].keys &&key && key->name; key++) {
-            if (key_equal(arena, key, old[s].fields, new[s].fields)) continue;
-            *changes = arena_grow(arena, *changes, count, &capacity, sizeof **changes);
-            if (!*changes) return 0;
-            (*changes)[count++] =
-                (Change){section_key_name(arena, &new[s], key), written(arena, key, &old[s]),
-                         written(arena, key, &new[s])};
-        }
-    }
-    return count;
+    Changes found = {.arena = arena};
+    for (int s = 0; s < N_SECTIONS; s++) compare_sections(&found, old[s], new[s]);
+    compare_evals(&found, before, after);
+    *changes = found.items;
+    return found.count;
 }

@@ -14,6 +14,13 @@
 
 typedef enum { SPACING_EVEN, SPACING_LOG } Spacing;
 
+/* [eval.NAME]: another task to evaluate on, which changes no weight. */
+typedef struct {
+    const char *name;
+    TaskSettings task;
+    const TaskKind *kind;
+} EvalSet;
+
 typedef struct {
     int64_t seed;
 
@@ -25,6 +32,8 @@ typedef struct {
 
     TaskSettings task;
     const TaskKind *task_kind;
+    const EvalSet *evals; /* [n_evals], in order of name */
+    size_t n_evals;
 
     OptimizerOptions optimizer;
     StringList no_decay;
@@ -66,7 +75,7 @@ const char *section_key_name(Arena *arena, const Section *section, const Key *ke
 /* The key with this dotted name, under any task. NULL if there is none. */
 const Key *config_key(const char *name);
 
-/* Appends "name = value" lines. */
+/* Appends "name = value" lines, but none for a quiet key at its default. */
 void section_write(Text *text, const Section *section, PathStyle paths);
 
 /* Appends the config as TOML that resolves to the same settings. */

@@ -5,11 +5,19 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/config/tasks.h"
 #include "common/format/toml.h"
 
 const Key *key_find(const Key *keys, const char *name) {
     for (const Key *key = keys; key && key->name; key++)
         if (strcmp(key->name, name) == 0) return key;
+    return NULL;
+}
+
+const Key *key_of_parts(const Key *keys, const char *name) {
+    for (const Key *key = keys; key && key->name; key++)
+        if (key->type == KEY_TASKS && (!strcmp(name, key->name) || name_within(name, key->name)))
+            return key;
     return NULL;
 }
 
@@ -26,12 +34,17 @@ static void describe_range(Text *text, const Key *key) {
 }
 
 void key_describe(Text *text, const Key *key) {
-    static const char *const names[] = {
-        [KEY_BOOL] = "true or false",        [KEY_INT] = "an integer",
-        [KEY_INT64] = "an integer",          [KEY_REAL] = "a number",
-        [KEY_PAIR] = "two numbers",          [KEY_CHOICE] = "one of",
-        [KEY_STRING] = "a string",           [KEY_PATH] = "a path",
-        [KEY_STRINGS] = "a list of strings", [KEY_VALUE] = "a list"};
+    static const char *const names[] = {[KEY_BOOL] = "true or false",
+                                        [KEY_INT] = "an integer",
+                                        [KEY_INT64] = "an integer",
+                                        [KEY_REAL] = "a number",
+                                        [KEY_PAIR] = "two numbers",
+                                        [KEY_CHOICE] = "one of",
+                                        [KEY_STRING] = "a string",
+                                        [KEY_PATH] = "a path",
+                                        [KEY_STRINGS] = "a list of strings",
+                                        [KEY_TASKS] = "a list of tables",
+                                        [KEY_VALUE] = "a list"};
     text_puts(text, names[key->type]);
     if (key->type >= KEY_INT && key->type <= KEY_PAIR) describe_range(text, key);
     for (size_t i = 0; key->type == KEY_CHOICE && key->choices[i]; i++)
@@ -100,6 +113,7 @@ static bool store(Arena *arena, const Key *key, const Value *value, const char *
     case KEY_PAIR: return store_pair(key, value, field);
     case KEY_CHOICE: return store_choice(key, value, field);
     case KEY_STRINGS: return store_strings(arena, value, field);
+    case KEY_TASKS: return false; /* see parts_resolve */
     case KEY_VALUE: *(const Value **)field = value; return true;
     case KEY_STRING:
     case KEY_PATH:
@@ -191,6 +205,7 @@ void key_write(Text *text, const Key *key, const void *fields, PathStyle paths) 
     case KEY_CHOICE: toml_write_string(text, key->choices[*(const int *)field]); break;
     case KEY_STRING: toml_write_string(text, *(const char *const *)field); break;
     case KEY_PATH: write_path(text, *(const char *const *)field, paths); break;
+    case KEY_TASKS: parts_write(text, *(const TaskParts *)field, paths); break;
     case KEY_VALUE: toml_write_value(text, *(const Value *const *)field); break;
     case KEY_PAIR:
     case KEY_STRINGS: write_list(text, key, field); break;

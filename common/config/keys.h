@@ -9,6 +9,9 @@
 /* NULL if the table has no such key. */
 const Key *key_find(const Key *keys, const char *name);
 
+/* The key of type KEY_TASKS that a name is, or lies within: "parts", "parts.0.weight". Or NULL. */
+const Key *key_of_parts(const Key *keys, const char *name);
+
 /* Stores a value in the key's field, if it has the right type and range. A relative path is
  * joined to `folder`. The message names neither the key nor the place: "must be ...". */
 bool key_store(Arena *arena, const Key *key, const Value *value, const char *folder, void *fields,

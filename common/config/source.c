@@ -1,6 +1,7 @@
 #include "common/config/source.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -35,12 +36,28 @@ void settings_remove(Settings *settings, const char *name) {
     settings->count = kept;
 }
 
+static size_t count_dots(const char *name) {
+    size_t count = 0;
+    for (; *name; name++) count += *name == '.';
+    return count;
+}
+
 typedef struct {
     Arena *arena;
     Source *source;
     const Value *root;
     const char *folder;
 } Reading;
+
+/* Whether a table of this dotted name holds keys, and is not itself the value of one. */
+static bool holds_keys(const char *name) {
+    static const char *const SHAPES[] = {"eval.*", "eval.*.parts", "eval.*.parts.*", "task.parts",
+                                         "task.parts.*"};
+    size_t n_dots = count_dots(name);
+    for (size_t i = 0; i < COUNT_OF(SHAPES); i++)
+        if (n_dots == count_dots(SHAPES[i]) && fnmatch(SHAPES[i], name, 0) == 0) return true;
+    return n_dots == 0 && strcmp(name, "seed") != 0;
+}
 
 /* Turns [model]'s d_model into "model.d_model". What lies deeper is a key's own value, and so is a
  * range such as seed = {from = 0, to = 9}. */
@@ -52,11 +69,14 @@ static bool add_members(Reading *reading, Settings *settings, const char *prefix
         const char *name = arena_format(arena, "%s%s", prefix, member->key);
         const char *place = arena_format(arena, "%s:%d", reading->source->name, member->line);
         if (!arena_ok(arena, err)) return false;
-        bool opens = member->type == VALUE_TABLE && !strchr(name, '.') && strcmp(name, "seed") != 0;
+        bool opens = member->type == VALUE_TABLE && holds_keys(name);
         bool is_sweep = table == reading->root && strcmp(name, "sweep") == 0;
         if (strlen(member->key) != member->key_size)
             return bad_input(err, "%s: the key %s holds a NUL character", place, name);
         if (is_sweep && !opens) return bad_input(err, "%s: sweep must be a table: [sweep]", place);
+        if (opens && member->count == 0 && strncmp(name, "eval.", 5) == 0)
+            return bad_input(err, "%s: [%s] is empty; give the task's keys that differ", place,
+                             name);
         if (opens) {
             reading->source->is_sweep |= is_sweep;
             const char *inner = is_sweep ? "" : arena_format(arena, "%s.", name);

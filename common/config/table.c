@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "common/config/tasks.h"
+
 #define AT(field) offsetof(Config, field)
 
 #define MAX_STEPS 1e12
@@ -104,7 +106,9 @@ const char *section_key_name(Arena *arena, const Section *section, const Key *ke
 }
 
 const Key *config_key(const char *name) {
-    const Key *key = NULL;
+    const char *nested = nested_key_name(name);
+    const Key *key = nested ? key_find(PART_KEYS, nested) : NULL;
+    if (nested && !key) return config_key(phrase_format("task.%s", nested).text);
     for (const TaskKind *const *kind = TASK_KINDS; *kind && !key; kind++) {
         Config config = {.task_kind = *kind};
         Section sections[N_SECTIONS];

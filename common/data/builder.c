@@ -1,7 +1,6 @@
 #include "common/data/builder.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -10,18 +9,10 @@
 #include "common/format/utf8.h"
 #include "common/model/spec.h"
 
-static void index_names(Arena *arena, Vocabulary *vocabulary, const char *const *names, int count) {
-    vocabulary->given = names;
-    vocabulary->count = names ? (size_t)count : 0;
-    for (size_t i = 0; i < vocabulary->count; i++)
-        if (name_index_find(&vocabulary->index, names[i], strlen(names[i])) == NAME_ABSENT)
-            name_index_add(arena, &vocabulary->index, names[i], strlen(names[i]), i);
-}
-
 bool builder_begin(Builder *builder, Error *err) {
     const DatasetOptions *o = builder->options;
-    index_names(builder->scratch, &builder->inputs, o->token_names, o->d_vocab);
-    index_names(builder->scratch, &builder->outputs, o->output_names, o->d_vocab_out);
+    vocabulary_give(builder->scratch, &builder->inputs, o->token_names, (size_t)o->d_vocab);
+    vocabulary_give(builder->scratch, &builder->outputs, o->output_names, (size_t)o->d_vocab_out);
     bool shared = !o->output_names && (o->d_vocab_out == 0 || o->d_vocab_out == o->d_vocab);
     builder->tokens = (IdList){
         .noun = "token", .size_key = "d_vocab", .vocabulary = &builder->inputs, .size = o->d_vocab};
@@ -29,42 +20,28 @@ bool builder_begin(Builder *builder, Error *err) {
                                 .size_key = "d_vocab_out",
                                 .vocabulary = shared ? &builder->inputs : &builder->outputs,
                                 .size = o->d_vocab_out};
-    *builder->dataset = (Dataset){0};
-    return arena_ok(builder->scratch, err);
+    builder->store = arena_new(builder->arena, RowStore, 1);
+    *builder->dataset = (Dataset){.store = builder->store};
+    return arena_ok(builder->arena, err) && arena_ok(builder->scratch, err);
 }
 
 bool builder_reserve(Builder *builder, size_t most_rows, size_t most_tokens, Error *err) {
     Dataset *d = builder->dataset;
-    size_t bytes = size_add(size_mul(most_rows, sizeof(size_t)), size_mul(most_tokens, 8));
+    size_t bytes = size_add(size_mul(most_rows, sizeof(size_t)), size_mul(most_tokens, 4));
     if (!machine_fits(bytes, "the data", err)) return error_in(err, "%s: ", builder->name);
     d->starts = arena_new(builder->arena, size_t, most_rows + 1);
-    d->tokens = builder->tokens.ids = arena_new(builder->arena, int32_t, most_tokens);
-    d->targets = builder->targets.ids = arena_new(builder->arena, int32_t, most_tokens);
+    builder->most_tokens = most_tokens;
+    builder->store->tokens = packed_new(builder->arena, most_tokens);
     return arena_ok(builder->arena, err);
-}
-
-static bool learn_name(Builder *builder, Vocabulary *vocabulary, Token token, size_t *id,
-                       Error *err) {
-    if (vocabulary->count == MAX_TOKEN_NAMES)
-        return bad_input(err, "more than the limit of %d different names", MAX_TOKEN_NAMES);
-    if (token.size == 0 || memchr(token.name, '\0', token.size))
-        return bad_input(err, "a name may not be empty or hold a NUL");
-    const char *name = arena_copy(builder->arena, token.name, token.size);
-    vocabulary->learnt = arena_grow(builder->scratch, vocabulary->learnt, vocabulary->count,
-                                    &vocabulary->capacity, sizeof(char *));
-    if (!name || !vocabulary->learnt) return out_of_memory(err);
-    *id = vocabulary->count++;
-    vocabulary->learnt[*id] = name;
-    name_index_add(builder->scratch, &vocabulary->index, name, token.size, *id);
-    return arena_ok(builder->scratch, err);
 }
 
 static bool look_up(Builder *builder, const IdList *list, Token token, size_t *id, Error *err) {
     Vocabulary *vocabulary = list->vocabulary;
-    *id = name_index_find(&vocabulary->index, token.name, token.size);
-    if (*id != NAME_ABSENT) return true;
+    Bytes bytes = {token.name, token.size};
     if (!vocabulary->given && builder->options->learn_names)
-        return learn_name(builder, vocabulary, token, id, err);
+        return vocabulary_learn(builder->arena, builder->scratch, vocabulary, bytes, id, err);
+    *id = vocabulary_find(vocabulary, bytes);
+    if (*id != NAME_ABSENT) return true;
     Phrase name = phrase_excerpt(token.name, token.size);
     if (!vocabulary->given)
         return bad_input(err, "the %s \"%s\" is not an id, and the model has no names to look up",
@@ -86,16 +63,34 @@ static bool check_id(const IdList *list, double id, Error *err) {
                      size, id < 0 ? "; only -100 marks padding or an unscored position" : "");
 }
 
-static bool add(Builder *builder, IdList *list, Token token, Error *err) {
-    size_t id = 0;
-    if (token.name ? !look_up(builder, list, token, &id, err) : !check_id(list, token.id, err))
-        return false;
+/* The model's id for one of the file's, by the name that the file gives it. */
+static bool translate(Builder *builder, const IdList *list, double listed, size_t *id, Error *err) {
+    if (!(listed >= 0 && listed < (double)list->listed.count && listed == floor(listed)))
+        return bad_input(err, "the %s %.15g has no name: the file names the ids from 0 to %zu",
+                         list->noun, listed, list->listed.count - 1);
+    size_t *known = &list->translated[(size_t)listed];
+    if (*known == 0) {
+        const char *name = list->listed.items[(size_t)listed];
+        if (!look_up(builder, list, (Token){name, strlen(name), 0}, id, err)) return false;
+        *known = *id + 1;
+    }
+    *id = *known - 1;
+    return true;
+}
+
+static bool identify(Builder *builder, IdList *list, Token token, size_t *id, Error *err) {
+    if (token.name) {
+        if (!look_up(builder, list, token, id, err)) return false;
+    } else if (list->listed.count) {
+        if (!translate(builder, list, token.id, id, err)) return false;
+    } else {
+        if (!check_id(list, token.id, err)) return false;
+        *id = (size_t)token.id;
+    }
     *(token.name ? &list->has_names : &list->has_ids) = true;
     if (list->has_names && list->has_ids)
         return bad_input(err, "the %ss mix ids and names; use one kind throughout", list->noun);
-    if (!token.name) id = (size_t)token.id;
-    if ((int)id > list->largest) list->largest = (int)id;
-    list->ids[list->count++] = (int32_t)id;
+    if ((int)*id > list->largest) list->largest = (int)*id;
     return true;
 }
 
@@ -113,56 +108,60 @@ bool builder_add_token(Builder *builder, Token token, Error *err) {
         return bad_input(err, "a token follows -100, which may only pad the end of a row");
     builder->in_padding = is_unscored(token);
     if (builder->in_padding) return true;
-    bool full = builder->tokens.count - builder->dataset->n_tokens == context_size(builder);
-    builder->excess += full;
-    return full || add(builder, &builder->tokens, token, err);
+    Packed *tokens = &builder->store->tokens;
+    size_t id;
+    if (tokens->count - builder->dataset->n_tokens == context_size(builder)) {
+        builder->excess++;
+        return true;
+    }
+    if (!identify(builder, &builder->tokens, token, &id, err)) return false;
+    packed_append(tokens, (uint32_t)id);
+    return true;
 }
 
 bool builder_add_target(Builder *builder, Token token, Error *err) {
-    IdList *targets = &builder->targets;
-    if (targets->count == builder->tokens.count)
+    Packed *targets = &builder->store->targets;
+    if (!targets->bytes) *targets = packed_new(builder->arena, builder->most_tokens);
+    if (!arena_ok(builder->arena, err)) return false;
+    builder->dataset->gives_targets = true;
+    if (targets->count == builder->store->tokens.count)
         return builder->excess || is_unscored(token) ||
                bad_input(err, "padding has a target; make it -100");
-    if (!is_unscored(token)) return add(builder, targets, token, err);
-    targets->ids[targets->count++] = UNSCORED;
+    size_t id = 0;
+    bool scored = !is_unscored(token);
+    if (scored && !identify(builder, &builder->targets, token, &id, err)) return false;
+    packed_append(targets, (uint32_t)id + scored);
     return true;
 }
 
 bool builder_end_row(Builder *builder, Error *err) {
     Dataset *d = builder->dataset;
-    size_t start = d->n_tokens, length = builder->tokens.count - start;
+    const Packed *tokens = &builder->store->tokens;
+    size_t start = d->n_tokens, length = tokens->count - start;
     if (length == 0) return bad_input(err, "the row has no tokens");
     if (builder->excess > 0)
         return bad_input(err,
                          "the row has %zu tokens, but the model's n_ctx is %zu; shorten the "
                          "row, or use a longer context",
                          length + builder->excess, length);
-    if (builder->targets.count == 0 && builder->tokens.has_ids && !builder->options->allow_unscored)
+    if (!d->gives_targets && builder->tokens.has_ids && !builder->options->allow_unscored)
         for (size_t i = start + 1; i < start + length; i++)
-            if (!check_id(&builder->targets, d->tokens[i], err))
+            if (!check_id(&builder->targets, packed_at(tokens, i), err))
                 return error_in(err, "with no targets given, each token predicts the next, but ");
     if ((int)length > d->longest) d->longest = (int)length;
-    d->starts[++d->n_rows] = d->n_tokens = builder->tokens.count;
+    d->starts[++d->n_rows] = d->n_tokens = tokens->count;
     builder->in_padding = false;
     return true;
 }
 
-/* Numbers come first and in order, so that the names 0, 1, 2, ... keep those ids. */
-static int compare_names(const void *a, const void *b) {
-    const char *x = *(const char *const *)a, *y = *(const char *const *)b;
-    size_t x_digits = x[strspn(x, "0123456789")] ? SIZE_MAX : strlen(x);
-    size_t y_digits = y[strspn(y, "0123456789")] ? SIZE_MAX : strlen(y);
-    return x_digits == y_digits ? strcmp(x, y) : x_digits < y_digits ? -1 : 1;
+/* The ids are stored `raised` by 0 or 1. */
+static void renumber(Packed *ids, uint32_t raised, const uint32_t *new_ids) {
+    for (size_t i = 0; i < ids->count; i++)
+        if (packed_at(ids, i) >= raised)
+            packed_set(ids, i, new_ids[packed_at(ids, i) - raised] + raised);
 }
 
-static void renumber(IdList *list, const Vocabulary *vocabulary, const int32_t *new_ids) {
-    if (list->vocabulary != vocabulary || !list->has_names) return;
-    for (size_t i = 0; i < list->count; i++)
-        if (list->ids[i] != UNSCORED) list->ids[i] = new_ids[list->ids[i]];
-}
-
-/* Settles a list's size and names. Learnt names are sorted, so that ids do not depend on the
- * order of the rows. */
+/* Settles a list's size and names. */
 static bool settle(Builder *builder, IdList *list, const char *const **names, Error *err) {
     Vocabulary *vocabulary = list->vocabulary;
     *names = vocabulary->given;
@@ -171,19 +170,15 @@ static bool settle(Builder *builder, IdList *list, const char *const **names, Er
     if (vocabulary->count > (size_t)list->size)
         return bad_input(err, "there are %zu different names, but %s is %d", vocabulary->count,
                          list->size_key, list->size);
-    const char **sorted = arena_new(builder->arena, const char *, (size_t)list->size);
-    int32_t *new_ids = arena_new(builder->scratch, int32_t, vocabulary->count);
-    if (!sorted || !new_ids) return out_of_memory(err);
-    memcpy(sorted, vocabulary->learnt, vocabulary->count * sizeof *sorted);
-    qsort(sorted, vocabulary->count, sizeof *sorted, compare_names);
-    for (size_t id = 0; id < vocabulary->count; id++)
-        new_ids[name_index_find(&vocabulary->index, sorted[id], strlen(sorted[id]))] = (int32_t)id;
-    for (size_t id = vocabulary->count; id < (size_t)list->size; id++)
-        sorted[id] = arena_format(builder->arena, "<unused%zu>", id);
-    renumber(&builder->tokens, vocabulary, new_ids);
-    renumber(&builder->targets, vocabulary, new_ids);
-    *names = sorted;
-    return arena_ok(builder->arena, err);
+    const uint32_t *new_ids;
+    *names =
+        vocabulary_sort(builder->arena, builder->scratch, vocabulary, (size_t)list->size, &new_ids);
+    if (!*names) return out_of_memory(err);
+    if (builder->tokens.vocabulary == vocabulary && builder->tokens.has_names)
+        renumber(&builder->store->tokens, 0, new_ids);
+    if (builder->targets.vocabulary == vocabulary && builder->targets.has_names)
+        renumber(&builder->store->targets, 1, new_ids);
+    return true;
 }
 
 static bool settle_sizes(Builder *builder, Error *err) {
@@ -200,57 +195,61 @@ static bool settle_sizes(Builder *builder, Error *err) {
     if (!targets->size && targets->largest >= d->d_vocab) d->d_vocab_out = targets->largest + 1;
     /* Ids given as targets beside named tokens are classes, and those names are not theirs. */
     bool classes = tokens->vocabulary->learnt && targets->has_ids;
-    if (!d->output_names && !classes && d->d_vocab_out == d->d_vocab && (shared || !targets->count))
+    if (!d->output_names && !classes && d->d_vocab_out == d->d_vocab &&
+        (shared || !d->gives_targets))
         d->output_names = d->token_names;
     return true;
 }
 
-static bool predict_next_tokens(Dataset *d, Error *err) {
-    for (size_t row = 0; row < d->n_rows; row++) {
-        size_t last = d->starts[row + 1] - 1;
-        for (size_t i = d->starts[row]; i < last; i++)
-            if ((d->targets[i] = d->tokens[i + 1]) >= d->d_vocab_out)
-                return bad_input(err,
-                                 "with no targets given, each token predicts the next, so "
-                                 "d_vocab_out must be d_vocab (%d), not %d",
-                                 d->d_vocab, d->d_vocab_out);
-        d->targets[last] = UNSCORED;
-    }
-    return true;
-}
-
-/* Not if one is past the last output, or the output with its id has another name. */
-static bool outputs_can_be_next_tokens(const Dataset *d) {
-    bool named = d->token_names && d->output_names;
+/* Not if one is past the last output or, `by_name`, if the output with its id has another name. */
+static bool outputs_can_be_next_tokens(const Dataset *d, bool by_name) {
+    by_name = by_name && d->token_names && d->output_names && d->token_names != d->output_names;
+    if (!by_name && d->d_vocab <= d->d_vocab_out) return true;
     for (size_t row = 0; row < d->n_rows; row++)
         for (size_t i = d->starts[row] + 1; i < d->starts[row + 1]; i++) {
-            int32_t token = d->tokens[i];
-            if (token >= d->d_vocab_out) return false;
-            if (named && strcmp(d->token_names[token], d->output_names[token]) != 0) return false;
+            uint32_t token = packed_at(&d->store->tokens, i);
+            if (token >= (uint32_t)d->d_vocab_out) return false;
+            if (by_name && strcmp(d->token_names[token], d->output_names[token]) != 0) return false;
         }
     return true;
 }
 
+/* Continues the hash over all the tokens or all the targets, as int32, and counts those scored. */
+static void hash_ids(Dataset *d, bool of_targets) {
+    enum { BLOCK = 256 };
+    int32_t ids[BLOCK];
+    Hasher hasher = hasher_new(d->hash);
+    for (size_t at = 0, row = 0; at < d->n_tokens; at++) {
+        row += at == d->starts[row + 1];
+        ids[at % BLOCK] = of_targets ? store_target(d, at, d->starts[row + 1])
+                                     : (int32_t)packed_at(&d->store->tokens, at);
+        d->n_scored += of_targets && ids[at % BLOCK] != UNSCORED;
+        if (at % BLOCK == BLOCK - 1 || at + 1 == d->n_tokens)
+            hasher_add(&hasher, ids, (at % BLOCK + 1) * sizeof *ids);
+    }
+    d->hash = hasher_result(&hasher);
+}
+
 bool builder_finish(Builder *builder, Error *err) {
     Dataset *d = builder->dataset;
+    bool lenient = builder->options->allow_unscored;
     if (d->n_rows == 0) return bad_input(err, "there are no rows; write one sequence a line");
     if (!settle_sizes(builder, err)) return false;
-    d->gives_targets = builder->targets.count > 0;
-    if (!d->gives_targets && builder->options->allow_unscored && !outputs_can_be_next_tokens(d))
-        for (size_t i = 0; i < d->n_tokens; i++) d->targets[i] = UNSCORED;
-    else if (!d->gives_targets && !predict_next_tokens(d, err))
-        return false;
-    for (size_t i = 0; i < d->n_tokens; i++) d->n_scored += d->targets[i] != UNSCORED;
-    if (d->n_scored == 0 && !builder->options->allow_unscored)
-        return bad_input(err, "no position is scored, since %s",
-                         builder->targets.count
-                             ? "every target is -100"
-                             : "every row is a single token, with none to predict; "
-                               "write a whole sequence on each line");
+    builder->store->predicts_next = !d->gives_targets && outputs_can_be_next_tokens(d, lenient);
+    if (!d->gives_targets && !builder->store->predicts_next && !lenient)
+        return bad_input(err,
+                         "with no targets given, each token predicts the next, so "
+                         "d_vocab_out must be d_vocab (%d), not %d",
+                         d->d_vocab, d->d_vocab_out);
     d->hash = hash_bytes(d->starts, (d->n_rows + 1) * sizeof *d->starts, 0);
-    d->hash = hash_bytes(d->tokens, d->n_tokens * sizeof *d->tokens, d->hash);
-    d->hash = hash_bytes(d->targets, d->n_tokens * sizeof *d->targets, d->hash);
-    return true;
+    hash_ids(d, false);
+    hash_ids(d, true);
+    if (d->n_scored == 0 && !lenient)
+        return bad_input(err, "no position is scored, since %s",
+                         d->gives_targets ? "every target is -100"
+                                          : "every row is a single token, with none to predict; "
+                                            "write a whole sequence on each line");
+    return builder_finish_annotations(builder, err);
 }
 
 bool builder_check_unread(const char *field, Error *err) {
@@ -270,6 +269,12 @@ bool builder_check_unread(const char *field, Error *err) {
         if (nearest.best && nearest.distance <= 1 && !is_count)
             return bad_input(err, "%s would be ignored; %s", field, meant[i][1]);
     }
+    return true;
+}
+
+bool builder_take_line(Builder *builder, Bytes *text, Bytes *line) {
+    if (!take_line(text, line)) return false;
+    mapping_advance(builder->file, line->size + 1);
     return true;
 }
 

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "common/base/machine.h"
 #include "common/data/builder.h"
 #include "common/format/npy.h"
 #include "common/format/safetensors.h"
@@ -31,14 +30,27 @@ static bool is_json(const char *name, Bytes text) {
     return false;
 }
 
+bool check_encoding(Mapping *file, const char *name, Bytes text, Error *err) {
+    enum { PIECE = 1 << 20, LONGEST_CHARACTER = 4 };
+    for (size_t start = 0, end, offset; start < text.size; start = end) {
+        end = text.size - start > PIECE ? start + PIECE : text.size;
+        for (int i = 1; i < LONGEST_CHARACTER && end < text.size; i++)
+            end += (text.data[end] & 0xc0) == 0x80; /* not inside a character */
+        mapping_advance(file, end - start);
+        if (utf8_check((Bytes){text.data + start, end - start}, &offset, err)) continue;
+        size_t number = 0;
+        for (Bytes before = {text.data, start + offset + 1}, line; take_line(&before, &line);)
+            number++;
+        return error_in(err, "%s:%zu: ", name, number);
+    }
+    return true;
+}
+
 static bool read_text(Builder *builder, Bytes text, Error *err) {
-    size_t offset, number = 0;
     text = utf8_without_mark(text);
-    if (utf8_check(text, &offset, err))
-        return is_json(builder->name, text) ? builder_from_json_lines(builder, text, err)
-                                            : builder_from_text(builder, text, err);
-    for (Bytes before = {text.data, offset + 1}, line; take_line(&before, &line);) number++;
-    return error_in(err, "%s:%zu: ", builder->name, number);
+    if (!check_encoding(builder->file, builder->name, text, err)) return false;
+    return is_json(builder->name, text) ? builder_from_json_lines(builder, text, err)
+                                        : builder_from_text(builder, text, err);
 }
 
 static bool read_any(Builder *builder, Bytes bytes, Error *err) {
@@ -46,14 +58,15 @@ static bool read_any(Builder *builder, Bytes bytes, Error *err) {
     TensorFile file = {.tensors = &array, .n_tensors = 1};
     Scanner s = {.at = bytes.data, .end = bytes.data + bytes.size};
     if (npy_recognise(bytes)) {
-        if (!npy_parse(builder->scratch, bytes, &array, err))
+        bool by_columns;
+        if (!npy_parse_matrix(builder->scratch, bytes, &array, &by_columns, err))
             return error_in(err, "%s: ", builder->name);
         array.name = "tokens";
-        return builder_from_tensors(builder, &file, err);
+        return builder_from_tensors(builder, &file, by_columns, err);
     }
     if (safetensors_recognise(bytes))
         return safetensors_parse(builder->scratch, builder->name, bytes, &file, err) &&
-               builder_from_tensors(builder, &file, err);
+               builder_from_tensors(builder, &file, false, err);
     if (scan_sees(&s, "PK\3\4"))
         return bad_input(err,
                          "%s: this is a zip archive, such as .npz, .pt or .xlsx; save the "
@@ -65,36 +78,34 @@ static bool read_any(Builder *builder, Bytes bytes, Error *err) {
     return read_text(builder, bytes, err);
 }
 
+static bool build(Arena *arena, const char *name, Mapping *file, const DatasetOptions *options,
+                  Dataset *dataset, Error *err) {
+    Arena scratch = {0};
+    Builder builder = {.arena = arena,
+                       .scratch = &scratch,
+                       .name = name,
+                       .options = options,
+                       .dataset = dataset,
+                       .file = file};
+    bool ok = builder_begin(&builder, err) && read_any(&builder, file->bytes, err) &&
+              arena_ok(&scratch, err);
+    arena_free(&scratch);
+    mapping_advance(file, SIZE_MAX);
+    /* The store may point into the bytes, and only those of a mapped file will stay. */
+    return ok && (file->mapped || dataset_unpack(arena, dataset, err));
+}
+
 bool dataset_parse(Arena *arena, const char *name, Bytes bytes, const DatasetOptions *options,
                    Dataset *dataset, Error *err) {
-    Arena scratch = {0};
-    Builder builder = {
-        .arena = arena, .scratch = &scratch, .name = name, .options = options, .dataset = dataset};
-    bool ok =
-        builder_begin(&builder, err) && read_any(&builder, bytes, err) && arena_ok(&scratch, err);
-    arena_free(&scratch);
-    return ok;
+    return build(arena, name, &(Mapping){.bytes = bytes}, options, dataset, err);
 }
 
 bool dataset_read(Arena *arena, const char *path, const DatasetOptions *options, Dataset *dataset,
                   Error *err) {
     Arena scratch = {0};
-    Bytes bytes;
-    bool ok = arena_ok(arena, err) &&
-              file_read(&scratch, path, machine_memory() / 2, &bytes, err) &&
-              dataset_parse(arena, path, bytes, options, dataset, err);
+    Mapping file;
+    bool ok = mapping_open(arena, &scratch, path, &file, err) &&
+              build(arena, path, &file, options, dataset, err);
     arena_free(&scratch);
     return ok;
-}
-
-void dataset_row(const Dataset *dataset, size_t row, Sequence *sequence) {
-    size_t start = dataset->starts[row], length = dataset->starts[row + 1] - start;
-    size_t n_outputs = (size_t)dataset->d_vocab_out;
-    sequence->length = (int)length;
-    sequence->file_row = (int64_t)row;
-    memcpy(sequence->tokens, dataset->tokens + start, length * sizeof(int32_t));
-    memcpy(sequence->targets, dataset->targets + start, length * sizeof(int32_t));
-    if (sequence->true_probs && dataset->true_probs)
-        memcpy(sequence->true_probs, dataset->true_probs + start * n_outputs,
-               length * n_outputs * sizeof(double));
 }

@@ -35,7 +35,7 @@ typedef struct {
 
 static bool next_line(Sheet *t, CellReader *reader) {
     Bytes line;
-    if (!take_line(&t->rest, &line)) return false;
+    if (!builder_take_line(t->builder, &t->rest, &line)) return false;
     /* Excel's note of its separator */
     if (++t->line == 1 && line.size == 5 && memcmp(line.data, "sep=", 4) == 0) line.size = 0;
     *reader = (CellReader){.at = line.data,
@@ -158,7 +158,9 @@ static bool decide_kind(Sheet *t, Error *err) {
                             prefix);
     else if (o->learn_names && !o->token_names)
         hint = arena_format(t->builder->scratch,
-                            "; if the numbers are names too, say %scells=names", prefix);
+                            "; if the numbers are names too, say %scells=names, and if this is "
+                            "running text, %sname=text",
+                            prefix, prefix);
     return bad_input(err,
                      "%s:%zu: \"%s\" is not an id, but other cells are numbers, and a file is all "
                      "ids or all names%s",
@@ -200,10 +202,10 @@ static bool check_for_titles(const Sheet *t, Error *err) {
     size_t width = t->first_width;
     if (t->header || t->index || builder->options->header != ANSWER_AUTO ||
         !builder->inputs.learnt || d->n_tokens < 2 * builder->inputs.count ||
-        (size_t)d->tokens[width - 1] != width - 1)
+        packed_at(&d->store->tokens, width - 1) != width - 1)
         return true;
     for (size_t i = width; i < d->n_tokens; i++)
-        if ((size_t)d->tokens[i] < width) return true;
+        if (packed_at(&d->store->tokens, i) < width) return true;
     return ask(t, "no name in the first row comes again, so it may be a header or data", "header",
                "yes", "no", err);
 }

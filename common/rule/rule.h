@@ -43,6 +43,13 @@ void rule_quote(Text *text, const char *token_name);
 void rule_values(const Rule *rule, const int32_t *tokens, int length, const bool *visible, int d,
                  double *values);
 
+/* The value at destination `d` of a rule that does not read `s`, with later tokens unseen. */
+static inline double rule_value_at(const Rule *rule, const int32_t *tokens, int d) {
+    double value;
+    rule_values(rule, tokens, 1, NULL, d, &value);
+    return value;
+}
+
 /* Sets pattern[d * stride + s] for every d and s below `length`. A score gives its softmax over the
  * visible sources, and a condition even attention over those where it holds. Other sources get 0,
  * except that where a condition holds nowhere, d attends to itself even if the mask hides it.

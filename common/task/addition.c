@@ -12,6 +12,12 @@ enum { INPUT, NO_CARRY, CARRY, PASSED_CARRY };
 static const char *const CLASSES[] = {
     [INPUT] = "input", [NO_CARRY] = "no_carry", [CARRY] = "carry", [PASSED_CARRY] = "passed_carry"};
 
+/* At the position that predicts a digit: whether a carry reaches its column, and the sum of the
+ * column's own two digits. */
+enum { CARRY_IN, COLUMN_SUM };
+static const Feature FEATURES[] = {[CARRY_IN] = {"carry", .width = 1, .is_category = true},
+                                   [COLUMN_SUM] = {"column_sum", .width = 1}};
+
 static bool open_task(Arena *arena, Task *task, Error *err) {
     if (!task_needs_context(task, 4, err)) return false;
     const char **names = task_vocabulary(arena, task, N_TOKENS);
@@ -19,6 +25,7 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     names[PLUS] = "+";
     names[EQUALS] = "=";
     task->classes = STRING_LIST(CLASSES);
+    task->features = FEATURE_LIST(FEATURES);
     task->knows_true_probs = true;
     return true;
 }
@@ -35,6 +42,8 @@ static void generate(const Task *task, Random *random, Sequence *row) {
         int own = left[column] + right[column], sum = own + (incoming != NO_CARRY);
         row_continue(row, equals_at + column, sum % 10);
         row_set_class(row, equals_at + column, incoming);
+        row_set_feature(task, row, equals_at + column, CARRY_IN, incoming != NO_CARRY);
+        row_set_feature(task, row, equals_at + column, COLUMN_SUM, own);
         incoming = own >= 10 ? CARRY : sum >= 10 ? PASSED_CARRY : NO_CARRY;
     }
 }

@@ -6,6 +6,7 @@
 
 #include "common/base/hash.h"
 #include "common/data/dataset.h"
+#include "common/data/vocabulary.h"
 #include "common/model/spec.h"
 #include "common/task/generator.h"
 
@@ -45,13 +46,14 @@ typedef struct {
 static void read_row(const Task *task, bool held_out, int64_t index, Sequence *row) {
     const Tables *tables = task->tables;
     if (tables->order) index = tables->order[held_out ? task->stored.n_train + index : index];
+    Sequence wanted = *row;
+    if (!held_out && task->stored.plain_training_rows) {
+        row->classes = NULL;
+        row->features = NULL;
+    }
     dataset_row(held_out ? &tables->held_out : &tables->train, (size_t)index, row);
-}
-
-/* Files with the same ids under other names are other data. */
-static uint64_t hash_names(const char *const *names, int count, uint64_t hash) {
-    for (int i = 0; names && i < count; i++) hash = hash_bytes(names[i], strlen(names[i]), hash);
-    return hash;
+    row->classes = wanted.classes;
+    row->features = wanted.features;
 }
 
 /* Reads rows in the task's vocabulary, or in their own while the task has none. */
@@ -72,8 +74,12 @@ static bool read_file(Arena *arena, Task *task, const char *path, Dataset *data,
     };
     if (!dataset_read(arena, path, &how, data, err)) return false;
     if (data->n_rows > INT_MAX) return bad_input(err, "%s: more than %d rows", path, INT_MAX);
-    uint64_t hash = hash_names(data->token_names, data->d_vocab, data->hash);
-    hash = hash_names(data->output_names, data->d_vocab_out, hash);
+    /* Files with the same ids under other names are other data. */
+    uint64_t hash = names_hash(data->token_names, (size_t)data->d_vocab, data->hash);
+    hash = names_hash(data->output_names, (size_t)data->d_vocab_out, hash);
+    task->classes = data->class_names;
+    task->class_hash = data->class_hash;
+    task->features = data->features;
     task->content_hash = hash_bytes(&hash, sizeof hash, task->content_hash);
     task_add_fact(arena, task,
                   arena_format(arena, "read %zu rows and %zu tokens from %s", data->n_rows,
@@ -92,11 +98,13 @@ static int compare_hashed(const void *left, const void *right) {
 }
 
 /* Sorting by a seeded hash of the tokens shuffles the distinct rows and keeps copies together. */
-static size_t shuffle_by_content(const Task *task, const Dataset *data, HashedRow *rows) {
+static size_t shuffle_by_content(const Task *task, const Dataset *data, Sequence *row,
+                                 HashedRow *rows) {
     uint64_t seed = random_stream((uint64_t)task->settings.seed, RANDOM_SPLIT, 0, 0).state;
     for (size_t r = 0; r < data->n_rows; r++) {
-        size_t size = (data->starts[r + 1] - data->starts[r]) * sizeof *data->tokens;
-        rows[r] = (HashedRow){hash_bytes(data->tokens + data->starts[r], size, seed), (int32_t)r};
+        dataset_row(data, r, row);
+        size_t size = (size_t)row->length * sizeof *row->tokens;
+        rows[r] = (HashedRow){hash_bytes(row->tokens, size, seed), (int32_t)r};
     }
     qsort(rows, data->n_rows, sizeof *rows, compare_hashed);
     size_t n_distinct = 1;
@@ -104,21 +112,24 @@ static size_t shuffle_by_content(const Task *task, const Dataset *data, HashedRo
     return n_distinct;
 }
 
-static bool any_scored(const Dataset *data, const int32_t *rows, size_t n_rows) {
-    for (size_t r = 0; r < n_rows; r++)
-        for (size_t i = data->starts[rows[r]]; i < data->starts[rows[r] + 1]; i++)
-            if (data->targets[i] != UNSCORED) return true;
+static bool any_scored(const Dataset *data, const int32_t *rows, size_t n_rows, Sequence *row) {
+    for (size_t r = 0; r < n_rows; r++) {
+        dataset_row(data, (size_t)rows[r], row);
+        for (int i = 0; i < row->length; i++)
+            if (row->targets[i] != UNSCORED) return true;
+    }
     return false;
 }
 
-static bool split(Arena *arena, Task *task, Tables *tables, Error *err) {
+static bool split(Arena *arena, Arena *scratch, Task *task, Tables *tables, Error *err) {
     const Options *options = task->settings.options;
     const Dataset *data = &tables->train;
-    HashedRow *rows = arena_new(arena, HashedRow, data->n_rows);
+    HashedRow *rows = arena_new(scratch, HashedRow, data->n_rows);
+    Sequence row = task_new_row(scratch, task, false);
     int32_t *order = arena_new(arena, int32_t, data->n_rows);
-    if (!rows || !order) return out_of_memory(err);
+    if (!arena_ok(scratch, err) || !arena_ok(arena, err)) return false;
 
-    size_t n_distinct = shuffle_by_content(task, data, rows), n_train = data->n_rows;
+    size_t n_distinct = shuffle_by_content(task, data, &row, rows), n_train = data->n_rows;
     size_t n_kept_out = (size_t)fmax(1, round(options->held_out * (double)n_distinct));
     for (size_t r = 0; r < data->n_rows; r++) order[r] = rows[r].row;
     for (size_t left = n_kept_out; left > 0 && n_train > 0;) {
@@ -126,7 +137,8 @@ static bool split(Arena *arena, Task *task, Tables *tables, Error *err) {
         left -= n_train > 0 && rows[n_train].hash != rows[n_train - 1].hash;
     }
     size_t n_held_out = data->n_rows - n_train;
-    if (!any_scored(data, order, n_train) || !any_scored(data, order + n_train, n_held_out))
+    if (!any_scored(data, order, n_train, &row) ||
+        !any_scored(data, order + n_train, n_held_out, &row))
         return bad_input(err,
                          "%s: holding out %zu of its %zu distinct rows leaves one part with "
                          "nothing to score; change task.held_out",
@@ -140,6 +152,22 @@ static bool split(Arena *arena, Task *task, Tables *tables, Error *err) {
                                "held out %zu of %zu distinct rows (%zu of %zu with their copies)",
                                n_kept_out, n_distinct, n_held_out, data->n_rows));
     return true;
+}
+
+static bool same_names(StringList a, StringList b) {
+    for (size_t i = 0; i < a.count && i < b.count; i++)
+        if (strcmp(a.items[i], b.items[i]) != 0) return false;
+    return a.count == b.count;
+}
+
+static bool same_annotations(const Dataset *a, const Dataset *b) {
+    for (size_t f = 0; f < a->features.count && f < b->features.count; f++) {
+        const Feature *x = &a->features.items[f], *y = &b->features.items[f];
+        if (strcmp(x->name, y->name) != 0 || x->width != y->width ||
+            !same_names(x->categories, y->categories))
+            return false;
+    }
+    return a->features.count == b->features.count && same_names(a->class_names, b->class_names);
 }
 
 static bool open_task(Arena *arena, Task *task, Error *err) {
@@ -158,14 +186,19 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     task->d_vocab_out = train->d_vocab_out;
     task->token_names = train->token_names;
     task->output_names = train->output_names;
-    task->knows_true_probs = train->true_probs != NULL;
+    task->knows_true_probs = dataset_knows_true_probs(train);
     task->stored = (StoredRows){.read = read_row, .n_train = (int64_t)train->n_rows};
-    if (options->held_out > 0) return split(arena, task, tables, err);
-    if (!second_file) return true;
+    if (!second_file) {
+        Arena scratch = {0};
+        bool ok = options->held_out == 0 || split(arena, &scratch, task, tables, err);
+        arena_free(&scratch);
+        return ok;
+    }
 
     if (!read_file(arena, task, options->held_out_path, &tables->held_out, err)) return false;
     task->stored.n_held_out = (int64_t)tables->held_out.n_rows;
-    task->knows_true_probs = train->true_probs && tables->held_out.true_probs;
+    task->stored.plain_training_rows = !same_annotations(train, &tables->held_out);
+    task->knows_true_probs &= dataset_knows_true_probs(&tables->held_out);
     return true;
 }
 

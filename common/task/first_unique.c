@@ -19,6 +19,9 @@ enum { NONE, UNCHANGED, CHANGED };
 static const char *const CLASSES[] = {
     [NONE] = "none", [UNCHANGED] = "unchanged", [CHANGED] = "changed"};
 
+/* Whether the current letter has occurred before. */
+static const Feature FEATURES[] = {{"repeated", .width = 1, .is_category = true}};
+
 static bool open_task(Arena *arena, Task *task, Error *err) {
     const Options *options = task->settings.options;
     int n_letters = options->d_vocab - 1;
@@ -28,6 +31,7 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
         names[k] = arena_format(arena, "%c", 'a' + k);
     names[n_letters] = "NONE";
     task->classes = STRING_LIST(CLASSES);
+    task->features = FEATURE_LIST(FEATURES);
     task->knows_true_probs = true;
     return true;
 }
@@ -41,6 +45,7 @@ static void generate(const Task *task, Random *random, Sequence *row) {
     for (int i = 1, first = 1; i < row->length; i++) {
         row->tokens[i] = random_below(random, none);
         counts[row->tokens[i]]++;
+        row_set_feature(task, row, i, 0, counts[row->tokens[i]] > 1);
         while (first <= i && counts[row->tokens[first]] > 1) first++;
         row->targets[i] = first <= i ? row->tokens[first] : none;
         if (first <= i)

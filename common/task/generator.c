@@ -10,6 +10,13 @@ const char **task_vocabulary(Arena *arena, Task *task, int d_vocab) {
     return names;
 }
 
+void task_take_vocabulary(Task *task, const Task *other) {
+    task->d_vocab = other->d_vocab;
+    task->d_vocab_out = other->d_vocab_out;
+    task->token_names = other->token_names;
+    task->output_names = other->output_names;
+}
+
 void task_add_fact(Arena *arena, Task *task, const char *fact) {
     size_t count = task->facts.count;
     const char **facts = arena_new(arena, const char *, count + 1);

@@ -18,6 +18,14 @@ enum {
 
 #define STRING_LIST(array) ((StringList){array, COUNT_OF(array)})
 
+#define FEATURE_LIST(array) ((FeatureList){array, COUNT_OF(array)})
+
+/* Gives the task the sizes and names of another's tokens and outputs. */
+void task_take_vocabulary(Task *task, const Task *other);
+
+/* A row of another task, for one that is made of it. It uses up the stream. */
+void task_draw_row(const Task *task, Random *random, bool held_out, Sequence *row);
+
 /* Sets both vocabularies to `d_vocab` tokens named by their ids, and returns the names for the
  * task to change. NULL if the arena fails. */
 const char **task_vocabulary(Arena *arena, Task *task, int d_vocab);
@@ -47,6 +55,17 @@ static inline void row_continue(Sequence *row, int i, int32_t next) {
 
 static inline void row_set_class(Sequence *row, int i, int class_index) {
     if (row->classes) row->classes[i] = (uint8_t)class_index;
+}
+
+/* The numbers of one of the task's features at position i. row->features must not be NULL. */
+static inline double *row_feature(const Task *task, const Sequence *row, int i, int feature) {
+    return row->features + (size_t)i * features_width(task->features) +
+           features_width((FeatureList){task->features.items, (size_t)feature});
+}
+
+static inline void row_set_feature(const Task *task, Sequence *row, int i, int feature,
+                                   double value) {
+    if (row->features) *row_feature(task, row, i, feature) = value;
 }
 
 /* The true distribution at position i, [d_vocab_out]. row->true_probs must not be NULL. */

@@ -21,9 +21,12 @@ static const Key KEYS[] = {
 enum { NEW, SEEN };
 static const char *const CLASSES[] = {[NEW] = "new", [SEEN] = "seen"};
 
+static const Feature FEATURES[] = {{"previous_token", .width = 1, .is_category = true}};
+
 static bool open_task(Arena *arena, Task *task, Error *err) {
     const Options *options = task->settings.options;
     task->classes = STRING_LIST(CLASSES);
+    task->features = FEATURE_LIST(FEATURES);
     task->knows_true_probs = true;
     return task_vocabulary(arena, task, options->d_vocab) || out_of_memory(err);
 }
@@ -64,6 +67,7 @@ static void describe(const Task *task, Sequence *row) {
         int n_earlier = 0;
         for (int j = 0; j < i; j++) n_earlier += tokens[j] == tokens[i];
         row_set_class(row, i, n_earlier ? SEEN : NEW);
+        if (i > 0) row_set_feature(task, row, i, 0, tokens[i - 1]);
         if (!row->true_probs) continue;
 
         double *probs = row_probs(task, row, i);

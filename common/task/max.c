@@ -15,9 +15,12 @@ static const Key KEYS[] = {
 enum { INPUT, CLEAR, CLOSE };
 static const char *const CLASSES[] = {[INPUT] = "input", [CLEAR] = "clear", [CLOSE] = "close"};
 
+static const Feature FEATURES[] = {{"running_max", .width = 1}};
+
 static bool open_task(Arena *arena, Task *task, Error *err) {
     const Options *options = task->settings.options;
     task->classes = STRING_LIST(CLASSES);
+    task->features = FEATURE_LIST(FEATURES);
     task->knows_true_probs = true;
     return task_vocabulary(arena, task, options->d_vocab) || out_of_memory(err);
 }
@@ -28,6 +31,7 @@ static void generate(const Task *task, Random *random, Sequence *row) {
     for (int i = 0; i < n; i++) {
         row->tokens[i] = random_below(random, task->d_vocab);
         if (row->tokens[i] > largest) largest = row->tokens[i];
+        row_set_feature(task, row, i, 0, largest);
     }
     row->targets[n - 1] = largest;
     if (row->classes)

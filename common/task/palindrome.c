@@ -21,6 +21,9 @@ static const char *const CLASSES[] = {[INPUT] = "input",
                                       [ONE_MISMATCH] = "one_mismatch",
                                       [MISMATCHES] = "mismatches"};
 
+/* At the end token: how many pairs of mirrored values differ. */
+static const Feature FEATURES[] = {{"n_mismatches", .width = 1}};
+
 static bool open_task(Arena *arena, Task *task, Error *err) {
     const Options *options = task->settings.options;
     if (!task_needs_context(task, 4, err)) return false;
@@ -31,6 +34,7 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     task->d_vocab_out = COUNT_OF(ANSWERS);
     task->output_names = ANSWERS;
     task->classes = STRING_LIST(CLASSES);
+    task->features = FEATURE_LIST(FEATURES);
     task->knows_true_probs = true;
     return true;
 }
@@ -48,6 +52,7 @@ static void generate(const Task *task, Random *random, Sequence *row) {
         n_mismatches += row->tokens[i] != row->tokens[mirror];
     }
     row->targets[end] = n_mismatches == 0;
+    row_set_feature(task, row, end, 0, n_mismatches);
     row_set_class(row, end,
                   n_mismatches == 0   ? PALINDROME
                   : n_mismatches == 1 ? ONE_MISMATCH

@@ -11,6 +11,7 @@
     X(BIGRAM_TASK)                                                                                 \
     X(SKIP_TRIGRAM_TASK)                                                                           \
     X(MARKOV_TASK)                                                                                 \
+    X(HMM_TASK)                                                                                    \
     X(TRIGGERS_TASK)                                                                               \
     X(RECALL_TASK)                                                                                 \
     X(REPEAT_TASK)                                                                                 \
@@ -19,6 +20,8 @@
     X(FIRST_UNIQUE_TASK)                                                                           \
     X(ADDITION_TASK)                                                                               \
     X(PALINDROME_TASK)                                                                             \
+    X(MIXTURE_TASK)                                                                                \
+    X(TEXT_TASK)                                                                                   \
     X(FILE_TASK)
 
 #define DECLARE(kind) extern const TaskKind kind;

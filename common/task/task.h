@@ -18,14 +18,19 @@ typedef struct {
     const Key *keys; /* its own keys of [task]; the offsets are into `options_size` bytes */
     size_t options_size;
 
-    /* Checks the options against n_ctx, builds the fixed tables and fills in the Task. */
+    /* Checks the options against n_ctx, builds the fixed tables and fills in the Task. If that
+     * already has a vocabulary, files are to be read in it. */
     bool (*open)(Arena *arena, Task *task, Error *err);
 
     /* Draws length, tokens and targets. NULL for a task that stores its rows. */
     void (*generate)(const Task *task, Random *random, Sequence *row);
 
-    /* Fills those optional outputs that are not NULL, which start at zero. It is not shown the
-     * generator's hidden state, so the true probabilities cannot depend on it. May be NULL. */
+    /* The same for held-out rows, if they are drawn differently. May be NULL. */
+    void (*generate_held_out)(const Task *task, Random *random, Sequence *row);
+
+    /* Fills those optional outputs that are not NULL, which start at zero (features at NaN). It is
+     * not shown the generator's hidden state, so the true probabilities cannot depend on it. May be
+     * NULL. */
     void (*describe)(const Task *task, Sequence *row);
 } TaskKind;
 
@@ -46,10 +51,26 @@ typedef struct {
 /* The keys that every task has; the offsets are into TaskSettings. */
 extern const Key TASK_KEYS[];
 
+/* One of a mixture's [[task.parts]], with keys beyond a task's; the offsets are into TaskPart. */
+typedef struct {
+    TaskSettings task;
+    const TaskKind *kind;
+    double weight;
+    const char *label;
+} TaskPart;
+
+typedef struct {
+    const TaskPart *items;
+    size_t count;
+} TaskParts;
+
+extern const Key PART_KEYS[];
+
 /* Rows that are read rather than drawn. */
 typedef struct {
     void (*read)(const Task *task, bool held_out, int64_t index, Sequence *row);
     int64_t n_train, n_held_out; /* n_held_out is 0 if nothing is set aside */
+    bool plain_training_rows;    /* only the held-out rows have the classes and features */
 } StoredRows;
 
 struct Task {
@@ -62,19 +83,29 @@ struct Task {
     const char *const *output_names; /* [d_vocab_out]; likewise */
     StringList classes;              /* what Sequence.classes indexes; may be empty */
     StringList references;           /* the columns of Sequence.references; may be empty */
+    FeatureList features;            /* what Sequence.features holds; may be empty */
     bool knows_true_probs;           /* if not, Sequence.true_probs is left at zero */
 
     StringList facts;      /* lines for the user: what was planted, how much was read */
     uint64_t content_hash; /* of the rows that were read from files; 0 if none were */
+    uint64_t class_hash;   /* of those rows' classes; 0 if they have none */
     int64_t n_train;       /* the rows in an epoch; 0 if every row is fresh */
     int64_t n_held_out;    /* the rows that task_held_out_row can give; INT64_MAX if endless */
 
-    const void *tables; /* the kind's own */
+    size_t scratch_size; /* the numbers in Sequence.scratch, which start at zero */
+    const void *tables;  /* the kind's own */
     StoredRows stored;
 };
 
 /* What the settings point to must outlive the task. */
 bool task_open(Arena *arena, const TaskSettings *settings, int n_ctx, Task *task, Error *err);
+
+/* The same for a task that is to share a vocabulary: any files are read in that of `other`. */
+bool task_open_within(Arena *arena, const TaskSettings *settings, int n_ctx, const Task *other,
+                      Task *task, Error *err);
+
+/* Refuses a task whose tokens and outputs are not the first of those of `model`, by their names. */
+bool task_check_vocabulary(const Task *task, const Task *model, Error *err);
 
 /* Room for one row, with all the optional outputs that the task has if `described`. Check the
  * arena afterwards. */

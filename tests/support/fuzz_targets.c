@@ -54,6 +54,7 @@ static void check_rows(const Dataset *d, int n_ctx) {
         int32_t token = d->tokens[i], target = d->targets[i];
         promise(token >= 0 && token < d->d_vocab, "tokens fit d_vocab");
         promise(target == UNSCORED || (target >= 0 && target < d->d_vocab_out), "targets fit");
+        promise(!d->classes || d->classes[i] < d->class_names.count, "classes have names");
         promise(!d->token_names || *d->token_names[token], "tokens have names");
         promise(!d->output_names || target < 0 || *d->output_names[target], "targets have names");
     }

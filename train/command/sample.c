@@ -42,8 +42,8 @@ static const Flag FLAGS[] = {
      .value = "FILE",
      .type = FLAG_TEXT,
      .offset = offsetof(Sample, save),
-     .help =
-         "write a .safetensors (which keeps true_probs), .jsonl, .npy, .txt, .csv or .tsv file"},
+     .help = "write a .safetensors (which keeps everything), .jsonl (all but true_probs), or the "
+             "ids alone as .npy, .txt, .csv or .tsv"},
     {.name = "--set",
      .value = "KEY=VALUE",
      .type = FLAG_TEXTS,
@@ -130,9 +130,16 @@ static void render_task(Text *text, const Task *task) {
         text_escaped(text, task->facts.items[i]);
         text_putc(text, '\n');
     }
-    for (size_t i = 0; i < task->classes.count; i++)
-        text_printf(text, "%s%zu %s%s", i ? "" : "classes: ", i, task->classes.items[i],
-                    i + 1 < task->classes.count ? ", " : "\n");
+    for (size_t i = 0; i < task->classes.count; i++) {
+        text_printf(text, "%s%zu ", i ? ", " : "classes: ", i);
+        text_escaped(text, task->classes.items[i]);
+    }
+    if (task->classes.count) text_putc(text, '\n');
+    for (size_t i = 0; i < task->features.count; i++) {
+        text_puts(text, i ? ", " : "features: ");
+        text_escaped(text, task->features.items[i].name);
+    }
+    if (task->features.count) text_putc(text, '\n');
 }
 
 /* ---- As JSON ---- */
@@ -175,6 +182,7 @@ static void json_row(JsonWriter *json, const Task *task, const Sequence *row) {
         }
         json_close_array(json);
     }
+    if (row->features) json_features(json, task->features, row);
     json_close_object(json);
 }
 
@@ -220,32 +228,29 @@ static bool show(Arena *arena, const Sample *sample, Error *err) {
 
 /* ---- As a data file ---- */
 
-static bool gather(Arena *arena, const Sample *sample, bool with_probs, Dataset *data, Error *err) {
+static bool gather(Arena *arena, const Sample *sample, unsigned extras, Dataset *data, Error *err) {
     const Task *task = &sample->task;
     size_t n_rows = (size_t)sample->n_rows, room = size_mul(n_rows, (size_t)task->n_ctx);
-    size_t width = with_probs ? (size_t)task->d_vocab_out : 0;
+    bool with_probs = task->knows_true_probs && (extras & EXTRA_TRUE_PROBS);
+    *data = (Dataset){.n_rows = n_rows,
+                      .d_vocab = task->d_vocab,
+                      .d_vocab_out = task->d_vocab_out,
+                      .token_names = task->token_names,
+                      .output_names = task->output_names,
+                      .class_names = extras & EXTRA_CLASSES ? task->classes : (StringList){0},
+                      .features = extras & EXTRA_FEATURES ? task->features : (FeatureList){0}};
+    Arena dry = arena_dry_run();
+    dataset_make_room(&dry, data, room, with_probs);
     /* Twice over, since the writer pads a copy. */
-    size_t bytes = size_mul(room, 2 * (2 * sizeof(int32_t) + width * sizeof(double)));
-    if (!machine_fits(bytes, arena_format(arena, "a sample of %zu rows", n_rows), err))
+    if (!machine_fits(size_mul(dry.asked, 2), arena_format(arena, "a sample of %zu rows", n_rows),
+                      err))
         return false;
-    *data = (Dataset){
-        .n_rows = n_rows,
-        .starts = arena_new(arena, size_t, n_rows + 1),
-        .tokens = arena_new(arena, int32_t, room),
-        .targets = arena_new(arena, int32_t, room),
-        .true_probs = with_probs ? arena_new(arena, double, room *width) : NULL,
-        .d_vocab = task->d_vocab,
-        .d_vocab_out = task->d_vocab_out,
-        .token_names = task->token_names,
-        .output_names = task->output_names,
-    };
+    data->starts = arena_new(arena, size_t, n_rows + 1);
+    dataset_make_room(arena, data, room, with_probs);
     if (!arena_ok(arena, err)) return false;
-    for (int index = 0; index < sample->n_rows; index++) {
-        size_t at = data->n_tokens;
-        Sequence row = {.tokens = data->tokens + at,
-                        .targets = data->targets + at,
-                        .true_probs = with_probs ? data->true_probs + at * width : NULL};
-        fill_row(sample, index, &row);
+    for (size_t index = 0; index < n_rows; index++) {
+        Sequence row = dataset_plain_row(data, index);
+        fill_row(sample, (int)index, &row);
         data->starts[index + 1] = data->n_tokens += (size_t)row.length;
     }
     return true;
@@ -257,23 +262,36 @@ static bool same_file(const char *path, const char *other_path) {
            a.st_ino == b.st_ino;
 }
 
+static bool check_not_read(const TaskKind *kind, const void *options, const char *path,
+                           Error *err) {
+    for (const Key *key = kind->keys; key->name; key++) {
+        const void *field = (const char *)options + key->offset;
+        if (key->type == KEY_PATH && same_file(*(const char *const *)field, path))
+            return bad_input(err, "%s is the task's own data (task.%s); save under another name",
+                             path, key->name);
+        const TaskParts *parts = key->type == KEY_TASKS ? field : NULL;
+        for (size_t p = 0; parts && p < parts->count; p++)
+            if (!check_not_read(parts->items[p].kind, parts->items[p].task.options, path, err))
+                return false;
+    }
+    return true;
+}
+
 static bool save(Arena *arena, const Sample *sample, Error *err) {
     const Task *task = &sample->task;
-    for (const Key *key = task->kind->keys; key->name; key++) {
-        const char *field = (const char *)task->settings.options + key->offset;
-        if (key->type == KEY_PATH && same_file(*(const char *const *)field, sample->save))
-            return bad_input(err, "%s is the task's own data (task.%s); save under another name",
-                             sample->save, key->name);
-    }
-    const char *ending = strrchr(sample->save, '.');
-    bool with_probs = task->knows_true_probs && ending && strcmp(ending, ".safetensors") == 0;
+    unsigned kept = format_extras(sample->save);
     Dataset data;
-    if (!gather(arena, sample, with_probs, &data, err) || !dataset_write(sample->save, &data, err))
+    if (!check_not_read(task->kind, task->settings.options, sample->save, err) ||
+        !gather(arena, sample, kept, &data, err) || !dataset_write(sample->save, &data, err))
         return false;
     print_note("saved %zu rows and %zu tokens%s to %s", data.n_rows, data.n_tokens,
-               with_probs ? ", with true_probs," : "", sample->save);
-    const char *lost = dataset_write_loses(sample->save, &data);
-    if (lost) print_warning("this format does not keep the %s; .jsonl and .safetensors do", lost);
+               data.true_probs ? ", with true_probs," : "", sample->save);
+    data.class_names = task->classes;
+    data.features = task->features;
+    unsigned lost = dataset_extras(&data) & ~kept;
+    if (lost)
+        print_warning("this format does not keep the %s; .jsonl and .safetensors do",
+                      phrase_extras(lost).text);
     return true;
 }
 
@@ -315,6 +333,10 @@ bool sample_command(Arena *arena, int n_words, char *const *words, Error *err) {
     if (!config_load(arena, path, sample.overrides, &sample.config, err)) return false;
     if (!task_open(arena, &sample.config.task, sample.config.model.n_ctx, &sample.task, err))
         return error_in(err, "%s: ", path);
+    if (!sample.held_out && sample.task.stored.plain_training_rows) {
+        sample.task.classes = (StringList){0};
+        sample.task.features = (FeatureList){0};
+    }
     return count_rows(&sample, err) && (!sample.save || save(arena, &sample, err)) &&
            show(arena, &sample, err);
 }

@@ -22,7 +22,8 @@ double cost_disk(const Setup *setup) {
     const double block = 4096, header = 1024 + 100 * (double)setup->layout.n_tensors, cell = 11;
     const Task *task = setup->task;
     double weights = (double)(setup->layout.n_params * sizeof(float));
-    double columns = (double)(6 + 3 * task->classes.count + task->references.count);
+    double columns =
+        (double)(6 + 3 * task->classes.count + task->references.count + 3 * setup->config.n_evals);
     double metrics = count_rows(&setup->config) * columns * cell;
     double files = count_checkpoints(&setup->config) + 1;
     return files * ceil((weights + header) / block) * block + round(3 * weights + 2 * metrics) +
@@ -44,8 +45,10 @@ static double step_work(const Setup *setup, int batch_size) {
 
 double cost_work(const Setup *setup) {
     const Config *config = &setup->config;
-    double evaluation =
-        row_work(&setup->layout.spec) * evaluator_rows(setup->task, config->eval_rows);
+    double rows = evaluator_rows(setup->task, config->eval_rows);
+    for (size_t i = 0; i < config->n_evals; i++)
+        rows += evaluator_rows(&setup->evals[i], config->eval_rows);
+    double evaluation = row_work(&setup->layout.spec) * rows;
     return (double)(config->optimizer.steps + 1) * step_work(setup, config->batch_size) +
            count_rows(config) * evaluation;
 }

@@ -13,15 +13,22 @@ typedef struct {
     double loss, correct;
 } Tally;
 
-struct Evaluator {
+/* The fixed rows of one task. */
+typedef struct {
     const Task *task;
     int n_rows;
+    size_t n_classes, n_references;          /* that get columns */
     int *lengths;                            /* [n_rows] */
     int32_t *tokens, *targets, *predictions; /* [n_rows, n_ctx] */
     uint8_t *classes;                        /* [n_rows, n_ctx] */
     float *losses;                           /* [n_rows, n_ctx] */
     Tally all, *by_class;                    /* [classes.count] */
     double *reference_losses;                /* [references.count], summed */
+} Sample;
+
+struct Evaluator {
+    Sample own, *sets; /* [config->n_evals] */
+    const Config *config;
 };
 
 int evaluator_rows(const Task *task, int wanted) {
@@ -30,15 +37,17 @@ int evaluator_rows(const Task *task, int wanted) {
 
 size_t evaluator_memory(const Task *task, int wanted_rows) {
     size_t per_position = 3 * sizeof(int32_t) + sizeof(uint8_t) + sizeof(float);
-    size_t described =
-        task->references.count + (task->knows_true_probs ? (size_t)task->d_vocab_out : 0);
-    return size_mul((size_t)task->n_ctx, (size_t)evaluator_rows(task, wanted_rows) * per_position +
-                                             described * sizeof(double));
+    size_t described = task->references.count + features_width(task->features) +
+                       (task->knows_true_probs ? (size_t)task->d_vocab_out : 0);
+    return size_add(
+        size_mul((size_t)task->n_ctx, (size_t)evaluator_rows(task, wanted_rows) * per_position +
+                                          described * sizeof(double)),
+        task->scratch_size * sizeof(double));
 }
 
-static void keep_row(Evaluator *e, int index, const Sequence *row) {
+static void keep_row(Sample *e, int index, const Sequence *row) {
     const Task *task = e->task;
-    size_t start = (size_t)index * (size_t)task->n_ctx, n_references = task->references.count;
+    size_t start = (size_t)index * (size_t)task->n_ctx, n_references = e->n_references;
     e->lengths[index] = row->length;
     for (size_t i = 0; i < (size_t)row->length; i++) {
         e->tokens[start + i] = row->tokens[i];
@@ -57,63 +66,106 @@ static void keep_row(Evaluator *e, int index, const Sequence *row) {
     }
 }
 
-Evaluator *evaluator_create(Arena *arena, const Task *task, int wanted_rows, Error *err) {
+/* A sample that is not `detailed` has no columns for classes and references. */
+static bool draw_sample(Arena *arena, const Task *task, int wanted_rows, bool detailed,
+                        Sample *sample, Error *err) {
     int n_rows = evaluator_rows(task, wanted_rows);
     size_t positions = size_mul((size_t)n_rows, (size_t)task->n_ctx);
-    Evaluator filled = {.task = task,
-                        .n_rows = n_rows,
-                        .lengths = arena_new(arena, int, (size_t)n_rows),
-                        .tokens = arena_new(arena, int32_t, positions),
-                        .targets = arena_new(arena, int32_t, positions),
-                        .predictions = arena_new(arena, int32_t, positions),
-                        .classes = arena_new(arena, uint8_t, positions),
-                        .losses = arena_new(arena, float, positions),
-                        .by_class = arena_new(arena, Tally, task->classes.count),
-                        .reference_losses = arena_new(arena, double, task->references.count)};
-    Evaluator *evaluator = arena_new(arena, Evaluator, 1);
+    *sample = (Sample){.task = task,
+                       .n_rows = n_rows,
+                       .n_classes = detailed ? task->classes.count : 0,
+                       .n_references = detailed ? task->references.count : 0,
+                       .lengths = arena_new(arena, int, (size_t)n_rows),
+                       .tokens = arena_new(arena, int32_t, positions),
+                       .targets = arena_new(arena, int32_t, positions),
+                       .predictions = arena_new(arena, int32_t, positions),
+                       .classes = arena_new(arena, uint8_t, positions),
+                       .losses = arena_new(arena, float, positions),
+                       .by_class = arena_new(arena, Tally, task->classes.count),
+                       .reference_losses = arena_new(arena, double, task->references.count)};
     Sequence row = task_new_row(arena, task, true);
-    if (!arena_ok(arena, err)) return NULL;
-    *evaluator = filled;
+    if (!arena_ok(arena, err)) return false;
+    row.features = NULL;
     for (int index = 0; index < n_rows; index++) {
         task_held_out_row(task, index, &row);
-        keep_row(evaluator, index, &row);
+        keep_row(sample, index, &row);
     }
-    return evaluator;
+    return true;
 }
 
+Evaluator *evaluator_create(Arena *arena, const Setup *setup, Error *err) {
+    const Config *config = &setup->config;
+    Sample *sets = arena_new(arena, Sample, config->n_evals);
+    Evaluator *evaluator = arena_new(arena, Evaluator, 1);
+    if (!arena_ok(arena, err)) return NULL;
+    *evaluator = (Evaluator){.sets = sets, .config = config};
+    bool ok = draw_sample(arena, setup->task, config->eval_rows, true, &evaluator->own, err);
+    for (size_t i = 0; ok && i < config->n_evals; i++)
+        ok = draw_sample(arena, &setup->evals[i], config->eval_rows, false, &sets[i], err);
+    return ok ? evaluator : NULL;
+}
+
+void evaluator_drop_classes(Evaluator *evaluator) {
+    evaluator->own.n_classes = 0;
+}
+
+/* Letters of any script and digits stay, so that no cell needs quotes. */
 static void put_name(Text *csv, const char *prefix, const char *name) {
     text_printf(csv, ",%s_", prefix);
-    for (; *name; name++) text_putc(csv, isalnum((unsigned char)*name) ? *name : '_');
+    for (; *name; name++)
+        text_putc(csv, isalnum((unsigned char)*name) || (*name & 0x80) ? *name : '_');
+}
+
+bool evaluator_check_columns(Arena *arena, const Task *task, Error *err) {
+    StringList classes = task->classes;
+    Text *columns = arena_new(arena, Text, classes.count);
+    for (size_t c = 0; columns && c < classes.count; c++) {
+        columns[c] = text_new(arena);
+        put_name(&columns[c], "eval_loss", classes.items[c]);
+        for (size_t other = 0; other < c && !arena->failed; other++)
+            if (strcmp(columns[c].data, columns[other].data) == 0)
+                return bad_input(err,
+                                 "the classes \"%s\" and \"%s\" would share the column %s of "
+                                 "metrics.csv; name them with letters and digits",
+                                 classes.items[other], classes.items[c], columns[c].data + 1);
+    }
+    return arena_ok(arena, err);
 }
 
 void evaluator_header(const Evaluator *evaluator, Text *csv) {
-    const Task *task = evaluator->task;
+    const Task *task = evaluator->own.task;
     text_puts(csv, "step,train_loss,eval_loss,optimal_loss,accuracy,lr");
-    for (size_t c = 0; c < task->classes.count; c++) {
+    for (size_t c = 0; c < evaluator->own.n_classes; c++) {
         put_name(csv, "eval_loss", task->classes.items[c]);
         put_name(csv, "optimal_loss", task->classes.items[c]);
         put_name(csv, "accuracy", task->classes.items[c]);
     }
     for (size_t r = 0; r < task->references.count; r++)
         put_name(csv, "reference_loss", task->references.items[r]);
+    for (size_t i = 0; i < evaluator->config->n_evals; i++) {
+        const char *name = evaluator->config->evals[i].name;
+        text_printf(csv, ",%s.eval_loss,%s.optimal_loss,%s.accuracy", name, name, name);
+    }
     text_putc(csv, '\n');
 }
 
 static void fill_sample_row(const void *context, int row, Sequence *sequence) {
-    const Evaluator *e = context;
+    const Sample *e = context;
     size_t start = (size_t)row * (size_t)e->task->n_ctx;
     sequence->length = e->lengths[row];
     memcpy(sequence->tokens, e->tokens + start, (size_t)sequence->length * sizeof(int32_t));
     memcpy(sequence->targets, e->targets + start, (size_t)sequence->length * sizeof(int32_t));
 }
 
-static void count_position(const Evaluator *e, size_t at, Tally *tally) {
+static void count_position(const Sample *e, size_t at, Tally *tally) {
     tally->loss += e->losses[at];
     tally->correct += e->predictions[at] == e->targets[at];
 }
 
-static void count_results(Evaluator *e) {
-    size_t n_classes = e->task->classes.count;
+static void evaluate(Sample *e, Stepper *stepper, const float *weights) {
+    Rows rows = {fill_sample_row, e, e->n_rows};
+    stepper_evaluate(stepper, weights, rows, e->losses, e->predictions);
+    size_t n_classes = e->n_classes;
     e->all.loss = e->all.correct = 0;
     for (size_t c = 0; c < n_classes; c++) e->by_class[c].loss = e->by_class[c].correct = 0;
     for (int row = 0; row < e->n_rows; row++) {
@@ -143,17 +195,18 @@ static void put_tally(Text *csv, const Tally *tally) {
 
 void evaluator_row(Evaluator *evaluator, Stepper *stepper, const float *weights,
                    TrainingFacts facts, Text *csv) {
-    const Task *task = evaluator->task;
-    const Tally *all = &evaluator->all;
-    Rows sample = {fill_sample_row, evaluator, evaluator->n_rows};
-    stepper_evaluate(stepper, weights, sample, evaluator->losses, evaluator->predictions);
-    count_results(evaluator);
+    Sample *own = &evaluator->own;
+    evaluate(own, stepper, weights);
     text_printf(csv, "%" PRId64, facts.step);
     put_cell(csv, facts.train_loss);
-    put_tally(csv, all);
+    put_tally(csv, &own->all);
     put_cell(csv, facts.lr);
-    for (size_t c = 0; c < task->classes.count; c++) put_tally(csv, &evaluator->by_class[c]);
-    for (size_t r = 0; r < task->references.count; r++)
-        put_mean(csv, evaluator->reference_losses[r], all);
+    for (size_t c = 0; c < own->n_classes; c++) put_tally(csv, &own->by_class[c]);
+    for (size_t r = 0; r < own->n_references; r++)
+        put_mean(csv, own->reference_losses[r], &own->all);
+    for (size_t i = 0; i < evaluator->config->n_evals; i++) {
+        evaluate(&evaluator->sets[i], stepper, weights);
+        put_tally(csv, &evaluator->sets[i].all);
+    }
     text_putc(csv, '\n');
 }

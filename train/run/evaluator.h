@@ -4,18 +4,24 @@
 #define HEADLIGHT_RUN_EVALUATOR_H
 
 #include "common/base/text.h"
-#include "common/task/task.h"
-#include "train/step/step.h"
+#include "train/run/setup.h"
 
 typedef struct Evaluator Evaluator;
 
 /* The size of the sample: `wanted` rows, or as many as the task has. */
 int evaluator_rows(const Task *task, int wanted);
 
-/* The bytes that evaluator_create would allocate; SIZE_MAX if that overflows. */
+/* The bytes that evaluator_create would allocate for one task; SIZE_MAX if that overflows. */
 size_t evaluator_memory(const Task *task, int wanted_rows);
 
-Evaluator *evaluator_create(Arena *arena, const Task *task, int wanted_rows, Error *err);
+/* Refuses classes whose columns would have the same names. */
+bool evaluator_check_columns(Arena *arena, const Task *task, Error *err);
+
+/* For the setup's task, and each of its further sets. */
+Evaluator *evaluator_create(Arena *arena, const Setup *setup, Error *err);
+
+/* Leaves out the columns of the task's classes. */
+void evaluator_drop_classes(Evaluator *evaluator);
 
 /* Appends the line of column names. */
 void evaluator_header(const Evaluator *evaluator, Text *csv);

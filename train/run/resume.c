@@ -36,10 +36,12 @@ static bool check_settings(Arena *arena, const char *folder, const Config *befor
 }
 
 static bool check_inputs(const char *folder, const Setup *setup, const Commit *commit, Error *err) {
-    if (commit->data_hash != setup->task->content_hash)
+    if (commit->data_hash != setup_data_hash(setup, true) &&
+        commit->data_hash != setup_data_hash(setup, false))
         return bad_input(err,
                          "%s was trained on other data: the rows in the task's files have "
-                         "changed; point to the original rows, " START_AFRESH,
+                         "changed, or their classes, or the rows of an evaluation set; point to "
+                         "the original rows, " START_AFRESH,
                          folder);
     if (commit->start_hash != (setup->start ? setup->start->hash : 0))
         return bad_input(err,

@@ -2,8 +2,10 @@
 
 #include <math.h>
 
+#include "common/base/hash.h"
 #include "common/base/machine.h"
 #include "common/base/portable_math.h"
+#include "common/data/vocabulary.h"
 #include "common/run/folder.h"
 #include "train/run/evaluator.h"
 
@@ -22,6 +24,25 @@ static bool open_start(Arena *arena, Setup *setup, Error *err) {
     return true;
 }
 
+/* Tokens that go only by their ids fit any names. */
+static bool open_eval(Arena *arena, const EvalSet *set, const Task *own, Task *task, Error *err) {
+    if (!task_open_within(arena, &set->task, own->n_ctx, own, task, err)) return false;
+    if (names_are_ids(task->token_names, (size_t)task->d_vocab)) task->token_names = NULL;
+    if (names_are_ids(task->output_names, (size_t)task->d_vocab_out)) task->output_names = NULL;
+    return task_check_vocabulary(task, own, err);
+}
+
+static bool open_evals(Arena *arena, Setup *setup, Error *err) {
+    const Config *config = &setup->config;
+    Task *evals = arena_new(arena, Task, config->n_evals);
+    if (!arena_ok(arena, err)) return false;
+    for (size_t i = 0; i < config->n_evals; i++)
+        if (!open_eval(arena, &config->evals[i], setup->task, &evals[i], err))
+            return error_in(err, "eval.%s: ", config->evals[i].name);
+    setup->evals = evals;
+    return true;
+}
+
 bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup *setup,
                      Error *err) {
     *setup = (Setup){.config = *config, .task = task};
@@ -33,6 +54,7 @@ bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup
     setup->rules = arena_new(arena, TensorRule, setup->layout.n_tensors);
     return arena_ok(arena, err) &&
            init_plan(arena, config, &setup->layout, setup->inits, setup->rules, err) &&
+           evaluator_check_columns(arena, task, err) && open_evals(arena, setup, err) &&
            machine_fits(setup_memory(setup, 1), "training this model", err) &&
            open_start(arena, setup, err);
 }
@@ -60,7 +82,20 @@ size_t setup_memory(const Setup *setup, int threads) {
     size_t floats = size_mul(setup->layout.n_params, *setup->config.init_from ? 9 : 7);
     size_t bytes = size_add(size_mul(floats, sizeof(float)),
                             stepper_memory(&setup->layout, setup->config.batch_size, threads));
+    for (size_t i = 0; setup->evals && i < setup->config.n_evals; i++)
+        bytes = size_add(bytes, evaluator_memory(&setup->evals[i], setup->config.eval_rows));
     return size_add(bytes, evaluator_memory(setup->task, setup->config.eval_rows));
+}
+
+static uint64_t hash_further(uint64_t hash, uint64_t more) {
+    return more ? hash_bytes(&more, sizeof more, hash) : hash;
+}
+
+uint64_t setup_data_hash(const Setup *setup, bool with_classes) {
+    uint64_t hash = setup->task->content_hash;
+    for (size_t i = 0; i < setup->config.n_evals; i++)
+        hash = hash_further(hash, setup->evals[i].content_hash);
+    return hash_further(hash, with_classes ? setup->task->class_hash : 0);
 }
 
 void setup_weights(const Setup *setup, float *weights) {

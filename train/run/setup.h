@@ -9,6 +9,7 @@
 typedef struct {
     Config config;
     const Task *task;
+    const Task *evals; /* [config.n_evals] */
     Layout layout;
     Init *inits;             /* [n_tensors] */
     TensorRule *rules;       /* [n_tensors] */
@@ -22,6 +23,10 @@ bool setup_open(Arena *arena, const Config *config, Setup *setup, Error *err);
 bool setup_task(Arena *arena, const Config *config, Task *task, Error *err);
 bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup *setup,
                      Error *err);
+
+/* Of all that is read from files to train and to evaluate on; 0 if nothing is. With the task's
+ * classes, it is what a run must find again to resume. */
+uint64_t setup_data_hash(const Setup *setup, bool with_classes);
 
 /* The bytes that training takes, beyond the task's own; SIZE_MAX if that overflows. */
 size_t setup_memory(const Setup *setup, int threads);

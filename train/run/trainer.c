@@ -25,6 +25,7 @@ struct Trainer {
     float *weights, *gradient; /* [n_params] */
 
     const char *folder, *config_text;
+    uint64_t data_hash;
     Saver *saver;
     Watcher watcher;
     RunProgress at;
@@ -47,12 +48,13 @@ Trainer *trainer_create(Arena *arena, const Setup *setup, Pool *pool, Error *err
                    .weights = weights,
                    .gradient = gradient,
                    .config_text = config_text.data,
+                   .data_hash = setup_data_hash(setup, true),
                    .metrics = text_new(arena)};
     t->stepper = stepper_create(arena, &setup->layout, config->batch_size, pool, err);
     if (!t->stepper || !optimizer_create(arena, &config->optimizer, &setup->layout, setup->rules,
                                          pool, &t->optimizer, err))
         return NULL;
-    t->evaluator = evaluator_create(arena, setup->task, config->eval_rows, err);
+    t->evaluator = evaluator_create(arena, setup, err);
     return t->evaluator ? t : NULL;
 }
 
@@ -68,6 +70,9 @@ static void restore(Trainer *t, const Commit *commit) {
     memcpy(t->optimizer.first_moment, commit->arrays[COMMIT_FIRST_MOMENT], bytes);
     memcpy(t->optimizer.second_moment, commit->arrays[COMMIT_SECOND_MOMENT], bytes);
     text_append(&t->metrics, commit->metrics.data, commit->metrics.size);
+    /* A run that began without its file's classes keeps the columns that it began with. */
+    if (commit->data_hash != t->data_hash) evaluator_drop_classes(t->evaluator);
+    t->data_hash = commit->data_hash;
     t->optimizer.updates = commit->updates;
     t->last_row = commit->last_row;
     t->at.first_step = t->at.step = commit->state.step;
@@ -79,7 +84,7 @@ static Commit snapshot(const Trainer *t, RunStatus status) {
                     .updates = t->optimizer.updates,
                     .last_row = t->last_row,
                     .config = t->config_text,
-                    .data_hash = setup->task->content_hash,
+                    .data_hash = t->data_hash,
                     .start_hash = setup->start ? setup->start->hash : 0,
                     .metrics = {t->metrics.data, t->metrics.size},
                     .n_params = setup->layout.n_params,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/hash.h"
+#include "common/config/tasks.h"
 
 Identity identity_of(Arena *arena, const Config *config, const Config *defaults, uint64_t data_hash,
                      uint64_t start_hash) {
@@ -23,6 +24,13 @@ Identity identity_of(Arena *arena, const Config *config, const Config *defaults,
             *(config_may_change(config, name) ? &changeable : &fixed) +=
                 hash_bytes(text_string(&value), value.size, hash_bytes(name, strlen(name), 0));
         }
+    }
+    for (size_t i = 0; i < config->n_evals; i++) {
+        const EvalSet *set = &config->evals[i];
+        value.size = 0;
+        eval_write(&value, set, PATHS_HIDDEN, "\n");
+        fixed += hash_bytes(text_string(&value), value.size,
+                            hash_bytes(set->name, strlen(set->name), 0));
     }
     return (Identity){fixed, fixed + changeable};
 }

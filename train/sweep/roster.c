@@ -45,7 +45,7 @@ static bool open_combination(Arena *arena, const Roster *roster, size_t combinat
     if (!cache_task(arena, roster, combination, &config, cache, err) ||
         !setup_with_task(arena, &config, &cache->task, setup, err))
         return error_in(err, "%s: ", roster->source->name);
-    *identity = identity_of(arena, &config, &cache->defaults, cache->task.content_hash,
+    *identity = identity_of(arena, &config, &cache->defaults, setup_data_hash(setup, false),
                             setup->start ? setup->start->hash : 0);
     return arena_ok(arena, err);
 }

@@ -34,13 +34,18 @@ TEST(the_defaults_are_pytorch_s) {
 
 TEST(a_resolved_config_resolves_to_itself_under_every_task) {
     for (const TaskKind *const *kind = TASK_KINDS; *kind; kind++) {
-        const char *first = resolved(
-            test_format("seed = 9223372036854775807\n[model]\nfreeze = 'W_E'\n"
-                        "[[model.init]]\ntensors = 'W_O'\nwith = 'zero'\n"
-                        "[train]\nlr = 0.30000000000000004\ncheckpoint_spacing = 'log'\n"
-                        "[task]\nname = '%s'\n%s",
-                        (*kind)->name, key_find((*kind)->keys, "path") ? "path = 'é x.txt'" : ""),
-            NULL);
+        const char *first =
+            resolved(test_format("seed = 9223372036854775807\n[model]\nfreeze = 'W_E'\n"
+                                 "[[model.init]]\ntensors = 'W_O'\nwith = 'zero'\n"
+                                 "[train]\nlr = 0.30000000000000004\ncheckpoint_spacing = 'log'\n"
+                                 "[eval.b]\nseed = 2\n[eval.a]\nname = 'markov'\n"
+                                 "[task]\nname = '%s'\n%s",
+                                 (*kind)->name,
+                                 key_find((*kind)->keys, "path") ? "path = 'é x.txt'"
+                                 : key_find((*kind)->keys, "parts")
+                                     ? "parts = [{name = 'text', path = 'a'}, {name = 'hmm'}]"
+                                     : ""),
+                     NULL);
         assert_string_equal(resolved(first, NULL), first);
         assert_true(config.seed == INT64_MAX && config.optimizer.lr == 0.1 + 0.2);
     }

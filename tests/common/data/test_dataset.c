@@ -160,7 +160,8 @@ static bool read_with(StoredTensor extra) {
     const char *path = scratch_path("rows");
     assert_ok(
         safetensors_write(path, &(TensorFile){.tensors = tensors, .n_tensors = 2}, &test_error));
-    return dataset_read(&test_arena, path, OPTIONS(.d_vocab = 2), &data, &test_error);
+    return dataset_read(&test_arena, path, OPTIONS(.d_vocab = 2), &data, &test_error) &&
+           dataset_unpack(&test_arena, &data, &test_error);
 }
 
 static bool read_with_probs(float first, float second) {
@@ -215,14 +216,18 @@ TEST(random_rows_read_back_from_every_format) {
         Dataset d = random_dataset(&random, format < 2);
         assert_ok(dataset_write(path, &d, &test_error));
         assert_ok(dataset_read(&test_arena, path, options, &data, &test_error));
+        assert_ok(dataset_unpack(&test_arena, &data, &test_error));
         assert_int_equal(data.n_rows, d.n_rows);
         assert_memory_equal(data.starts, d.starts, (d.n_rows + 1) * sizeof(size_t));
         assert_memory_equal(data.tokens, d.tokens, d.n_tokens * sizeof(int32_t));
         assert_memory_equal(data.targets, d.targets, d.n_tokens * sizeof(int32_t));
         if (format == 0) assert_memory_equal(data.true_probs, d.true_probs, d.n_tokens * 4 * 8);
-        if (format > 0) assert_string_equal(dataset_write_loses(path, &d), "true_probs");
+        unsigned extras = dataset_extras(&d);
+        assert_string_equal(phrase_extras(extras & ~format_extras(path)).text,
+                            format > 0 ? "true_probs" : "");
         if (format < 2)
-            assert_string_equal(dataset_write_loses("a.txt", &d), "targets or true_probs");
+            assert_string_equal(phrase_extras(extras & ~format_extras("a.txt")).text,
+                                "targets or true_probs");
     }
     assert_refused(dataset_write(scratch_path("a.xlsx"), &data, &test_error), "must end in");
 }

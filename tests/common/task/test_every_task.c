@@ -47,7 +47,7 @@ static void check_rows(const Task *task, int n_rows) {
 
 TEST(rows_are_valid_at_every_context_or_it_is_refused) {
     for (const TaskKind *const *kind = TASK_KINDS; *kind; kind++) {
-        if (!(*kind)->generate) continue;
+        if (!(*kind)->generate || strcmp((*kind)->name, "mixture") == 0) continue;
         int n_opened = 0;
         for (int n_ctx = 1; n_ctx <= 34; n_ctx++) {
             Task task;
@@ -76,6 +76,12 @@ static const struct {
     {"name = 'skip_trigram', d_vocab = 4, n_trigrams = 1, use_up_source = true", 7},
     {"name = 'markov'", 6},
     {"name = 'markov', d_vocab = 3, concentration = 0.3", 4},
+    {"name = 'markov', d_vocab = 3, n_chains = 3", 4},
+    {"name = 'markov', n_chains = 2, concentration = 0.01", 6},
+    {"name = 'hmm'", 4},
+    {"name = 'hmm', process = 'rrxor'", 7},
+    {"name = 'hmm', process = 'zero_one_random'", 6},
+    {"name = 'hmm', transitions = [[[0.1, 0.2], [0, 0.3]], [[0.7, 0], [0.4, 0.3]]]", 5},
     {"name = 'triggers', d_vocab = 4, n_triggers = 2", 4},
     {"name = 'triggers', d_vocab = 3, n_triggers = 1, score_all = false", 5},
     {"name = 'triggers', d_vocab = 5, n_triggers = 2, backcopy = true", 5},
