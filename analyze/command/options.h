@@ -6,6 +6,7 @@
 #include "analyze/command/command.h"
 #include "analyze/history/reading.h"
 #include "analyze/measure/ablation.h"
+#include "analyze/measure/probe_target.h"
 
 extern const Command INFO_COMMAND, EVAL_COMMAND, PATHS_COMMAND, CIRCUITS_COMMAND, ATTENTION_COMMAND,
     SCORES_COMMAND, COMPOSITION_COMMAND, HEADS_COMMAND, ABLATE_COMMAND, PATCH_COMMAND,
@@ -79,6 +80,14 @@ typedef struct {
 } ExplainOptions;
 
 extern const ExplainOptions EXPLAIN_DEFAULTS;
+
+extern const Command PROBE_COMMAND;
+
+typedef struct {
+    const char *feature, *at; /* see probe_target and sites_choose */
+    ReadAs as;
+    int points;
+} ProbeOptions;
 
 typedef struct {
     TransitionRule rule;

@@ -158,6 +158,27 @@ TEST(analyses_of_a_model) {
     try_analysis("ablate", run, test_format("%s --heads L0H0", data));
     try_analysis("patch", run, "--tokens '1 2 1' --corrupt '1 3 1'");
     try_analysis("explain", run, data);
+    try_analysis("probe", run, test_format("%s --feature tok[d-1] --points 3", saving));
+    try_analysis("eval", run, "--text '1 2 1' --where 'd > 0'");
+}
+
+TEST(a_researcher_s_own_tasks) {
+    const char *rows = scratch_file(
+        "own.jsonl",
+        "{\"tokens\": [0, 1], \"classes\": [\"x\", 1], \"token_names\": [\"a\", \"b\"], "
+        "\"features\": {\"f\": [1, 0.5], \"g\": [\"p\", \"q\"]}}\n");
+    scratch_file("own.txt", "ab ba ab ba aa");
+    const char *config = scratch_file(
+        "own.toml",
+        "model = {n_layers = 0, d_model = 2, n_ctx = 2}\ntrain = {steps = 1, eval_rows = 2}\n"
+        "eval.pool = {name = 'markov', n_chains = 2}\n[task]\nname = 'mixture'\n"
+        "parts = [{name = 'text', path = 'own.txt', d_vocab = 3, held_out = 0}, {name = 'hmm'}]\n");
+    try_all((Scenario){NULL, test_format(FAULTY_TRAIN " %s --dry-run", config), 2, 0, true});
+    const char *sample = test_format(FAULTY_TRAIN " sample %s --set task.path=%s",
+                                     scratch_file("file.toml", "task.name = 'file'"), rows);
+    try_all((Scenario){NULL, test_format("%s --json", sample), 2, 0, true});
+    try_all((Scenario){NULL, test_format("%s -o %s", sample, scratch_path("work/rows.safetensors")),
+                       2, 2, true});
 }
 
 TEST(analyses_of_a_run) {
@@ -201,6 +222,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_sweep_that_grows),
         cmocka_unit_test(the_trainer_s_other_commands),
         cmocka_unit_test(analyses_of_a_model),
+        cmocka_unit_test(a_researcher_s_own_tasks),
         cmocka_unit_test(analyses_of_a_run),
         cmocka_unit_test(analyses_of_a_sweep),
         cmocka_unit_test(files_for_others),

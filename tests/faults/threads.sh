@@ -46,7 +46,7 @@ expect 1 small --out "$work/diverged" --set train.optimizer=sgd --set train.lr=1
 expect 0 small --out "$work/sweep" --set sweep.seed=0,1,2,3,4
 expect 0 small --out "$work/sweep" --set sweep.seed=0,1,2,3,4,5
 expect 75 interrupt
-for command in eval paths circuits scores composition heads explain timeline; do
+for command in eval paths circuits scores composition heads probe explain timeline; do
     expect 0 "$analyze" "$command" "$work/run" --threads 3
 done
 expect 0 "$analyze" ablate "$work/run" --heads L0H0 --threads 3
