@@ -97,6 +97,6 @@ typedef struct {
 } Experiment;
 
 /* Each list ends in a NULL name. */
-extern const Experiment CIRCUIT_EXPERIMENTS[], DYNAMICS_EXPERIMENTS[];
+extern const Experiment CIRCUIT_EXPERIMENTS[], DYNAMICS_EXPERIMENTS[], PROCESS_EXPERIMENTS[];
 
 #endif
