@@ -85,7 +85,7 @@ static void digest_qk(const Catalogue *c, const Tables *tables) {
         "tokens whose "
         "row peaks at that same token. "
         "Attention scores are qk / %.3g%s.",
-        sqrt(spec->d_head),
+        spec_attention_scale(spec),
         spec->normalization == NORM_NONE ? "" : ", but every table omits the norm's scale");
     if (spec_rotates(spec))
         findings_note(tables->out, "Under rotary positions qk holds at distance 0 only.");

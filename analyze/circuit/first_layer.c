@@ -70,7 +70,8 @@ static void fill_head(FirstLayer *layer, int h) {
                      layer->folded->heads[h].into[into].positions);
     first_layer_project(layer, h, INTO_K, 0, layer->k[h]);
     first_layer_project(layer, h, INTO_V, 0, layer->v[h]);
-    matrix_scale(layer->k[h], head_own_key_share(&model->heads[h]) / sqrt(model->spec.d_head));
+    matrix_scale(layer->k[h],
+                 head_own_key_share(&model->heads[h]) / spec_attention_scale(&model->spec));
     if (spec_rotates(&model->spec)) turn_by_mean_distance(model, layer->k[h]);
 }
 

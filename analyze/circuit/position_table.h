@@ -1,6 +1,6 @@
 /* Where a head looks by position alone: its scores on a row in which every token is the mean of
  * the embeddings. They count the biases, and hold for every kind of positions and for smeared keys.
- * Like `qk`, they leave out the norm's scale, 1 / sqrt(d_head) and what earlier heads write. */
+ * Like `qk`, they leave out the norm's scale, attention_scale and what earlier heads write. */
 #ifndef HEADLIGHT_CIRCUIT_POSITION_TABLE_H
 #define HEADLIGHT_CIRCUIT_POSITION_TABLE_H
 

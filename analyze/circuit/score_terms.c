@@ -67,7 +67,7 @@ void score_parts(const ScoreSplit *split, const Cache *cache, double *q, double 
         Matrix64 query = part_of(split, q, part, length), key = part_of(split, k, part, length);
         project(split, cache, split->parts[part].feed, INTO_Q, query);
         project(split, cache, split->parts[part].feed, INTO_K, key);
-        matrix_scale(query, 1 / sqrt(query.cols));
+        matrix_scale(query, 1 / spec_attention_scale(&model->spec));
         rotate(model, query.data, length);
         if (model->spec.smeared_keys)
             split_smeared(key, part_of(split, k, split->n_queries + part, length),

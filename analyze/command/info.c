@@ -6,6 +6,7 @@
 
 #include "common/format/tensor_file.h"
 #include "common/format/utf8.h"
+#include "common/model/facts.h"
 #include "common/run/folder.h"
 #include "common/run/metrics.h"
 #include "common/run/task_label.h"
@@ -27,6 +28,11 @@ static void add_settings(const ModelSpec *spec, size_t n_params, Findings *out) 
     findings_text(out, "positions", "positions", POSITIONS_NAMES[spec->positions]);
     findings_bool(out, "smeared_keys", "smeared_keys", spec->smeared_keys);
     findings_bool(out, "biases", "biases", spec->biases);
+    for (Fact option = FACT_ATTENTION_SCALE; option <= FACT_ROTARY_BASE; option++) {
+        const char *name = fact_name(option);
+        findings_number(out, name, spec_needs(spec, option) ? name : NULL,
+                        fact_number(spec, option), SHOW_GENERAL);
+    }
     findings_integer(out, "parameters", "parameters", (int64_t)n_params);
 }
 

@@ -66,8 +66,8 @@ static void smear_backward(const Model *model, int h, Matrix64 dk) {
     }
 }
 
-/* scores[i, j] = rot_q[i] . (rot_k[j] + W_rel[i - j]) / sqrt(d_head), and pattern is their softmax.
- */
+/* scores[i, j] = rot_q[i] . (rot_k[j] + W_rel[i - j]) / attention_scale, and pattern is their
+ * softmax. */
 static void attend_backward(const Model *model, const Cache *cache, int h, const Gradient *d) {
     const Head *weights = &model->heads[h];
     const HeadCache *head = &cache->heads[h];
@@ -77,7 +77,7 @@ static void attend_backward(const Model *model, const Cache *cache, int h, const
     for (size_t i = 0; i < (size_t)n; i++)
         softmax_gradient(head->pattern + i * (size_t)n, d->patterns[h] + i * (size_t)n, n,
                          d->scores + i * (size_t)n);
-    matrix_scale(dscores, 1 / sqrt(d_head));
+    matrix_scale(dscores, 1 / spec_attention_scale(&model->spec));
     multiply_causal(dq, dscores, matrix_of(head->rot_k, n, d_head));
     multiply(dk, transposed(dscores), matrix_of(head->rot_q, n, d_head));
     Matrix64 W_rel = matrix_of(weights->W_rel, n, d_head);

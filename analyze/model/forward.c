@@ -43,10 +43,10 @@ static double centre_of(const ModelSpec *spec, const double *x) {
 void norm_scale(const Model *model, const double *x, int length, double *scale) {
     const ModelSpec *spec = &model->spec;
     for (int i = 0; i < length; i++, x += spec->d_model)
-        scale[i] =
-            spec->normalization == NORM_NONE
-                ? 1
-                : sqrt(mean_about(x, spec->d_model, centre_of(spec, x), true) + NORM_EPSILON);
+        scale[i] = spec->normalization == NORM_NONE
+                       ? 1
+                       : sqrt(mean_about(x, spec->d_model, centre_of(spec, x), true) +
+                              spec_norm_epsilon(spec));
 }
 
 void norm_linear(const Model *model, const Norm *norm, const double *x, const double *scale,
@@ -222,7 +222,7 @@ static void attend(const Pass *pass, int h) {
     multiply_into_causal(scores, as_head(pass, head->rot_q),
                          transposed(as_head(pass, head->rot_k)));
     if (weights->W_rel) add_relative_scores(pass, h);
-    double shrink = 1 / sqrt(pass->model->spec.d_head);
+    double shrink = 1 / spec_attention_scale(&pass->model->spec);
     for (int i = 0; i < scores.rows; i++) {
         matrix_scale(matrix_block(scores, i, 0, 1, i + 1), shrink);
         softmax(&AT(scores, i, 0), i + 1, &AT(pattern, i, 0));

@@ -48,7 +48,7 @@ static const double *make_turns(Arena *arena, const ModelSpec *spec) {
     for (int position = 0; turns && position < spec->n_ctx; position++) {
         double *turn = turns + (size_t)position * (size_t)spec->d_head;
         for (int j = 0; j < half; j++) {
-            double angle = position * pow(ROTARY_BASE, -(double)j / half);
+            double angle = position * pow(spec_rotary_base(spec), -(double)j / half);
             turn[j] = cos(angle);
             turn[half + j] = sin(angle);
         }

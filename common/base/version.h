@@ -3,7 +3,9 @@
 
 #define HEADLIGHT_VERSION "0.1.0"
 
-/* Of weights files and run folders. Raise it only together with a tested way to open old ones. */
-#define FORMAT_VERSION 1
+/* Raise these only together with a tested way to open old files. */
+#define FORMAT_VERSION 1 /* of run folders and sweeps */
+#define NEWEST_FORMAT 2  /* of a weights file, which is written in the oldest that holds its model \
+                          */
 
 #endif

@@ -24,7 +24,7 @@ bool safetensors_has_mark(Arena *arena, Bytes bytes, const char *mark);
 
 /* A sealed file has two more metadata entries: "headlight_format", the format version, and
  * "checksum", which covers all other metadata and every tensor's name, dtype, shape and data. */
-bool safetensors_write_sealed(const char *path, const TensorFile *file, Error *err);
+bool safetensors_write_sealed(const char *path, const TensorFile *file, int version, Error *err);
 
 /* Whether the file has any trace of a seal. */
 bool safetensors_is_sealed(const TensorFile *file);

@@ -127,12 +127,12 @@ static bool check_encoding(const char *path, const TensorFile *file, Error *err)
     return true;
 }
 
-bool safetensors_write_sealed(const char *path, const TensorFile *file, Error *err) {
+bool safetensors_write_sealed(const char *path, const TensorFile *file, int version, Error *err) {
     Arena scratch = {0};
     Ordered ordered;
     bool ok = check_encoding(path, file, err) && put_in_order(&scratch, file, &ordered, err);
     if (ok) {
-        add_entry(&ordered, VERSION_KEY, arena_format(&scratch, "%d", FORMAT_VERSION));
+        add_entry(&ordered, VERSION_KEY, arena_format(&scratch, "%d", version));
         Phrase sum = checksum(&ordered);
         add_entry(&ordered, CHECKSUM_KEY, sum.text);
         ok = publish(&scratch, path, &ordered, err);
@@ -152,11 +152,11 @@ bool safetensors_check_seal(const char *name, const TensorFile *file, Error *err
     /* The version comes first, since a newer format may sum differently. */
     const char *version = tensor_file_metadata(file, VERSION_KEY);
     long number = version ? strtol(version, NULL, 10) : 0;
-    if (number > FORMAT_VERSION)
+    if (number > NEWEST_FORMAT)
         return bad_input(err,
                          "%s: format version %ld is newer than version %d, which Headlight %s "
                          "reads; upgrade Headlight",
-                         name, number, FORMAT_VERSION, HEADLIGHT_VERSION);
+                         name, number, NEWEST_FORMAT, HEADLIGHT_VERSION);
     Arena scratch = {0};
     Ordered ordered;
     const char *stored = tensor_file_metadata(file, CHECKSUM_KEY);

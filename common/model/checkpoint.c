@@ -38,7 +38,7 @@ bool checkpoint_write(const char *path, const Layout *layout, const float *weigh
     TensorFile file = {.tensors = layout_stored(&scratch, layout, DTYPE_F32, weights),
                        .n_tensors = layout->n_tensors};
     bool ok = labels_write(&scratch, &layout->spec, labels, &file, err) &&
-              safetensors_write_sealed(path, &file, err);
+              safetensors_write_sealed(path, &file, spec_format(&layout->spec), err);
     arena_free(&scratch);
     return ok;
 }
@@ -47,7 +47,7 @@ static bool build(const TensorFile *file, const Value *config, Facts *facts, Che
                   Error *err) {
     Layout *layout = &checkpoint->layout;
     if (!import_facts(file, facts, err)) return false;
-    ModelSpec spec = facts_to_spec(facts);
+    ModelSpec spec = spec_simplified(facts->spec);
     if (!lens_config_check(config, &spec, err) || !layout_create(facts->arena, &spec, layout, err))
         return false;
     checkpoint->weights = import_weights(facts->arena, file, layout, facts, err);

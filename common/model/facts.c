@@ -1,7 +1,7 @@
 #include "common/model/facts.h"
 
-#include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -10,44 +10,92 @@
 
 static const char *const BOOLEANS[] = {"false", "true", NULL};
 
+#define FIELD(name) #name, offsetof(ModelSpec, name)
+
 static const struct {
     const char *name;
-    const char *const *choices; /* NULL for a size */
+    size_t offset;
+    const char *const *choices;        /* of an enum or a bool */
+    double (*real)(const ModelSpec *); /* of a real option; what has neither is a size */
 } FACTS[N_FACTS] = {
-    [FACT_N_LAYERS] = {"n_layers", NULL},
-    [FACT_N_HEADS] = {"n_heads", NULL},
-    [FACT_D_MODEL] = {"d_model", NULL},
-    [FACT_D_HEAD] = {"d_head", NULL},
-    [FACT_N_CTX] = {"n_ctx", NULL},
-    [FACT_D_VOCAB] = {"d_vocab", NULL},
-    [FACT_D_VOCAB_OUT] = {"d_vocab_out", NULL},
-    [FACT_NORMALIZATION] = {"normalization", NORMALIZATION_NAMES},
-    [FACT_POSITIONS] = {"positions", POSITIONS_NAMES},
-    [FACT_SMEARED_KEYS] = {"smeared_keys", BOOLEANS},
-    [FACT_BIASES] = {"biases", BOOLEANS},
+    [FACT_N_LAYERS] = {FIELD(n_layers), NULL},
+    [FACT_N_HEADS] = {FIELD(n_heads), NULL},
+    [FACT_D_MODEL] = {FIELD(d_model), NULL},
+    [FACT_D_HEAD] = {FIELD(d_head), NULL},
+    [FACT_N_CTX] = {FIELD(n_ctx), NULL},
+    [FACT_D_VOCAB] = {FIELD(d_vocab), NULL},
+    [FACT_D_VOCAB_OUT] = {FIELD(d_vocab_out), NULL},
+    [FACT_NORMALIZATION] = {FIELD(normalization), .choices = NORMALIZATION_NAMES},
+    [FACT_POSITIONS] = {FIELD(positions), .choices = POSITIONS_NAMES},
+    [FACT_SMEARED_KEYS] = {FIELD(smeared_keys), .choices = BOOLEANS},
+    [FACT_BIASES] = {FIELD(biases), .choices = BOOLEANS},
+    [FACT_ATTENTION_SCALE] = {FIELD(attention_scale), .real = spec_attention_scale},
+    [FACT_NORM_EPSILON] = {FIELD(norm_epsilon), .real = spec_norm_epsilon},
+    [FACT_ROTARY_BASE] = {FIELD(rotary_base), .real = spec_rotary_base},
 };
 
 const char *fact_name(Fact fact) {
     return FACTS[fact].name;
 }
 
-static Phrase phrase_fact(Fact fact, int64_t value) {
-    if (FACTS[fact].choices) return phrase_format("%s", FACTS[fact].choices[value]);
-    return phrase_format("%" PRId64, value);
+double fact_number(const ModelSpec *spec, Fact fact) {
+    const void *field = (const char *)spec + FACTS[fact].offset;
+    if (FACTS[fact].real) return FACTS[fact].real(spec);
+    return FACTS[fact].choices == BOOLEANS ? *(const bool *)field : *(const int *)field;
 }
 
-bool facts_learn(Facts *facts, Fact fact, int64_t value, const char *source, Error *err) {
-    if (value < 0 || value > INT_MAX)
-        return bad_input(err, "%s is out of range: %" PRId64 " according to %s", FACTS[fact].name,
-                         value, source);
+static ModelSpec with_number(ModelSpec spec, Fact fact, double value) {
+    void *field = (char *)&spec + FACTS[fact].offset;
+    if (FACTS[fact].real)
+        *(double *)field = value;
+    else if (FACTS[fact].choices == BOOLEANS)
+        *(bool *)field = value != 0;
+    else
+        *(int *)field = (int)value;
+    return spec;
+}
+
+static Phrase phrase_fact(const ModelSpec *spec, Fact fact) {
+    double value = fact_number(spec, fact);
+    if (FACTS[fact].choices) return phrase_format("%s", FACTS[fact].choices[(int)value]);
+    return phrase_format("%.10g", value);
+}
+
+/* A real option may have been through float32 on its way here. */
+static bool agree(const ModelSpec *a, const ModelSpec *b, Fact fact) {
+    double x = fact_number(a, fact), y = fact_number(b, fact);
+    return fabs(x - y) <= (FACTS[fact].real ? 1e-6 * x : 0);
+}
+
+/* `said` is what is known, with this one fact as `source` has it. */
+static bool learn(Facts *facts, Fact fact, ModelSpec said, const char *source, Error *err) {
     if (!facts->sources[fact]) {
-        facts->values[fact] = (int)value;
+        facts->spec = said;
         facts->sources[fact] = source;
     }
-    if (facts->values[fact] == value || (fact == FACT_N_CTX && facts->any_context)) return true;
+    if (agree(&facts->spec, &said, fact) || (fact == FACT_N_CTX && facts->any_context)) return true;
     return bad_input(err, "model.%s is %s according to %s, but %s according to %s",
-                     FACTS[fact].name, phrase_fact(fact, facts->values[fact]).text,
-                     facts->sources[fact], phrase_fact(fact, value).text, source);
+                     FACTS[fact].name, phrase_fact(&facts->spec, fact).text, facts->sources[fact],
+                     phrase_fact(&said, fact).text, source);
+}
+
+bool facts_learn(Facts *facts, Fact fact, double value, const char *source, Error *err) {
+    bool in_range = FACTS[fact].real ? value >= LEAST_OPTION && value <= MOST_OPTION
+                                     : value >= 0 && value <= INT_MAX;
+    if (!in_range && value != 0)
+        return bad_input(err, "%s is out of range: %.15g according to %s", FACTS[fact].name, value,
+                         source);
+    return learn(facts, fact, with_number(facts->spec, fact, value), source, err);
+}
+
+static bool learn_real(Facts *facts, Fact fact, const Value *value, const char *source,
+                       Error *err) {
+    if (fact == FACT_ATTENTION_SCALE && value->type == VALUE_STRING &&
+        strcasecmp(value->string, "auto") == 0)
+        return facts_learn(facts, fact, 0, source, err);
+    if (!value_is_number(value) || value->number <= 0)
+        return bad_input(err, "%s: model.%s must be a number above 0", source, FACTS[fact].name);
+    return facts_learn(facts, fact, value->number, source, err);
 }
 
 static bool learn_choice(Facts *facts, Fact fact, const Value *value, const char *source,
@@ -75,14 +123,25 @@ bool facts_learn_value(Facts *facts, const char *key, const Value *value, const 
     for (Fact fact = 0; fact < N_FACTS; fact++) {
         if (strcmp(key, FACTS[fact].name) != 0) continue;
         if (FACTS[fact].choices) return learn_choice(facts, fact, value, source, err);
+        if (FACTS[fact].real) return learn_real(facts, fact, value, source, err);
         bool is_size = value_is_number(value) && value->number >= 0 && value->number <= INT_MAX &&
                        value->number == (int)value->number;
         if (!is_size) return bad_input(err, "%s: model.%s must be a whole number", source, key);
-        return facts_learn(facts, fact, (int)value->number, source, err);
+        return facts_learn(facts, fact, value->number, source, err);
     }
     for (Fact fact = 0; fact < N_FACTS; fact++) nearest_offer(&nearest, FACTS[fact].name);
     return bad_input(err, "%s: model.%s does not describe a saved model%s", source,
                      phrase_excerpt(key, strlen(key)).text, nearest_hint(&nearest).text);
+}
+
+bool facts_learn_json(Facts *facts, const Value *model, const char *source, Error *err) {
+    for (size_t i = 0; i < model->count; i++)
+        if (!facts_learn_value(facts, model->items[i]->key, model->items[i], source, err))
+            return false;
+    for (Fact option = FIRST_OPTION; option < N_FACTS; option++)
+        if (!value_get(model, FACTS[option].name) && !facts_learn(facts, option, 0, source, err))
+            return false;
+    return true;
 }
 
 /* Without the spaces around it. */
@@ -115,51 +174,42 @@ void facts_assume(Facts *facts, const char *assumption) {
 
 void facts_guess(Facts *facts, Fact fact, int value, const char *assumption) {
     if (facts->sources[fact]) return;
-    facts->values[fact] = value;
+    facts->spec = with_number(facts->spec, fact, value);
     facts->sources[fact] = "the tensors";
     if (assumption) facts_assume(facts, assumption);
 }
 
 void facts_from_spec(Facts *facts, const ModelSpec *spec, const char *source) {
-    const int values[N_FACTS] = {
-        spec->n_layers,       spec->n_heads,      spec->d_model,     spec->d_head,
-        spec->n_ctx,          spec->d_vocab,      spec->d_vocab_out, (int)spec->normalization,
-        (int)spec->positions, spec->smeared_keys, spec->biases,
-    };
-    for (Fact fact = 0; fact < N_FACTS; fact++) {
-        facts->values[fact] = values[fact];
-        facts->sources[fact] = source;
-    }
+    facts->spec = spec_simplified(*spec);
+    for (Fact fact = 0; fact < N_FACTS; fact++) facts->sources[fact] = source;
 }
 
-ModelSpec facts_to_spec(const Facts *facts) {
-    const int *v = facts->values;
-    return (ModelSpec){.n_layers = v[FACT_N_LAYERS],
-                       .n_heads = v[FACT_N_HEADS],
-                       .d_model = v[FACT_D_MODEL],
-                       .d_head = v[FACT_D_HEAD],
-                       .n_ctx = v[FACT_N_CTX],
-                       .d_vocab = v[FACT_D_VOCAB],
-                       .d_vocab_out = v[FACT_D_VOCAB_OUT],
-                       .normalization = (Normalization)v[FACT_NORMALIZATION],
-                       .positions = (Positions)v[FACT_POSITIONS],
-                       .smeared_keys = v[FACT_SMEARED_KEYS],
-                       .biases = v[FACT_BIASES]};
+bool spec_needs(const ModelSpec *spec, Fact option) {
+    ModelSpec simple = spec_simplified(*spec), plain = with_number(simple, option, 0);
+    return fact_number(&simple, option) != fact_number(&plain, option);
+}
+
+int spec_format(const ModelSpec *spec) {
+    for (Fact option = FIRST_OPTION; option < N_FACTS; option++)
+        if (spec_needs(spec, option)) return 2;
+    return 1;
 }
 
 void spec_write_json(Text *text, const ModelSpec *spec) {
-    Facts facts = {0};
-    facts_from_spec(&facts, spec, NULL);
     JsonWriter json = {.text = text};
     json_open_object(&json, NULL);
     for (Fact fact = 0; fact < N_FACTS; fact++) {
-        const char *const *choices = FACTS[fact].choices;
+        if (fact >= FIRST_OPTION && !spec_needs(spec, fact)) continue;
+        const char *name = FACTS[fact].name, *const *choices = FACTS[fact].choices;
+        double value = fact_number(spec, fact);
         if (choices == BOOLEANS)
-            json_bool(&json, FACTS[fact].name, facts.values[fact]);
+            json_bool(&json, name, value != 0);
         else if (choices)
-            json_string(&json, FACTS[fact].name, choices[facts.values[fact]]);
+            json_string(&json, name, choices[(int)value]);
+        else if (FACTS[fact].real)
+            json_number(&json, name, value);
         else
-            json_integer(&json, FACTS[fact].name, facts.values[fact]);
+            json_integer(&json, name, (int64_t)value);
     }
     json_close_object(&json);
 }

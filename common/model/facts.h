@@ -19,12 +19,17 @@ typedef enum {
     FACT_POSITIONS,
     FACT_SMEARED_KEYS,
     FACT_BIASES,
-    N_FACTS
+    /* The options of format 2. A file states one only where the model needs it. */
+    FACT_ATTENTION_SCALE,
+    FACT_NORM_EPSILON,
+    FACT_ROTARY_BASE,
+    N_FACTS,
+    FIRST_OPTION = FACT_ATTENTION_SCALE
 } Fact;
 
 typedef struct {
     Arena *arena;
-    int values[N_FACTS];
+    ModelSpec spec;               /* 0 where unknown */
     const char *sources[N_FACTS]; /* "--set", "embed.W_E"; NULL while unknown */
     bool any_context;             /* no weight depends on n_ctx, so the first word on it stands */
     bool has_config;              /* the file states its settings */
@@ -36,22 +41,33 @@ typedef struct {
 /* The config's name for it, without "model.". */
 const char *fact_name(Fact fact);
 
-/* Refuses a value that differs from what is known. */
-bool facts_learn(Facts *facts, Fact fact, int64_t value, const char *source, Error *err);
+/* A size, a choice's index or a real option, with its default filled in. */
+double fact_number(const ModelSpec *spec, Fact fact);
+
+/* Refuses a value that differs from what is known. Of a real option, 0 is the default. */
+bool facts_learn(Facts *facts, Fact fact, double value, const char *source, Error *err);
 
 /* The same from a key and a TOML or JSON value, and from the user's "model.KEY=VALUE". */
 bool facts_learn_value(Facts *facts, const char *key, const Value *value, const char *source,
                        Error *err);
 bool facts_learn_setting(Facts *facts, const char *setting, Error *err);
 
+/* Learns from the members of spec_write_json's object. An option that it omits is the default. */
+bool facts_learn_json(Facts *facts, const Value *model, const char *source, Error *err);
+
 /* Settles a fact if it is still unknown, and then records the sentence, if there is one. */
 void facts_guess(Facts *facts, Fact fact, int value, const char *assumption);
 void facts_assume(Facts *facts, const char *assumption);
 
 void facts_from_spec(Facts *facts, const ModelSpec *spec, const char *source);
-ModelSpec facts_to_spec(const Facts *facts);
 
-/* Appends the spec as a JSON object, whose members facts_learn_value reads. */
+/* Whether the model differs from one with this option of format 2 at its default. */
+bool spec_needs(const ModelSpec *spec, Fact option);
+
+/* The oldest format of weights file that holds the model: 2 if it needs any such option, else 1. */
+int spec_format(const ModelSpec *spec);
+
+/* Appends the spec as a JSON object, less the options that it does not need. */
 void spec_write_json(Text *text, const ModelSpec *spec);
 
 #endif

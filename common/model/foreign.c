@@ -34,8 +34,7 @@ static bool from_bridge(Arena *scratch, StoredTensor *tensors, size_t count, Fac
                               "not tell how many there are; say with --set model.n_heads=N");
     facts->adjacent_pairs = true;
     for (size_t i = 0; i < count; i++)
-        if (!bridge_to_ours(scratch, &tensors[i], (size_t)facts->values[FACT_N_HEADS], err))
-            return false;
+        if (!bridge_to_ours(scratch, &tensors[i], (size_t)facts->spec.n_heads, err)) return false;
     return arena_ok(scratch, err);
 }
 

@@ -35,7 +35,7 @@ static bool learn_axes(const TensorFile *file, const char *name, int rank, const
     const char *source = arena_format(facts->arena, "the shape %s of %s", shape.text, name);
     for (int axis = 0; axis < rank; axis++)
         if (axes[axis] != N_FACTS &&
-            !facts_learn(facts, axes[axis], (int64_t)t->shape[axis], source, err))
+            !facts_learn(facts, axes[axis], (double)t->shape[axis], source, err))
             return false;
     return true;
 }
@@ -71,7 +71,7 @@ static bool learn_sizes(const TensorFile *file, Facts *facts, Error *err) {
     facts_guess(facts, FACT_N_HEADS, 1, NULL);
     facts_guess(facts, FACT_D_HEAD, 2, NULL);
     facts_guess(facts, FACT_D_VOCAB_OUT, 1, NULL);
-    return facts_learn(facts, FACT_N_LAYERS, count_layers(file), "the tensors' names", err);
+    return facts_learn(facts, FACT_N_LAYERS, (double)count_layers(file), "the tensors' names", err);
 }
 
 static void guess_positions(const TensorFile *file, Facts *facts) {
@@ -119,12 +119,12 @@ static bool guess_normalization(const TensorFile *file, Facts *facts, Error *err
 }
 
 /* Whether position 1 of TransformerLens's table of sines is ours, under one pairing. */
-static bool sines_match(const StoredTensor *sines, bool adjacent) {
+static bool sines_match(const StoredTensor *sines, double base, bool adjacent) {
     size_t width = sines->shape[1];
     double tolerance = dtype_size(sines->dtype) == 2 ? 2e-2 : 1e-4;
     for (size_t i = 0; i < width; i++) {
         size_t pair = adjacent ? i / 2 : i % (width / 2);
-        double ours = portable_sin(portable_pow(ROTARY_BASE, -2.0 * (double)pair / (double)width));
+        double ours = portable_sin(portable_pow(base, -2.0 * (double)pair / (double)width));
         if (!(fabs(stored_at(sines, width + i) - ours) <= tolerance * ours)) return false;
     }
     return true;
@@ -133,29 +133,31 @@ static bool sines_match(const StoredTensor *sines, bool adjacent) {
 /* A state dict's buffer of sines gives away the rotation's width, base and pairing. */
 static bool check_rotation(const TensorFile *file, Facts *facts, Error *err) {
     const StoredTensor *sines = import_find(file, "rotary_sin");
-    ModelSpec spec = facts_to_spec(facts);
+    ModelSpec spec = facts->spec;
+    double base = spec_rotary_base(&spec);
     if (!spec_rotates(&spec))
         return !sines || bad_input(err, "%s shows that positions are rotary, but %s says otherwise",
                                    sines->name, facts->sources[FACT_POSITIONS]);
     if (!sines || sines->rank != 2 || sines->shape[0] < 2 || sines->shape[1] < 2) {
         if (!facts->has_config)
-            facts_assume(facts, facts->adjacent_pairs
-                                    ? "the rotation turns all coordinates, with base 10000"
-                                    : "the rotation pairs coordinates j and j + d_head/2, with "
-                                      "base 10000");
+            facts_assume(facts, arena_format(facts->arena, "the rotation %s, with base %g",
+                                             facts->adjacent_pairs
+                                                 ? "turns all coordinates"
+                                                 : "pairs coordinates j and j + d_head/2",
+                                             base));
         return true;
     }
     if (sines->shape[1] != (size_t)spec.d_head)
         return bad_input(err,
                          "%s shows a rotary_dim of %zu, but Headlight turns all %d coordinates",
                          sines->name, sines->shape[1], spec.d_head);
-    if (sines_match(sines, false)) return true;
+    if (sines_match(sines, base, false)) return true;
     facts->adjacent_pairs = true;
-    return sines_match(sines, true) ||
+    return sines_match(sines, base, true) ||
            bad_input(err,
-                     "%s shows a rotary_base other than 10000, or a scaled rotation, which "
-                     "Headlight does not have",
-                     sines->name);
+                     "%s shows a rotary_base other than %g (--set model.rotary_base=N), or a "
+                     "scaled rotation, which Headlight does not have",
+                     sines->name, base);
 }
 
 bool import_facts(const TensorFile *file, Facts *facts, Error *err) {
@@ -167,9 +169,13 @@ bool import_facts(const TensorFile *file, Facts *facts, Error *err) {
     for (size_t i = 0; i < COUNT_OF(biases); i++)
         if (import_find(file, biases[i])) facts_guess(facts, FACT_BIASES, true, NULL);
     facts_guess(facts, FACT_BIASES, false, "the model has no biases, since the file holds none");
-    if (!facts->has_config && facts->values[FACT_N_LAYERS] > 0)
-        facts_assume(facts, "attention is causal, and its scores are divided by sqrt(d_head)");
-    if (!facts->has_config && facts->values[FACT_NORMALIZATION] != NORM_NONE)
-        facts_assume(facts, "the norm's epsilon is 1e-5");
+    if (!facts->has_config && facts->spec.n_layers > 0) {
+        facts_assume(facts, "attention is causal");
+        facts_guess(facts, FACT_ATTENTION_SCALE, 0,
+                    "scores are divided by sqrt(d_head) (--set model.attention_scale=N)");
+    }
+    if (!facts->has_config && facts->spec.normalization != NORM_NONE)
+        facts_guess(facts, FACT_NORM_EPSILON, 0,
+                    "the norm's epsilon is 1e-5 (--set model.norm_epsilon=N)");
     return check_rotation(file, facts, err);
 }

@@ -57,7 +57,7 @@ static bool read_names(Arena *scratch, const TensorFile *file, const char *key, 
                        Fact size, const char *const **names, Error *err) {
     if (!tensor_file_metadata(file, key)) return true;
     const Value *list = read_entry(scratch, file, key, VALUE_ARRAY, err);
-    if (!list || !facts_learn(facts, size, (int64_t)list->count, key, err)) return false;
+    if (!list || !facts_learn(facts, size, (double)list->count, key, err)) return false;
     const char **copies = arena_new(facts->arena, const char *, list->count);
     if (!copies) return out_of_memory(err);
     for (size_t i = 0; i < list->count; i++) {
@@ -73,10 +73,7 @@ bool labels_read(Arena *scratch, const TensorFile *file, Facts *facts, Checkpoin
                  Error *err) {
     const Value *model = read_entry(scratch, file, "model", VALUE_TABLE, err);
     const Value *step = model ? read_entry(scratch, file, "step", VALUE_INTEGER, err) : NULL;
-    if (!step) return false;
-    for (size_t i = 0; i < model->count; i++)
-        if (!facts_learn_value(facts, model->items[i]->key, model->items[i], "the file", err))
-            return false;
+    if (!step || !facts_learn_json(facts, model, "the file", err)) return false;
     facts->has_config = true;
     const char *task = tensor_file_metadata(file, "task");
     *labels = (CheckpointLabels){

@@ -50,7 +50,7 @@ static bool read_normalization(const Value *config, Facts *facts, Error *err) {
     if (!value) return true;
     for (size_t norm = 0; norm < COUNT_OF(NORMS); norm++)
         if (is_word(value, NORMS[norm]) || (norm == NORM_RMS && is_word(value, "RMSPre")))
-            return facts_learn(facts, FACT_NORMALIZATION, (int64_t)norm, SOURCE, err);
+            return facts_learn(facts, FACT_NORMALIZATION, (double)norm, SOURCE, err);
     return cannot_honour(value, "it has LN, LNPre, RMS, RMSPre and None", err);
 }
 
@@ -62,8 +62,26 @@ static bool read_positions(const Value *config, Facts *facts, Error *err) {
     if (!value) return true;
     for (size_t kind = POSITIONS_LEARNED; kind < COUNT_OF(POSITIONS); kind++)
         if (is_word(value, POSITIONS[kind]))
-            return facts_learn(facts, FACT_POSITIONS, (int64_t)kind, SOURCE, err);
+            return facts_learn(facts, FACT_POSITIONS, (double)kind, SOURCE, err);
     return cannot_honour(value, "it has standard, shortformer and rotary, and no ALiBi", err);
+}
+
+/* A number that float32 has moved from the default is the default. */
+static bool read_real(const Value *value, Fact fact, Facts *facts, Error *err) {
+    if (!value || value->type == VALUE_NULL) return true;
+    double x = number_of(value);
+    if (fact == FACT_ATTENTION_SCALE && x == -1) return facts_learn(facts, fact, 0, SOURCE, err);
+    if (!(x >= LEAST_OPTION && x <= MOST_OPTION))
+        return cannot_honour(value, "it takes a number above 0", err);
+    double usual = fact_number(&(ModelSpec){.d_head = facts->spec.d_head}, fact);
+    return facts_learn(facts, fact, fabs(x - usual) <= 1e-6 * x ? 0 : x, SOURCE, err);
+}
+
+static bool read_scale(const Value *config, Facts *facts, Error *err) {
+    const Value *scaled = value_get(config, "use_attn_scale");
+    if (scaled && number_of(scaled) == 0)
+        return facts_learn(facts, FACT_ATTENTION_SCALE, 1, SOURCE, err);
+    return read_real(value_get(config, "attn_scale"), FACT_ATTENTION_SCALE, facts, err);
 }
 
 bool lens_config_read(const Value *config, Facts *facts, Error *err) {
@@ -76,11 +94,15 @@ bool lens_config_read(const Value *config, Facts *facts, Error *err) {
     const Value *adjacent = value_get(config, "rotary_adjacent_pairs");
     facts->adjacent_pairs = adjacent && number_of(adjacent) == 1;
     facts->has_config = value_get(config, "attention_dir") != NULL;
-    return read_normalization(config, facts, err) && read_positions(config, facts, err);
+    return read_normalization(config, facts, err) && read_positions(config, facts, err) &&
+           read_scale(config, facts, err) &&
+           read_real(value_get(config, "eps"), FACT_NORM_EPSILON, facts, err) &&
+           read_real(value_get(config, "rotary_base"), FACT_ROTARY_BASE, facts, err);
 }
 
 bool lens_config_check(const Value *config, const ModelSpec *spec, Error *err) {
     bool layers = spec->n_layers > 0, rotary = spec_rotates(spec);
+    double base = spec_rotary_base(spec);
     /* Where it matters, a setting must be None or one of two numbers. False is 0, and True 1. */
     const struct {
         const char *key;
@@ -89,21 +111,17 @@ bool lens_config_check(const Value *config, const ModelSpec *spec, Error *err) {
         const char *ours;
     } rules[] = {
         {"attn_only", layers, 1, 1, "it has no MLPs"},
-        {"eps", spec->normalization != NORM_NONE, NORM_EPSILON, NORM_EPSILON, "its eps is 1e-5"},
         {"final_rms", spec_centres(spec), 0, 0, "its final norm is like the others"},
         {"post_embedding_ln", true, 0, 0, "it has no norm after the embedding"},
         {"use_normalization_before_and_after", layers, 0, 0, "it has no norm after attention"},
-        {"use_attn_scale", layers && spec->d_head > 1, 1, 1, "it divides by sqrt(d_head)"},
-        {"attn_scale", layers, -1, sqrt(spec->d_head), "it divides by sqrt(d_head)"},
-        {"scale_attn_by_inverse_layer_idx", layers, 0, 0, "it divides by sqrt(d_head)"},
+        {"scale_attn_by_inverse_layer_idx", layers, 0, 0, "it has one scale for all layers"},
         {"use_local_attn", layers, 0, 0, "its heads see all earlier positions"},
         {"n_key_value_heads", layers, spec->n_heads, spec->n_heads, "each head has its own keys"},
         {"use_qk_norm", layers, 0, 0, "it has no norm on queries and keys"},
         {"attn_scores_soft_cap", layers, -1, 0, "it has no soft cap"},
         {"output_logits_soft_cap", true, -1, 0, "it has no soft cap"},
         {"rotary_dim", rotary, spec->d_head, spec->d_head, "it turns all of d_head"},
-        {"rotary_base", rotary, ROTARY_BASE, ROTARY_BASE, "its base is 10000"},
-        {"rotary_base_local", rotary, ROTARY_BASE, ROTARY_BASE, "its base is 10000"},
+        {"rotary_base_local", rotary, base, base, "it has one base for all layers"},
         {"rotary_scaling_factor", rotary, 1, 1, "its rotation is not scaled"},
         {"rope_scaling", rotary, 0, 0, "its rotation is not scaled"},
         {"use_NTK_by_parts_rope", rotary, 0, 0, "its rotation is not scaled"},
@@ -123,22 +141,22 @@ bool lens_config_check(const Value *config, const ModelSpec *spec, Error *err) {
 }
 
 void lens_config_write(Text *text, const ModelSpec *spec, bool adjacent_pairs) {
-    Facts facts = {0};
-    facts_from_spec(&facts, spec, NULL);
     JsonWriter json = {.text = text};
     json_open_object(&json, NULL);
     for (Fact fact = FACT_N_LAYERS; fact <= FACT_D_VOCAB_OUT; fact++)
-        json_integer(&json, fact_name(fact), facts.values[fact]);
+        json_integer(&json, fact_name(fact), (int64_t)fact_number(spec, fact));
     json_bool(&json, "attn_only", true);
     /* Version 4's initialiser divides by the number of layers. */
     if (spec->n_layers == 0) json_bool(&json, "init_weights", false);
     json_string(&json, "attention_dir", "causal");
     json_string(&json, NORM_KEY, NORMS[spec->normalization]);
-    json_number(&json, "eps", NORM_EPSILON);
+    json_number(&json, "eps", spec_norm_epsilon(spec));
+    if (spec_needs(spec, FACT_ATTENTION_SCALE))
+        json_number(&json, "attn_scale", spec_attention_scale(spec));
     json_string(&json, POSITIONS_KEY, POSITIONS[spec->positions]);
     if (spec_rotates(spec)) {
         json_integer(&json, "rotary_dim", spec->d_head);
-        json_number(&json, "rotary_base", ROTARY_BASE);
+        json_number(&json, "rotary_base", spec_rotary_base(spec));
         json_bool(&json, "rotary_adjacent_pairs", adjacent_pairs);
     }
     json_close_object(&json);

@@ -1,10 +1,33 @@
 #include "common/model/spec.h"
 
+#include <math.h>
 #include <stddef.h>
 
 const char *const NORMALIZATION_NAMES[] = {"none", "layernorm", "layernorm_pre", "rms", NULL};
 const char *const POSITIONS_NAMES[] = {"none",   "learned",  "shortformer",
                                        "rotary", "relative", NULL};
+
+double spec_attention_scale(const ModelSpec *spec) {
+    return spec->attention_scale > 0 ? spec->attention_scale : sqrt(spec->d_head);
+}
+
+double spec_norm_epsilon(const ModelSpec *spec) {
+    return spec->norm_epsilon > 0 ? spec->norm_epsilon : DEFAULT_NORM_EPSILON;
+}
+
+double spec_rotary_base(const ModelSpec *spec) {
+    return spec->rotary_base > 0 ? spec->rotary_base : DEFAULT_ROTARY_BASE;
+}
+
+ModelSpec spec_simplified(ModelSpec spec) {
+    bool attends = spec.n_layers > 0;
+    if (!attends || spec.attention_scale == sqrt(spec.d_head)) spec.attention_scale = 0;
+    if (spec.normalization == NORM_NONE || spec.norm_epsilon == DEFAULT_NORM_EPSILON)
+        spec.norm_epsilon = 0;
+    if (!attends || !spec_rotates(&spec) || spec.rotary_base == DEFAULT_ROTARY_BASE)
+        spec.rotary_base = 0;
+    return spec;
+}
 
 bool spec_check(const ModelSpec *spec, Error *err) {
     const struct {

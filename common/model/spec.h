@@ -5,8 +5,12 @@
 
 #include "common/base/error.h"
 
-#define NORM_EPSILON 1e-5   /* inside the square root */
-#define ROTARY_BASE 10000.0 /* pair j turns by position * ROTARY_BASE^(-2j / d_head) */
+#define DEFAULT_NORM_EPSILON 1e-5
+#define DEFAULT_ROTARY_BASE 10000.0
+
+/* Of each option that is a real number: well inside float32, in which the trainer works. */
+#define LEAST_OPTION 1e-30
+#define MOST_OPTION 1e30
 
 /* Far above real use, and low enough that offsets within a row of activations fit an int. */
 enum {
@@ -25,7 +29,7 @@ typedef enum {
     POSITIONS_LEARNED,     /* W_pos is added to the residual stream */
     POSITIONS_SHORTFORMER, /* W_pos is added after the norm, to what Q and K read */
     POSITIONS_ROTARY,      /* coordinates j and j + d_head/2 of q and k turn together */
-    POSITIONS_RELATIVE,    /* score(i, j) = q_i . (k_j + W_rel[i - j]) / sqrt(d_head) */
+    POSITIONS_RELATIVE,    /* score(i, j) = q_i . (k_j + W_rel[i - j]) / attention_scale */
 } Positions;
 
 /* The config's spellings, in the order of the enums and ending in NULL. */
@@ -39,7 +43,19 @@ typedef struct {
      * after b_K is added, and before a rotation or W_rel. */
     bool smeared_keys;
     bool biases; /* b_Q, b_K, b_V, b_O and b_U; LayerNorm keeps its own bias either way */
+
+    /* The options of format 2. Zero stands for the default, so read them by the functions below. */
+    double attention_scale; /* scores are divided by it */
+    double norm_epsilon;    /* inside the square root */
+    double rotary_base;     /* pair j turns by position * rotary_base^(-2j / d_head) */
 } ModelSpec;
+
+double spec_attention_scale(const ModelSpec *spec);
+double spec_norm_epsilon(const ModelSpec *spec);
+double spec_rotary_base(const ModelSpec *spec);
+
+/* The same model, with a zero for each option of format 2 that changes nothing in it. */
+ModelSpec spec_simplified(ModelSpec spec);
 
 /* Refuses sizes out of range and options that do not go together. */
 bool spec_check(const ModelSpec *spec, Error *err);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/version.h"
 #include "common/format/safetensors.h"
 
 static const char *const ARRAY_NAMES[N_COMMIT_ARRAYS] = {"weights", "first_moment",
@@ -38,7 +39,7 @@ bool commit_write(const char *folder, const Commit *commit, Error *err) {
     }
     const char *path = path_join(&scratch, folder, RUN_RESUME);
     TensorFile file = {tensors, COUNT_OF(tensors), metadata, COUNT_OF(metadata)};
-    bool ok = arena_ok(&scratch, err) && safetensors_write_sealed(path, &file, err);
+    bool ok = arena_ok(&scratch, err) && safetensors_write_sealed(path, &file, FORMAT_VERSION, err);
     arena_free(&scratch);
     return ok;
 }

@@ -92,7 +92,7 @@ TEST(data_files) {
 TEST(weights_files) {
     static const char *const names[] = {"a", "b"};
     static const float zeros[256];
-    const ModelSpec spec = {1, 2, 2, 2, 2, 2, 2, NORM_RMS, POSITIONS_ROTARY, false, true};
+    const ModelSpec spec = {1, 2, 2, 2, 2, 2, 2, NORM_RMS, POSITIONS_ROTARY, false, .biases = true};
     const char *path = scratch_path("weights");
     copy_path = scratch_path("copy");
     Layout layout;

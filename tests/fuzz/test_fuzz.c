@@ -78,7 +78,8 @@ static void seed_torch(const TensorFile *weights) {
 
 TEST(weights_seeds) {
     static const char *const names[] = {"a", "b"};
-    const ModelSpec spec = {1, 1, 2, 2, 2, 2, 2, NORM_NONE, POSITIONS_ROTARY, false, false};
+    const ModelSpec spec = {
+        1, 1, 2, 2, 2, 2, 2, NORM_NONE, POSITIONS_ROTARY, false, .biases = false};
     Layout layout;
     assert_ok(layout_create(&test_arena, &spec, &layout, &test_error));
     const float *weights = arena_new(&test_arena, float, layout.n_params);

@@ -25,6 +25,11 @@ ModelSpec random_spec(uint64_t seed) {
     spec.d_vocab = seed % 7 ? 2 + random_below(&random, 10) : spec.d_model;
     spec.d_vocab_out = seed % 3 ? spec.d_vocab : 1 + random_below(&random, 10);
     spec.biases = random_below(&random, 4) > 0;
+    if (random_below(&random, 3) == 0) {
+        spec.attention_scale = 0.8 + 3 * random_uniform(&random);
+        spec.norm_epsilon = 0.3;
+        spec.rotary_base = 7;
+    }
     return spec;
 }
 

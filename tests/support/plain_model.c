@@ -28,12 +28,12 @@ static double heard(const Plain *plain, int writer, int reader, int i, int d) {
 
 static void apply_norm(const ModelSpec *spec, const Norm *norm, double *x) {
     if (spec->normalization == NORM_NONE) return;
-    double mean = 0, variance = 0;
+    double mean = 0, variance = 0, epsilon = spec->norm_epsilon > 0 ? spec->norm_epsilon : 1e-5;
     for (int d = 0; spec->normalization != NORM_RMS && d < spec->d_model; d++)
         mean += x[d] / spec->d_model;
     for (int d = 0; d < spec->d_model; d++) variance += pow(x[d] - mean, 2) / spec->d_model;
     for (int d = 0; d < spec->d_model; d++)
-        x[d] = (x[d] - mean) / sqrt(variance + 1e-5) * (norm->w ? norm->w[d] : 1) +
+        x[d] = (x[d] - mean) / sqrt(variance + epsilon) * (norm->w ? norm->w[d] : 1) +
                (norm->b ? norm->b[d] : 0);
 }
 
@@ -68,17 +68,19 @@ static Matrix64 affine(Matrix64 x, const double *W, const double *b, int width) 
     return y;
 }
 
-static void turn(Matrix64 x) {
+static void turn(const ModelSpec *spec, Matrix64 x) {
+    double base = spec->rotary_base > 0 ? spec->rotary_base : 10000;
     for (int i = 0, half = x.cols / 2; i < x.rows; i++)
         for (int j = 0; j < half; j++) {
-            double angle = i / pow(10000, 2.0 * j / x.cols), a = AT(x, i, j),
-                   b = AT(x, i, j + half);
+            double angle = i / pow(base, 2.0 * j / x.cols), a = AT(x, i, j), b = AT(x, i, j + half);
             AT(x, i, j) = a * cos(angle) - b * sin(angle);
             AT(x, i, j + half) = a * sin(angle) + b * cos(angle);
         }
 }
 
-static Matrix64 attend(Matrix64 q, Matrix64 k, Matrix64 v, const double *W_rel) {
+static Matrix64 attend(const ModelSpec *spec, Matrix64 q, Matrix64 k, Matrix64 v,
+                       const double *W_rel) {
+    double scale = spec->attention_scale > 0 ? spec->attention_scale : sqrt(spec->d_head);
     Matrix64 z = zeros(v.rows, v.cols);
     for (int i = 0; i < z.rows; i++) {
         double total = 0;
@@ -86,7 +88,7 @@ static Matrix64 attend(Matrix64 q, Matrix64 k, Matrix64 v, const double *W_rel) 
             double score = 0;
             for (int e = 0; e < z.cols; e++)
                 score += AT(q, i, e) * (AT(k, j, e) + (W_rel ? W_rel[(i - j) * z.cols + e] : 0));
-            double weight = exp(score / sqrt(z.cols));
+            double weight = exp(score / scale);
             total += weight;
             for (int e = 0; e < z.cols; e++) AT(z, i, e) += weight * AT(v, j, e);
         }
@@ -111,9 +113,9 @@ static Matrix64 head_result(const Plain *plain, int h) {
     }
     bool keys_are_placed = !is_cut(plain, WRITER_POSITIONS, 3 * h + INTO_K);
     if (spec->positions == POSITIONS_ROTARY && !is_cut(plain, WRITER_POSITIONS, 3 * h + INTO_Q))
-        turn(q);
-    if (spec->positions == POSITIONS_ROTARY && keys_are_placed) turn(k);
-    return affine(attend(q, k, v, keys_are_placed ? head->W_rel : NULL), head->W_O, NULL,
+        turn(spec, q);
+    if (spec->positions == POSITIONS_ROTARY && keys_are_placed) turn(spec, k);
+    return affine(attend(spec, q, k, v, keys_are_placed ? head->W_rel : NULL), head->W_O, NULL,
                   spec->d_model);
 }
 

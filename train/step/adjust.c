@@ -50,11 +50,11 @@ static void smear_backward(const Pass *pass, Matrix dk, Matrix k, Matrix s, Matr
 
 /* Rotation: (a, b) <- (a cos - b sin, b cos + a sin). Its backward pass turns the other way. */
 
-/* Pair j turns by position * ROTARY_BASE^(-2j / E). */
-void fill_turns(Matrix turns) {
+/* Pair j turns by position * base^(-2j / E). */
+void fill_turns(Matrix turns, double base) {
     int half = turns.columns / 2;
     for (int j = 0; j < half; j++) {
-        double frequency = portable_pow(ROTARY_BASE, -(double)j / half);
+        double frequency = portable_pow(base, -(double)j / half);
         for (int position = 0; position < turns.rows; position++) {
             *matrix_at(turns, position, j) = (float)portable_cos(position * frequency);
             *matrix_at(turns, position, half + j) = (float)portable_sin(position * frequency);

@@ -1,6 +1,4 @@
 /* A layer is four moves: project, adjust Q and K, attend, write. */
-#include <math.h>
-
 #include "train/step/pass.h"
 
 /* Project: qkv = W' norm(x) + b'. In the first layer W' x is a sum of two table rows, so
@@ -70,7 +68,7 @@ static void project_backward(const Pass *pass, int l, Matrix dx) {
         read_backward(pass, layer->qkv, dlayer->qkv, dqkv, &pass->layers[l].in, dx);
 }
 
-/* Attend: z = v softmax(k^T q / sqrt(E)), for each head. */
+/* Attend: z = v softmax(k^T q / attention_scale), for each head. */
 
 static const Queries *queries_of(const Pass *pass, int l) {
     return l == pass->plan->spec.n_layers - 1 ? pass->chunk.last : &pass->chunk.all;
@@ -97,7 +95,7 @@ static Attention head_of(const Pass *pass, int l, int h) {
         .v = head_rows(pass, cache->qkv, 2, h, N),
         .z = head_rows(pass, cache->z, 0, h, queries->count),
         .tiles = queries->tiles,
-        .scale = 1 / sqrtf((float)pass->plan->spec.d_head),
+        .scale = 1 / (float)spec_attention_scale(&pass->plan->spec),
         .biased = spec_is_relative(&pass->plan->spec),
         .pattern = cache->pattern + (size_t)h * queries->pattern_floats,
         .inverse_sum = cache->inverse_sum + h * pass->plan->chunk_columns,

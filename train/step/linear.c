@@ -19,7 +19,7 @@ void linear_backward(const Pass *pass, Linear map, Linear dmap, Matrix dy, Matri
 void norm_forward(const Pass *pass, const Stream *in, int columns) {
     if (!pass->plan->normed) return;
     pass->kernels->norm(in->n, in->inverse_sigma, used(in->x, columns), pass->plan->centred,
-                        (float)NORM_EPSILON);
+                        (float)spec_norm_epsilon(&pass->plan->spec));
 }
 
 void read_forward(const Pass *pass, Linear map, Matrix y, const Stream *in) {

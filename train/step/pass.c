@@ -47,6 +47,6 @@ void pass_create(Pass *pass, const Plan *plan, const Packed *weights, Supply *su
     if (spec_rotates(spec)) {
         pass->turn = supply_matrix(supply, E, N);
         pass->turns = supply_matrix(supply, spec->n_ctx, E);
-        if (pass->turns.data) fill_turns(pass->turns);
+        if (pass->turns.data) fill_turns(pass->turns, spec_rotary_base(&plan->spec));
     }
 }

@@ -85,7 +85,7 @@ static inline bool adjusts(const ModelSpec *spec) {
 }
 void adjust_forward(const Pass *pass, int l);
 void adjust_backward(const Pass *pass, int l);
-void fill_turns(Matrix turns);
+void fill_turns(Matrix turns, double base);
 
 /* relative.c. One head's score bias, in its pattern's memory; backward adds to dq. */
 void relative_forward(const Pass *pass, const Attention *head, Matrix w_rel);

@@ -61,8 +61,8 @@ TEST(paths_sum_to_the_logits_of_any_model_and_padding_is_zero) {
     }
 }
 
-static const ModelSpec TWO_LAYERS = {2,     2,   9, 4, 6, 7, 7, NORM_LAYERNORM, POSITIONS_LEARNED,
-                                     false, true};
+static const ModelSpec TWO_LAYERS = {
+    2, 2, 9, 4, 6, 7, 7, NORM_LAYERNORM, POSITIONS_LEARNED, false, .biases = true};
 
 /* A term computed as the remainder would follow the logits wherever they went. */
 TEST(no_term_is_the_remainder) {
@@ -86,8 +86,8 @@ TEST(no_term_is_the_remainder) {
 
 /* Dropping the final gain and bias would give a total of (-2, -2). */
 TEST(attribution_includes_the_final_gain_and_bias) {
-    TestModel *model =
-        blank_model((ModelSpec){1, 1, 2, 1, 1, 1, 2, NORM_LAYERNORM, POSITIONS_NONE, false, false});
+    TestModel *model = blank_model(
+        (ModelSpec){1, 1, 2, 1, 1, 1, 2, NORM_LAYERNORM, POSITIONS_NONE, false, .biases = false});
     const struct {
         TensorKind kind;
         double values[4];
@@ -164,7 +164,7 @@ TEST(sources_add_up_to_their_path) {
 }
 
 TEST(thousands_of_paths_are_grouped_by_order_and_still_sum) {
-    ModelSpec spec = {5, 3, 5, 2, 4, 6, 6, NORM_LAYERNORM, POSITIONS_ROTARY, false, true};
+    ModelSpec spec = {5, 3, 5, 2, 4, 6, 6, NORM_LAYERNORM, POSITIONS_ROTARY, false, .biases = true};
     TestModel *listed = random_model(spec, 4);
     Dataset *rows = random_rows(&spec, 2, true, 4);
     Findings *each = paths_of(listed, rows, PATHS_DEFAULTS);

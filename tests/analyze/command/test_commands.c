@@ -153,7 +153,8 @@ TEST(save_refuses_before_the_work_and_spares_the_model) {
 }
 
 TEST(a_model_with_outputs_of_its_own_takes_rows_without_targets) {
-    ModelSpec spec = {1, 2, 6, 3, 5, 7, 3, NORM_LAYERNORM, POSITIONS_LEARNED, false, true};
+    ModelSpec spec = {
+        1, 2, 6, 3, 5, 7, 3, NORM_LAYERNORM, POSITIONS_LEARNED, false, .biases = true};
     const char *path = write_model(random_model(spec, 1), "classes.safetensors", NULL);
     const char *const commands[] = {"attention", "heads", "scores", "paths",
                                     "patch --corrupt '5 6 1'"};
@@ -179,7 +180,8 @@ TEST(a_files_row_is_explained_at_its_last_target) {
 }
 
 TEST(what_cannot_apply_is_refused_and_not_ignored) {
-    ModelSpec spec = {1, 2, 6, 3, 1, 7, 7, NORM_LAYERNORM, POSITIONS_LEARNED, false, true};
+    ModelSpec spec = {
+        1, 2, 6, 3, 1, 7, 7, NORM_LAYERNORM, POSITIONS_LEARNED, false, .biases = true};
     const char *path = write_model(random_model(spec, 1), "no-task.safetensors", NULL);
     check_refusal(test_format("circuits %s --class seen", path), "there is none");
     check_refusal(test_format("composition %s --positions 0", path), "there is none");

@@ -72,7 +72,8 @@ TEST(folding_leaves_no_layernorm_tensors) {
 }
 
 static Outcome export_model(Positions positions, bool smeared_keys, const char *out) {
-    const ModelSpec spec = {1, 1, 2, 2, 2, 2, 2, NORM_NONE, positions, smeared_keys, false};
+    const ModelSpec spec = {
+        1, 1, 2, 2, 2, 2, 2, NORM_NONE, positions, smeared_keys, .biases = false};
     const char *path = scratch_path("model.safetensors");
     Layout layout;
     assert_ok(layout_create(&test_arena, &spec, &layout, &test_error));

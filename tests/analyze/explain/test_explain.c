@@ -84,7 +84,7 @@ TEST(an_untrained_model_gets_no_claims) {
                           (Normalization)(seed % 4),
                           (Positions)(seed % 5),
                           false,
-                          true};
+                          .biases = true};
         Findings *out = explain(on_induction(random_model(spec, seed)), EXPLAIN_DEFAULTS);
         assert_string_equal(text_of(out, "verdict"), "nothing_learnt");
         assert_int_equal(
@@ -129,7 +129,7 @@ TEST(the_search_does_not_see_the_test_rows) {
 
 /* The model copies each token. One embedding is so long that their mean is confidently wrong. */
 TEST(a_noisy_floor_does_not_hide_what_was_learnt) {
-    ModelSpec spec = {0, 1, 4, 1, 4, 4, 4, NORM_NONE, POSITIONS_NONE, false, false};
+    ModelSpec spec = {0, 1, 4, 1, 4, 4, 4, NORM_NONE, POSITIONS_NONE, false, .biases = false};
     TestModel *model = blank_model(spec);
     Matrix64 W_E = weights_of(model, TENSOR_W_E, 0, 0), W_U = weights_of(model, TENSOR_W_U, 0, 0);
     for (int t = 0; t < 4; t++) AT(W_E, t, t) = t == 0 ? 1000 : 30, AT(W_U, t, t) = 1;

@@ -7,7 +7,8 @@
 #include "tests/support/planted.h"
 #include "tests/support/tasks.h"
 
-static const ModelSpec SPEC = {2, 2, 9, 4, 6, 7, 7, NORM_LAYERNORM, POSITIONS_LEARNED, false, true};
+static const ModelSpec SPEC = {
+    2, 2, 9, 4, 6, 7, 7, NORM_LAYERNORM, POSITIONS_LEARNED, false, .biases = true};
 enum { N_WRITERS = WRITER_HEADS + 4 };
 
 static Findings *ablate(Subject subject, AblateOptions options) {

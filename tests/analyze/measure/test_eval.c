@@ -68,8 +68,8 @@ TEST(masked_losses_are_left_out_of_the_sum_and_of_the_count) {
 
 /* The stream is (1, -1) before the layer and (10, -10) after. The final scale would give 0.5498. */
 TEST(the_logit_lens_takes_a_new_scale_at_each_depth) {
-    TestModel *model = blank_model(
-        (ModelSpec){1, 1, 2, 1, 2, 1, 2, NORM_LAYERNORM_PRE, POSITIONS_NONE, false, true});
+    TestModel *model = blank_model((ModelSpec){1, 1, 2, 1, 2, 1, 2, NORM_LAYERNORM_PRE,
+                                               POSITIONS_NONE, false, .biases = true});
     matrix_copy(weights_of(model, TENSOR_W_E, 0, 0), matrix_of((double[]){1, -1}, 1, 2));
     matrix_copy(weights_of(model, TENSOR_B_O, 0, 0), matrix_of((double[]){9, -9}, 1, 2));
     matrix_copy(weights_of(model, TENSOR_W_U, 0, 0), matrix_of((double[]){1, 0, 0, 1}, 2, 2));
@@ -133,7 +133,8 @@ TEST(limiting_the_data_gives_the_figures_of_that_class_or_position) {
 }
 
 TEST(saved_activations_fit_together) {
-    ModelSpec spec = {1, 2, 5, 4, 3, 6, 6, NORM_LAYERNORM, POSITIONS_LEARNED, false, true};
+    ModelSpec spec = {
+        1, 2, 5, 4, 3, 6, 6, NORM_LAYERNORM, POSITIONS_LEARNED, false, .biases = true};
     Subject subject = subject_on_rows(random_model(spec, 5), random_rows(&spec, 1, false, 5));
     Findings *out = eval_of(&subject, true);
     const double *pre = tensor_of(out, "blocks.0.hook_resid_pre")->values;

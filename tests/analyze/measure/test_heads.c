@@ -103,8 +103,17 @@ TEST(a_fixed_lag_is_never_called_induction) {
 }
 
 TEST(no_random_head_is_named_for_matching_tokens) {
-    ModelSpec spec = {2,     4,   16, 8, PLANTED_CONTEXT, 12, 12, NORM_LAYERNORM, POSITIONS_LEARNED,
-                      false, true};
+    ModelSpec spec = {2,
+                      4,
+                      16,
+                      8,
+                      PLANTED_CONTEXT,
+                      12,
+                      12,
+                      NORM_LAYERNORM,
+                      POSITIONS_LEARNED,
+                      false,
+                      .biases = true};
     for (uint64_t seed = 0; seed < 10; seed++) {
         const Finding *heads = table_of(
             heads_of(subject_on_task(random_model(spec, seed), induction_task(), 32)), "heads");

@@ -79,10 +79,10 @@ TEST(random_tensors_read_back_in_any_order) {
         StoredTensor t[3];
         for (int i = 0; i < 3; i++) t[i] = random_tensor(&random, test_format("L0H%d>\"", i));
         const MetadataEntry m[] = {{"x", "1\n<"}, {"y", ""}};
-        assert_ok(safetensors_write_sealed(path, &(TensorFile){t, 3, m, 2}, &test_error));
+        assert_ok(safetensors_write_sealed(path, &(TensorFile){t, 3, m, 2}, 1, &test_error));
         TensorFile shuffled = {(StoredTensor[]){t[2], t[0], t[1]}, 3, (MetadataEntry[]){m[1], m[0]},
                                2};
-        assert_ok(safetensors_write_sealed(other, &shuffled, &test_error));
+        assert_ok(safetensors_write_sealed(other, &shuffled, 1, &test_error));
         assert_true(same_contents(path, other));
         assert_ok(safetensors_read(&test_arena, path, &file, &test_error));
         assert_ok(safetensors_check_seal(path, &file, &test_error));

@@ -38,13 +38,22 @@ static float *write_random(const char *path, const ModelSpec *spec, Layout *layo
     return weights;
 }
 
-static const ModelSpec SMALL = {1, 1, 2, 2, 2, 3, 2, NORM_NONE, POSITIONS_LEARNED, false, false};
+static const ModelSpec SMALL = {1, 1, 2, 2, 2, 3, 2, NORM_NONE, POSITIONS_LEARNED, .biases = false};
 
 TEST(every_kind_of_model_reads_back) {
     const char *path = scratch_path("model");
     for (int i = 0; i < 20; i++) {
-        ModelSpec spec = {
-            i % 3, 3, 5, 4, 6, 3, 2, (Normalization)(i % 4), (Positions)(i % 5), i % 7 < 3, i < 11};
+        ModelSpec spec = {i % 3,
+                          3,
+                          5,
+                          4,
+                          6,
+                          3,
+                          2,
+                          (Normalization)(i % 4),
+                          (Positions)(i % 5),
+                          i % 7 < 3,
+                          .biases = i < 11};
         Layout layout;
         const float *weights = write_random(path, &spec, &layout);
         assert_ok(open_with(path, NULL));
@@ -83,10 +92,40 @@ TEST(every_flipped_bit_and_every_truncation_is_refused) {
 
 TEST(a_newer_format_is_refused_by_name) {
     const char *path = scratch_path("newer");
-    const MetadataEntry version = {"headlight_format", "2"};
+    const MetadataEntry version = {"headlight_format", "3"};
     assert_ok(
         safetensors_write(path, &(TensorFile){.metadata = &version, .n_metadata = 1}, &test_error));
-    assert_refused(open_with(path, NULL), "format version 2 is newer");
+    assert_refused(open_with(path, NULL), "format version 3 is newer");
+}
+
+static const char *format_of(ModelSpec spec) {
+    const char *path = scratch_path("model");
+    TensorFile file;
+    write_random(path, &spec, &(Layout){0});
+    assert_ok(checkpoint_read_as(&test_arena, path, &spec, &checkpoint, &test_error));
+    assert_ok(open_with(path, NULL) && safetensors_read(&test_arena, path, &file, &test_error));
+    return tensor_file_metadata(&file, "headlight_format");
+}
+
+TEST(only_a_model_that_needs_a_new_option_is_format_2) {
+    ModelSpec spec = SMALL;
+    spec.d_head = 4;
+    spec.attention_scale = 2;
+    spec.norm_epsilon = 1e-3; /* there is no norm, */
+    spec.rotary_base = 50;    /* and nothing turns */
+    assert_string_equal(format_of(spec), "1");
+    assert_refused(open_with(scratch_path("model"), "model.attention_scale=1"),
+                   "is 1 according to --set, but 2 according to the file");
+    ModelSpec scaled = spec, normed = spec, turning = spec;
+    scaled.attention_scale = 0.1;
+    assert_string_equal(format_of(scaled), "2");
+    assert_close(spec_attention_scale(&checkpoint.layout.spec), 0.1, 0);
+    normed.normalization = NORM_RMS;
+    assert_string_equal(format_of(normed), "2");
+    assert_close(spec_norm_epsilon(&checkpoint.layout.spec), 1e-3, 0);
+    turning.positions = POSITIONS_ROTARY;
+    assert_string_equal(format_of(turning), "2");
+    assert_close(spec_rotary_base(&checkpoint.layout.spec), 50, 0);
 }
 
 TEST(weights_that_are_not_finite_are_never_written) {
@@ -122,8 +161,8 @@ TEST(settings_may_not_contradict_the_file) {
 
 TEST(sizes_come_from_the_tensors_and_guesses_are_listed) {
     assert_ok(open_with(GOLDEN("one-layer-classifier"), NULL));
-    const ModelSpec expected = {1,     2,   12, 5, 6, 9, 3, NORM_LAYERNORM, POSITIONS_LEARNED,
-                                false, true};
+    const ModelSpec expected = {
+        1, 2, 12, 5, 6, 9, 3, NORM_LAYERNORM, POSITIONS_LEARNED, .biases = true};
     assert_memory_equal(&checkpoint.layout.spec, &expected, offsetof(ModelSpec, biases) + 1);
     assert_true(checkpoint.foreign && checkpoint.labels.step == -1);
     assert_contains(assumptions(), "not shortformer");
@@ -222,6 +261,7 @@ int main(void) {
         cmocka_unit_test(every_kind_of_model_reads_back),
         cmocka_unit_test(every_flipped_bit_and_every_truncation_is_refused),
         cmocka_unit_test(a_newer_format_is_refused_by_name),
+        cmocka_unit_test(only_a_model_that_needs_a_new_option_is_format_2),
         cmocka_unit_test(weights_that_are_not_finite_are_never_written),
         cmocka_unit_test(settings_may_not_contradict_the_file),
         cmocka_unit_test(sizes_come_from_the_tensors_and_guesses_are_listed),

@@ -135,19 +135,23 @@ TEST(a_whole_model_brings_its_config) {
     assert_int_equal(checkpoint.layout.spec.positions, POSITIONS_SHORTFORMER);
     assert_int_equal(checkpoint.n_assumptions, 0);
     assert_ok(open_model_with_number("attn_scale", sqrt(expected.layout.spec.d_head), true));
-    assert_ok(open_model_with_number("eps", 1e-5, false));
+    assert_ok(open_model_with_number("eps", 1e-5F, false));
+    assert_close(spec_norm_epsilon(&checkpoint.layout.spec), 1e-5, 0);
+    assert_ok(open_model_with_number("eps", 1e-6, false));
+    assert_close(spec_norm_epsilon(&checkpoint.layout.spec), 1e-6, 0);
+    assert_ok(open_model_with("use_attn_scale", "\x89"));
+    assert_close(spec_attention_scale(&checkpoint.layout.spec), 1, 0);
+    assert_ok(open_model_with_number("attn_scale", 7, true));
+    assert_close(spec_attention_scale(&checkpoint.layout.spec), 7, 0);
 }
 
 TEST(settings_that_we_cannot_honour_are_refused_by_name) {
     assert_refused(open_model_with("attention_dir", word("bidirectional")), "\"bidirectional\"");
     assert_refused(open_model_with("positional_embedding_type", word("alibi")), "\"alibi\"");
     assert_refused(open_model_with("use_local_attn", "\x88"), "use_local_attn = true");
-    assert_refused(open_model_with("use_attn_scale", "\x89"), "use_attn_scale = false");
     assert_refused(open_model_with("final_rms", "\x88"), "final_rms");
     assert_refused(open_model_with("normalization_type", "N"), "would be ignored");
     assert_refused(open_model_with("n_heads", "K\x63"), "99 according to the file's config");
-    assert_refused(open_model_with_number("attn_scale", 1, true), "attn_scale = 1");
-    assert_refused(open_model_with_number("eps", 1e-6, false), "eps = 1e-06");
     assert_refused(open_model_with_number("attn_scores_soft_cap", 30, false), "soft cap");
 }
 

@@ -77,6 +77,16 @@ TEST(every_weight_under_every_option) {
                 }
 }
 
+TEST(another_scale_epsilon_and_base) {
+    for (int positions = 0; POSITIONS_NAMES[positions]; positions++) {
+        ModelSpec spec = with_options(sizes(2, 2, 5, 4, 5, 6, 3), 1 + positions % 3, positions, 0);
+        spec.attention_scale = 0.7;
+        spec.norm_epsilon = 0.3;
+        spec.rotary_base = 7;
+        check_gradient(spec, 3, 0.7, SIZE_MAX);
+    }
+}
+
 TEST(edge_shapes) {
     const ModelSpec shapes[] = {
         sizes(2, 3, 7, 1, 5, 4, 4), /* d_head 1 */
@@ -189,6 +199,7 @@ TEST(a_batch_with_nothing_scored_has_no_gradient) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_weight_under_every_option),
+        cmocka_unit_test(another_scale_epsilon_and_base),
         cmocka_unit_test(edge_shapes),
         cmocka_unit_test(larger_shapes),
         cmocka_unit_test(the_check_fails_on_planted_errors),
