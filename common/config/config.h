@@ -28,7 +28,7 @@ typedef struct {
     const char *init_from;
     double init_scale;
     const Value *init;
-    StringList freeze;
+    StringList reinit, freeze;
 
     TaskSettings task;
     const TaskKind *task_kind;

@@ -51,6 +51,8 @@ static const Key MODEL_KEYS[] = {
              "uniform, zero, constant, identity or sinusoid, scale = NUMBER}"},
     {"init_from", KEY_PATH, AT(init_from), "\"\"",
      .help = "a weights file or run folder to start from, in place of init_scale and init"},
+    {"reinit", KEY_STRINGS, AT(reinit), "[]",
+     .help = "patterns of tensors that start afresh in spite of init_from", .quiet = true},
     {"freeze", KEY_STRINGS, AT(freeze), "[]", .help = "patterns of tensors that never change"},
     {0},
 };

@@ -75,6 +75,24 @@ static void add_tensors(Layout *layout, TensorKind first, TensorKind last, int l
     }
 }
 
+static bool is_by_head(const TensorInfo *tensor) {
+    return TABLE[tensor->kind].shape[0] == 'H';
+}
+
+static bool list_portions(Arena *arena, Layout *layout, Error *err) {
+    const TensorInfo *end = layout->tensors + layout->n_tensors;
+    for (const TensorInfo *t = layout->tensors; t < end; t++)
+        layout->n_portions += is_by_head(t) ? t->shape[0] : 1;
+    Portion *next = layout->portions = arena_new(arena, Portion, layout->n_portions);
+    if (!arena_ok(arena, err)) return false;
+    for (const TensorInfo *t = layout->tensors; t < end; t++) {
+        size_t shares = is_by_head(t) ? t->shape[0] : 1, count = t->count / shares;
+        for (size_t h = 0; h < shares; h++)
+            *next++ = (Portion){t, is_by_head(t) ? (int)h : -1, t->offset + h * count, count};
+    }
+    return true;
+}
+
 bool layout_create(Arena *arena, const ModelSpec *spec, Layout *layout, Error *err) {
     if (!spec_check(spec, err)) return false;
     size_t most = (size_t)(spec->n_layers + 1) * N_TENSOR_KINDS;
@@ -84,7 +102,7 @@ bool layout_create(Arena *arena, const ModelSpec *spec, Layout *layout, Error *e
     for (int layer = 0; layer < layout->spec.n_layers; layer++)
         add_tensors(layout, TENSOR_LN1_W, TENSOR_SMEAR, layer);
     add_tensors(layout, TENSOR_LN_FINAL_W, TENSOR_B_U, 0);
-    return true;
+    return list_portions(arena, layout, err);
 }
 
 const TensorInfo *layout_find(const Layout *layout, TensorKind kind, int layer) {

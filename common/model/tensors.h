@@ -43,10 +43,19 @@ typedef struct {
     TensorStart start;
 } TensorInfo;
 
+/* The least that can be frozen or started on its own: one head's share of a tensor that has the
+ * heads as its first axis, or else a whole tensor. */
+typedef struct {
+    const TensorInfo *tensor;
+    int head; /* within its layer; -1 for a whole tensor */
+    size_t offset, count;
+} Portion;
+
 typedef struct {
     ModelSpec spec;
     TensorInfo *tensors; /* only those that the spec has */
-    size_t n_tensors, n_params;
+    Portion *portions;   /* in the same order */
+    size_t n_tensors, n_portions, n_params;
 } Layout;
 
 /* Checks the spec and lists its tensors. It allocates no weights, so it is safe on any sizes. */

@@ -1,5 +1,7 @@
 #include "train/command/dry_run.h"
 
+#include <string.h>
+
 #include "common/cli/grid.h"
 #include "common/cli/terminal.h"
 #include "common/format/json.h"
@@ -10,24 +12,39 @@
 
 static size_t count_trainable(const Setup *setup) {
     size_t count = 0;
-    for (size_t t = 0; t < setup->layout.n_tensors; t++)
-        count += setup->rules[t].frozen ? 0 : setup->layout.tensors[t].count;
+    for (size_t p = 0; p < setup->layout.n_portions; p++)
+        count += setup->rules[p].frozen ? 0 : setup->layout.portions[p].count;
     return count;
+}
+
+static const char *rule_name(TensorRule rule) {
+    return rule.frozen ? "frozen" : rule.decays ? "" : "no decay";
+}
+
+/* Of the tensor whose portions start at `first`: "frozen", or "H0 frozen, H2 no decay". */
+static const char *rules_of(Arena *arena, const Setup *setup, size_t first) {
+    const Portion *portion = &setup->layout.portions[first];
+    const TensorRule *rules = &setup->rules[first];
+    Text by_head = text_new(arena);
+    bool alike = true;
+    for (size_t h = 0; h < portion->tensor->count / portion->count; h++) {
+        const char *name = rule_name(rules[h]);
+        alike &= strcmp(name, rule_name(rules[0])) == 0;
+        if (*name) text_printf(&by_head, "%sH%zu %s", by_head.size ? ", " : "", h, name);
+    }
+    return alike ? rule_name(rules[0]) : text_string(&by_head);
 }
 
 static void write_tensors(Text *text, const Setup *setup) {
     Grid grid = grid_new(text->arena, 4);
     grid.headless = true;
-    for (size_t t = 0; t < setup->layout.n_tensors; t++) {
-        const TensorInfo *tensor = &setup->layout.tensors[t];
-        TensorRule rule = setup->rules[t];
+    for (size_t p = 0; p < setup->layout.n_portions; p++) {
+        const TensorInfo *tensor = setup->layout.portions[p].tensor;
+        if (setup->layout.portions[p].head > 0) continue;
         grid_printf(&grid, ALIGN_LEFT, "# %s", tensor->name);
         grid_add(&grid, ALIGN_LEFT, STYLE_PLAIN, phrase_shape(tensor->rank, tensor->shape).text);
         grid_printf(&grid, ALIGN_RIGHT, "%zu", tensor->count);
-        grid_add(&grid, ALIGN_LEFT, STYLE_PLAIN,
-                 rule.frozen   ? "frozen"
-                 : rule.decays ? ""
-                               : "no decay");
+        grid_add(&grid, ALIGN_LEFT, STYLE_PLAIN, rules_of(text->arena, setup, p));
     }
     grid_render(&grid, false, text);
 }

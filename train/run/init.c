@@ -1,11 +1,11 @@
 #include "train/run/init.h"
 
-#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 
 #include "common/base/hash.h"
 #include "common/base/portable_math.h"
+#include "common/model/patterns.h"
 
 static const double SINUSOID_BASE = 10000;
 
@@ -31,41 +31,6 @@ static const Key RULE_KEYS[] = {
     {0},
 };
 
-/* The name after its next dot, or NULL. */
-static const char *after_dot(const char *name) {
-    const char *dot = strchr(name, '.');
-    return dot ? dot + 1 : NULL;
-}
-
-static bool matches(const char *pattern, const char *name) {
-    for (; name; name = after_dot(name))
-        if (fnmatch(pattern, name, 0) == 0) return true;
-    return false;
-}
-
-static bool no_match(const Layout *layout, const char *pattern, Error *err) {
-    Nearest nearest = {.word = pattern};
-    for (size_t t = 0; t < layout->n_tensors; t++)
-        for (const char *name = layout->tensors[t].name; name; name = after_dot(name))
-            nearest_offer(&nearest, name);
-    return bad_input(err, "\"%s\" matches no tensor of this model%s", pattern,
-                     nearest.best ? nearest_hint(&nearest).text
-                                  : "; their names are like embed.W_E and blocks.0.attn.W_Q, and "
-                                    "--dry-run lists them");
-}
-
-/* Sets `chosen` [n_tensors] to whether any of the patterns matches. */
-static bool choose(const Layout *layout, StringList patterns, bool *chosen, Error *err) {
-    memset(chosen, 0, layout->n_tensors * sizeof *chosen);
-    for (size_t p = 0; p < patterns.count; p++) {
-        bool any = false;
-        for (size_t t = 0; t < layout->n_tensors; t++)
-            if (matches(patterns.items[p], layout->tensors[t].name)) any = chosen[t] = true;
-        if (!any) return no_match(layout, patterns.items[p], err);
-    }
-    return true;
-}
-
 static bool read_rule(Arena *arena, const Value *table, double deviation, InitRule *rule,
                       Error *err) {
     if (table->type != VALUE_TABLE)
@@ -87,31 +52,26 @@ static bool read_rule(Arena *arena, const Value *table, double deviation, InitRu
 
 static bool apply_rule(const Layout *layout, const InitRule *rule, bool *chosen, Init *inits,
                        Error *err) {
-    if (!choose(layout, rule->tensors, chosen, err)) return false;
-    for (size_t t = 0; t < layout->n_tensors; t++) {
-        if (!chosen[t]) continue;
-        if (rule->init.kind >= INIT_IDENTITY && layout->tensors[t].rank < 2)
+    if (!portions_choose(layout, rule->tensors, chosen, err)) return false;
+    for (size_t p = 0; p < layout->n_portions; p++) {
+        const TensorInfo *tensor = layout->portions[p].tensor;
+        if (!chosen[p]) continue;
+        if (rule->init.kind >= INIT_IDENTITY && tensor->rank < 2)
             return bad_input(err, "%s is for matrices, and %s is a vector; narrow the pattern",
-                             INIT_NAMES[rule->init.kind], layout->tensors[t].name);
-        inits[t] = rule->init;
+                             INIT_NAMES[rule->init.kind], tensor->name);
+        inits[p] = rule->init;
     }
     return true;
 }
 
-bool init_plan(Arena *arena, const Config *config, const Layout *layout, Init *inits,
-               TensorRule *rules, Error *err) {
-    bool *chosen = arena_new(arena, bool, layout->n_tensors);
-    if (!arena_ok(arena, err)) return false;
-    if (!choose(layout, config->freeze, chosen, err)) return error_in(err, "model.freeze: ");
-    for (size_t t = 0; t < layout->n_tensors; t++) rules[t].frozen = chosen[t];
-    if (!choose(layout, config->no_decay, chosen, err)) return error_in(err, "train.no_decay: ");
-    for (size_t t = 0; t < layout->n_tensors; t++) rules[t].decays = !chosen[t];
-
+static bool plan_inits(Arena *arena, const Config *config, const Layout *layout, bool *chosen,
+                       Init *inits, Error *err) {
     double deviation = config->init_scale / sqrt(layout->spec.d_model);
     const Init defaults[] = {[STARTS_RANDOM] = {INIT_NORMAL, deviation},
                              [STARTS_ZERO] = {INIT_ZERO, 0},
                              [STARTS_ONE] = {INIT_CONSTANT, 1}};
-    for (size_t t = 0; t < layout->n_tensors; t++) inits[t] = defaults[layout->tensors[t].start];
+    for (size_t p = 0; p < layout->n_portions; p++)
+        inits[p] = defaults[layout->portions[p].tensor->start];
     if (config->init->type != VALUE_ARRAY)
         return bad_input(err, "model.init must be a list of rules, such as "
                               "[{tensors = \"W_O\", with = \"zero\"}]");
@@ -121,7 +81,24 @@ bool init_plan(Arena *arena, const Config *config, const Layout *layout, Init *i
             !apply_rule(layout, &rule, chosen, inits, err))
             return error_in(err, "model.init, rule %zu: ", i + 1);
     }
+    if (!portions_choose(layout, config->reinit, chosen, err))
+        return error_in(err, "model.reinit: ");
+    for (size_t p = 0; p < layout->n_portions; p++)
+        if (*config->init_from && !chosen[p]) inits[p].kind = INIT_INHERITED;
     return true;
+}
+
+bool init_plan(Arena *arena, const Config *config, const Layout *layout, Init *inits,
+               TensorRule *rules, Error *err) {
+    bool *chosen = arena_new(arena, bool, layout->n_portions);
+    if (!arena_ok(arena, err)) return false;
+    if (!portions_choose(layout, config->freeze, chosen, err))
+        return error_in(err, "model.freeze: ");
+    for (size_t p = 0; p < layout->n_portions; p++) rules[p].frozen = chosen[p];
+    if (!portions_choose(layout, config->no_decay, chosen, err))
+        return error_in(err, "train.no_decay: ");
+    for (size_t p = 0; p < layout->n_portions; p++) rules[p].decays = !chosen[p];
+    return plan_inits(arena, config, layout, chosen, inits, err);
 }
 
 /* Element i of a tensor, seen as a stack of matrices. */
@@ -158,13 +135,35 @@ static double draw(const TensorInfo *tensor, InitKind kind, size_t i, Random *ra
     }
 }
 
-void init_weights(const Layout *layout, const Init *inits, uint64_t seed, float *weights) {
-    for (size_t t = 0; t < layout->n_tensors; t++) {
-        const TensorInfo *tensor = &layout->tensors[t];
-        Random random =
-            random_stream(seed, RANDOM_INIT, 0, hash_bytes(tensor->name, strlen(tensor->name), 0));
-        for (size_t i = 0; i < tensor->count; i++)
-            weights[tensor->offset + i] =
-                (float)(inits[t].scale * draw(tensor, inits[t].kind, i, &random));
+/* A tensor has a stream for each kind, and `drawn` counts what each has given. So a head gets the
+ * values that it would if its whole tensor started in the same way. */
+typedef struct {
+    Random random;
+    size_t drawn;
+} Stream;
+
+static void fill_portion(const Portion *portion, Init init, Stream *stream, float *weights) {
+    const TensorInfo *tensor = portion->tensor;
+    size_t first = portion->offset - tensor->offset;
+    for (; stream->drawn < first + portion->count; stream->drawn++) {
+        double value = init.scale * draw(tensor, init.kind, stream->drawn, &stream->random);
+        if (stream->drawn >= first) weights[tensor->offset + stream->drawn] = (float)value;
+    }
+}
+
+void init_weights(const Layout *layout, const Init *inits, uint64_t seed, const double *inherited,
+                  float *weights) {
+    Stream streams[INIT_INHERITED] = {0};
+    for (size_t p = 0; p < layout->n_portions; p++) {
+        const Portion *portion = &layout->portions[p];
+        const char *name = portion->tensor->name;
+        for (size_t kind = 0; portion->head <= 0 && kind < COUNT_OF(streams); kind++)
+            streams[kind] =
+                (Stream){random_stream(seed, RANDOM_INIT, 0, hash_bytes(name, strlen(name), 0)), 0};
+        if (inits[p].kind != INIT_INHERITED)
+            fill_portion(portion, inits[p], &streams[inits[p].kind], weights);
+        else
+            for (size_t i = portion->offset; i < portion->offset + portion->count; i++)
+                weights[i] = (float)inherited[i];
     }
 }

@@ -29,8 +29,8 @@ typedef struct {
     atomic_bool broken;
 } Job;
 
-static void add_spans(struct OptimizerPlan *plan, const TensorInfo *tensor, bool decays) {
-    for (size_t at = tensor->offset, end = at + tensor->count; at < end;) {
+static void add_spans(struct OptimizerPlan *plan, const Portion *portion, bool decays) {
+    for (size_t at = portion->offset, end = at + portion->count; at < end;) {
         Span *span = plan->spans + max_int(plan->n_spans - 1, 0);
         if (!plan->n_spans || span->offset + span->count != at || span->decays != decays ||
             span->count == SPAN) {
@@ -51,11 +51,11 @@ bool optimizer_create(Arena *arena, const OptimizerOptions *options, const Layou
     optimizer->first_moment = arena_new(arena, float, layout->n_params);
     optimizer->second_moment = arena_new(arena, float, layout->n_params);
     optimizer->plan = arena_new(arena, struct OptimizerPlan, 1);
-    Span *spans = arena_new(arena, Span, layout->n_params / SPAN + layout->n_tensors);
+    Span *spans = arena_new(arena, Span, layout->n_params / SPAN + layout->n_portions);
     if (!arena_ok(arena, err)) return false;
     *optimizer->plan = (struct OptimizerPlan){*options, kernels, pool, spans, 0};
-    for (size_t t = 0; t < layout->n_tensors; t++)
-        if (!rules[t].frozen) add_spans(optimizer->plan, &layout->tensors[t], rules[t].decays);
+    for (size_t p = 0; p < layout->n_portions; p++)
+        if (!rules[p].frozen) add_spans(optimizer->plan, &layout->portions[p], rules[p].decays);
     return true;
 }
 

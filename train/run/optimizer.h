@@ -20,7 +20,7 @@ typedef struct {
     struct OptimizerPlan *plan;
 } Optimizer;
 
-/* `rules` has an entry per tensor of the layout. The pool must outlive the optimizer. */
+/* `rules` has an entry per portion of the layout. The pool must outlive the optimizer. */
 bool optimizer_create(Arena *arena, const OptimizerOptions *options, const Layout *layout,
                       const TensorRule *rules, Pool *pool, Optimizer *optimizer, Error *err);
 

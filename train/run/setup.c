@@ -50,8 +50,8 @@ bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup
     spec.d_vocab = task->d_vocab;
     spec.d_vocab_out = task->d_vocab_out;
     if (!layout_create(arena, &spec, &setup->layout, err)) return false;
-    setup->inits = arena_new(arena, Init, setup->layout.n_tensors);
-    setup->rules = arena_new(arena, TensorRule, setup->layout.n_tensors);
+    setup->inits = arena_new(arena, Init, setup->layout.n_portions);
+    setup->rules = arena_new(arena, TensorRule, setup->layout.n_portions);
     return arena_ok(arena, err) &&
            init_plan(arena, config, &setup->layout, setup->inits, setup->rules, err) &&
            evaluator_check_columns(arena, task, err) && open_evals(arena, setup, err) &&
@@ -99,10 +99,8 @@ uint64_t setup_data_hash(const Setup *setup, bool with_classes) {
 }
 
 void setup_weights(const Setup *setup, float *weights) {
-    if (!setup->start)
-        init_weights(&setup->layout, setup->inits, (uint64_t)setup->config.seed, weights);
-    for (size_t i = 0; setup->start && i < setup->layout.n_params; i++)
-        weights[i] = (float)setup->start->weights[i];
+    init_weights(&setup->layout, setup->inits, (uint64_t)setup->config.seed,
+                 setup->start ? setup->start->weights : NULL, weights);
 }
 
 static void fill_training_row(const void *context, int row, Sequence *sequence) {

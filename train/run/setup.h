@@ -11,8 +11,8 @@ typedef struct {
     const Task *task;
     const Task *evals; /* [config.n_evals] */
     Layout layout;
-    Init *inits;             /* [n_tensors] */
-    TensorRule *rules;       /* [n_tensors] */
+    Init *inits;             /* [n_portions] */
+    TensorRule *rules;       /* [n_portions] */
     const Checkpoint *start; /* that of init_from, or NULL */
 } Setup;
 

@@ -14,6 +14,14 @@ static bool idle_final_rate(const Setup *setup) {
     return optimizer->lr_final != 0 && optimizer->schedule == SCHEDULE_CONSTANT;
 }
 
+static bool idle_init(const Setup *setup) {
+    return setup->start && setup->config.init->count > 0 && setup->config.reinit.count == 0;
+}
+
+static bool idle_reinit(const Setup *setup) {
+    return !setup->start && setup->config.reinit.count > 0;
+}
+
 static bool renamed_tokens(const Setup *setup) {
     if (!setup->start) return false;
     const char *const *old = setup->start->labels.token_names;
@@ -29,6 +37,8 @@ static const struct {
 } KINDS[] = {
     {idle_momentum, "train.momentum has no effect unless train.optimizer is sgd"},
     {idle_final_rate, "train.lr_final has no effect while train.schedule is constant"},
+    {idle_init, "model.init has no effect beside model.init_from, except on what model.reinit names"},
+    {idle_reinit, "model.reinit has no effect without model.init_from"},
     {renamed_tokens,
      "model.init_from names its tokens differently from this task; they are matched by number"},
 };

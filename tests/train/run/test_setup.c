@@ -92,11 +92,51 @@ TEST(sinusoids_are_the_usual_ones_and_later_rules_win) {
 
 TEST(patterns_match_whole_parts_of_names) {
     assert_ok(open_with("freeze = ['W_E', '0.attn.W_[QK]']", "no_decay = 'b_*'"));
-    for (size_t t = 0; t < setup.layout.n_tensors; t++) {
-        const TensorInfo *info = &setup.layout.tensors[t];
+    for (size_t t = 0; t < setup.layout.n_portions; t++) {
+        const TensorInfo *info = setup.layout.portions[t].tensor;
         bool first_qk = info->layer == 0 && (info->kind == TENSOR_W_Q || info->kind == TENSOR_W_K);
         assert_int_equal(setup.rules[t].frozen, info->kind == TENSOR_W_E || first_qk);
         assert_int_equal(setup.rules[t].decays, !strstr(info->name, ".b_"));
+    }
+}
+
+TEST(patterns_name_heads) {
+    assert_ok(open_with("n_heads = 3\nfreeze = ['l0h1', 'L1H[02].W_Q']", "no_decay = 'L1'"));
+    size_t frozen = 0, undecayed = 0, E = 22;
+    for (size_t p = 0; p < setup.layout.n_portions; p++) {
+        const Portion *portion = &setup.layout.portions[p];
+        bool is_first = portion->tensor->layer == 0, is_query = portion->tensor->kind == TENSOR_W_Q;
+        assert_int_equal(setup.rules[p].frozen,
+                         is_first ? portion->head == 1 : is_query && portion->head != 1);
+        frozen += setup.rules[p].frozen * portion->count;
+        undecayed += !setup.rules[p].decays * portion->count;
+    }
+    assert_int_equal(frozen, (4 * 64 + 3) * E + E * 2 * 64);
+    assert_int_equal(undecayed, E * 3 * (4 * 64 + 3));
+    assert_refused(open_with("freeze = 'L2H0'", ""), "this model's are L0H0 to L1H1");
+    assert_refused(open_with("freeze = 'L0H0.b_O'", ""), "a head's own tensors are");
+}
+
+TEST(a_rule_for_one_head_leaves_the_other_as_it_was) {
+    assert_ok(open_with("", ""));
+    const float *usual = tensor("blocks.0.attn.W_O");
+    assert_ok(open_with("init = [{tensors = 'L0H0.W_O', with = 'zero'}]", ""));
+    for (int i = 0; i < N; i++)
+        assert_true(tensor("blocks.0.attn.W_O")[i] == (i < N / 2 ? 0 : usual[i]));
+}
+
+TEST(reinit_starts_only_what_it_names_afresh) {
+    assert_ok(open_with("init = [{tensors = '*', with = 'constant', scale = 7}]", ""));
+    const char *path = scratch_path("sevens.safetensors");
+    assert_ok(checkpoint_write(path, &setup.layout, weights, &(CheckpointLabels){0}, &test_error));
+    assert_ok(open_with("", ""));
+    const float *fresh = tensor("blocks.1.attn.W_K");
+    assert_ok(open_with(test_format("init_from = '%s'\nreinit = 'L1H1'\n"
+                                    "init = [{tensors = 'W_O', with = 'zero'}]", path), ""));
+    for (int i = 0; i < N; i++) {
+        assert_true(tensor("blocks.1.attn.W_K")[i] == (i < N / 2 ? 7 : fresh[i]));
+        assert_true(tensor("blocks.1.attn.W_O")[i] == (i < N / 2 ? 7 : 0));
+        assert_true(tensor("blocks.0.attn.W_O")[i] == 7);
     }
 }
 
@@ -156,6 +196,9 @@ int main(void) {
         cmocka_unit_test(identity_heads_together_copy_the_stream),
         cmocka_unit_test(sinusoids_are_the_usual_ones_and_later_rules_win),
         cmocka_unit_test(patterns_match_whole_parts_of_names),
+        cmocka_unit_test(patterns_name_heads),
+        cmocka_unit_test(a_rule_for_one_head_leaves_the_other_as_it_was),
+        cmocka_unit_test(reinit_starts_only_what_it_names_afresh),
         cmocka_unit_test(bad_rules_and_sizes_are_refused),
         cmocka_unit_test(checkpoints_are_spaced_as_asked_and_bounded),
     };
