@@ -92,8 +92,11 @@ static bool plan(ScoreStudies *all, const Model *model, const char *heads, Error
         !model_choose_heads(model, heads, chosen, err))
         return false;
     for (int h = 0; h < model->total_heads; h++)
-        if (chosen[h])
+        if (chosen[h] && !model->heads[h].clamp.pattern)
             all->studies[all->n_studies++].split = score_split_new(all->arena, &all->folded, h);
+    if (all->n_studies == 0)
+        return bad_input(err, "a head that model.clamp gives a pattern has no scores to split, and "
+                              "that leaves none of these heads");
     return arena_ok(all->arena, err);
 }
 

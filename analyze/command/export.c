@@ -35,6 +35,7 @@ typedef struct {
 static bool check_expressible(const ModelSpec *spec, Error *err) {
     const char *lacking = spec_is_relative(spec) ? "relative positions"
                           : spec->smeared_keys   ? "smeared keys"
+                          : spec->clamps ? "clamps (model.clamp)"
                                                  : NULL;
     return !lacking || bad_input(err,
                                  "TransformerLens has no %s, so it cannot run this model; the "

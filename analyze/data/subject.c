@@ -6,6 +6,7 @@
 #include "analyze/data/row_loop.h"
 #include "common/base/words.h"
 #include "common/config/config.h"
+#include "common/model/clamp.h"
 #include "common/data/prose.h"
 #include "common/run/folder.h"
 #include "common/run/lineage.h"
@@ -334,6 +335,17 @@ bool subject_check_held_out(Arena *arena, Subject *subject, Error *err) {
     return arena_ok(arena, err);
 }
 
+static void describe_clamps(const Model *model, Findings *out) {
+    bool reads_tokens = false;
+    for (const Head *head = model->heads; head < model->heads + model->total_heads; head++)
+        reads_tokens |= head->clamp.pattern && rule_reads_tokens(head->clamp.pattern);
+    findings_text(out, "clamps", "clamps", clamps_describe(out->arena, &model->spec));
+    findings_note(out, "A clamp takes the place of a head's queries, or of a silent head's values, "
+                       "so their weights count as zero.%s",
+                  reads_tokens ? " A rule reads the row's own tokens, by no edge that could be cut "
+                                 "or patched." : "");
+}
+
 void subject_describe(const Subject *subject, Findings *out) {
     const ModelSpec *spec = &subject->model.spec;
     const Checkpoint *checkpoint = &subject->checkpoint;
@@ -350,6 +362,7 @@ void subject_describe(const Subject *subject, Findings *out) {
     } else if (subject->task_problem) {
         findings_warn(out, "Only the weights were analysed. %s", subject->task_problem);
     }
+    if (spec->clamps) describe_clamps(&subject->model, out);
     for (size_t i = 0; i < checkpoint->n_assumptions; i++)
         findings_sentence(out, "assumptions", checkpoint->assumptions[i]);
     findings_heading(out, "");

@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "analyze/linalg/matrix.h"
+#include "common/rule/rule.h"
 
 typedef struct {
     const Model *model;
     const Intervention *change;
     Cache *cache;
+    const int32_t *tokens;
 } Pass;
 
 static Matrix64 as_stream(const Pass *pass, const double *x) {
@@ -230,6 +232,15 @@ static void attend(const Pass *pass, int h) {
     }
 }
 
+/* The scores of a clamped head are the logarithms of its pattern. */
+static void follow_rule(const Pass *pass, int h, const Rule *rule) {
+    const HeadCache *head = &pass->cache->heads[h];
+    size_t length = (size_t)pass->cache->length;
+    rule_pattern(rule, pass->tokens, pass->cache->length, NULL, head->pattern, length);
+    for (size_t at = 0; at < length * length; at++)
+        head->scores[at] = head->pattern[at] > 0 ? log(head->pattern[at]) : -INFINITY;
+}
+
 static void run_head(const Pass *pass, int h) {
     const ModelSpec *spec = &pass->model->spec;
     const Intervention *change = pass->change;
@@ -241,11 +252,12 @@ static void run_head(const Pass *pass, int h) {
     }
     const double *given = change->patterns ? change->patterns[h] : NULL;
     if (!given && change->held) given = change->held->heads[h].pattern;
-    head->attended = !given;
+    head->attended = !given && !weights->clamp.pattern;
     if (given)
         matrix_copy(as_square(pass, head->pattern), as_square(pass, given));
     else
         attend(pass, h);
+    if (!given && weights->clamp.pattern) follow_rule(pass, h, weights->clamp.pattern);
     project(pass, READERS_PER_HEAD * h + INTO_V, weights->W_V, weights->b_V, head->v);
     multiply_causal(as_head(pass, head->z), as_square(pass, head->pattern), as_head(pass, head->v));
     multiply(as_stream(pass, head->result), as_head(pass, head->z),
@@ -290,7 +302,7 @@ void unembed(const Model *model, const double *normed, int length, double *logit
 void forward(const Model *model, const int32_t *tokens, int length,
              const Intervention *intervention, Cache *cache) {
     const Intervention none = {.stand_ins = cache->writes};
-    Pass pass = {model, intervention ? intervention : &none, cache};
+    Pass pass = {model, intervention ? intervention : &none, cache, tokens};
     int n_layers = model->spec.n_layers;
     cache->length = length;
     cache->own_reader = -1;

@@ -12,6 +12,7 @@ typedef struct {
     const Layout *layout;
     const double *weights;
     int layer;
+    const double *zeros; /* [d_model, d_head] */
 } Source;
 
 static const double *whole(Source source, TensorKind kind) {
@@ -37,6 +38,11 @@ static Head view_head(Source source, int h) {
                  .W_O = block(source, TENSOR_W_O, h),
                  .W_rel = block(source, TENSOR_W_REL, h),
                  .smear = block(source, TENSOR_SMEAR, h)};
+    head.clamp = spec_clamp(&source.layout->spec, source.layer, h);
+    if (head.clamp.pattern) head.W_Q = source.zeros;
+    if (head.clamp.pattern && head.b_Q) head.b_Q = source.zeros;
+    if (head.clamp.silent) head.W_V = source.zeros;
+    if (head.clamp.silent && head.b_V) head.b_V = source.zeros;
     snprintf(head.name, sizeof head.name, "L%huH%hu", (unsigned short)source.layer,
              (unsigned short)h);
     return head;
@@ -63,6 +69,8 @@ bool model_create(Arena *arena, const Layout *layout, const double *weights, Mod
     Layer *layers = arena_new(arena, Layer, (size_t)spec->n_layers);
     Head *heads = arena_new(arena, Head, (size_t)total_heads);
     Source source = {.layout = layout, .weights = weights};
+    if (spec->clamps)
+        source.zeros = arena_new(arena, double, (size_t)spec->d_model *(size_t)spec->d_head);
     *model = (Model){
         .spec = *spec,
         .W_E = whole(source, TENSOR_W_E),

@@ -17,6 +17,10 @@ typedef struct {
     const double *W_O;             /* [d_head, d_model] */
     const double *W_rel;           /* [n_ctx, d_head], by distance */
     const double *smear;           /* one number, before its sigmoid */
+
+    /* A clamp leaves some weights without effect, and here they are zeros: W_Q and b_Q under a
+     * rule's pattern, and W_V and b_V in a silent head. */
+    Clamp clamp;
 } Head;
 
 typedef struct {

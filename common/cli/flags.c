@@ -120,8 +120,10 @@ void flags_spell(Text *text, const Flag *flags, const void *fields, const void *
             spell(text, flag, flag->choices[*(const int *)at]);
         if (flag->type == FLAG_INT && memcmp(at, usual, sizeof(int)) != 0)
             text_printf(text, " %s %d", flag->name, *(const int *)at);
-        if (flag->type == FLAG_REAL && memcmp(at, usual, sizeof(double)) != 0)
-            text_printf(text, " %s %.17g", flag->name, *(const double *)at);
+        if (flag->type == FLAG_REAL && memcmp(at, usual, sizeof(double)) != 0) {
+            text_printf(text, " %s ", flag->name);
+            text_double(text, *(const double *)at);
+        }
         for (size_t i = 0; flag->type == FLAG_TEXTS && i < ((const StringList *)at)->count; i++)
             spell(text, flag, ((const StringList *)at)->items[i]);
     }

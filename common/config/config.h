@@ -27,7 +27,7 @@ typedef struct {
     ModelSpec model; /* d_vocab and d_vocab_out are 0: they are the open task's to give */
     const char *init_from;
     double init_scale;
-    const Value *init;
+    const Value *init, *clamp;
     StringList reinit, freeze;
 
     TaskSettings task;

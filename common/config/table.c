@@ -54,6 +54,9 @@ static const Key MODEL_KEYS[] = {
     {"reinit", KEY_STRINGS, AT(reinit), "[]",
      .help = "patterns of tensors that start afresh in spite of init_from", .quiet = true},
     {"freeze", KEY_STRINGS, AT(freeze), "[]", .help = "patterns of tensors that never change"},
+    {"clamp", KEY_VALUE, AT(clamp), "[]",
+     .help = "heads that attend by a rule or are silent, each {heads = NAMES, pattern = RULE} or "
+             "{heads = NAMES, silence = true}", .quiet = true},
     {0},
 };
 

@@ -9,6 +9,7 @@
 #include "common/format/safetensors.h"
 #include "common/format/zip.h"
 #include "common/model/bridge.h"
+#include "common/model/clamp.h"
 #include "common/model/foreign.h"
 #include "common/model/import.h"
 #include "common/model/labels.h"
@@ -49,6 +50,8 @@ static bool build(const TensorFile *file, const Value *config, Facts *facts, Che
     if (!import_facts(file, facts, err)) return false;
     ModelSpec spec = spec_simplified(facts->spec);
     if (!lens_config_check(config, &spec, err) || !layout_create(facts->arena, &spec, layout, err))
+        return false;
+    if (facts->clamps && !clamps_read(facts->arena, facts->clamps, NULL, &layout->spec, err))
         return false;
     checkpoint->weights = import_weights(facts->arena, file, layout, facts, err);
     if (!checkpoint->weights) return false;

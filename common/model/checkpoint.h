@@ -45,7 +45,7 @@ bool checkpoint_parse(Arena *arena, const char *name, Bytes bytes, Checkpoint *c
                       Error *err);
 
 /* Opens any weights file as the model `spec`, for init_from: the layout is that of `spec`, and a
- * file that holds a different model is refused, naming the key. */
+ * file that holds a different model is refused, naming the key. The clamps are the file's. */
 bool checkpoint_read_as(Arena *arena, const char *path, const ModelSpec *spec,
                         Checkpoint *checkpoint, Error *err);
 

@@ -7,6 +7,7 @@
 
 #include "common/format/toml.h"
 #include "common/format/utf8.h"
+#include "common/model/clamp.h"
 
 static const char *const BOOLEANS[] = {"false", "true", NULL};
 
@@ -135,8 +136,9 @@ bool facts_learn_value(Facts *facts, const char *key, const Value *value, const 
 }
 
 bool facts_learn_json(Facts *facts, const Value *model, const char *source, Error *err) {
+    facts->clamps = value_get(model, "clamp");
     for (size_t i = 0; i < model->count; i++)
-        if (!facts_learn_value(facts, model->items[i]->key, model->items[i], source, err))
+        if (model->items[i] != facts->clamps && !facts_learn_value(facts, model->items[i]->key, model->items[i], source, err))
             return false;
     for (Fact option = FIRST_OPTION; option < N_FACTS; option++)
         if (!value_get(model, FACTS[option].name) && !facts_learn(facts, option, 0, source, err))
@@ -181,6 +183,7 @@ void facts_guess(Facts *facts, Fact fact, int value, const char *assumption) {
 
 void facts_from_spec(Facts *facts, const ModelSpec *spec, const char *source) {
     facts->spec = spec_simplified(*spec);
+    facts->spec.clamps = NULL; /* they are no fact of the weights: a file keeps its own */
     for (Fact fact = 0; fact < N_FACTS; fact++) facts->sources[fact] = source;
 }
 
@@ -192,7 +195,7 @@ bool spec_needs(const ModelSpec *spec, Fact option) {
 int spec_format(const ModelSpec *spec) {
     for (Fact option = FIRST_OPTION; option < N_FACTS; option++)
         if (spec_needs(spec, option)) return 2;
-    return 1;
+    return spec->clamps ? 2 : 1;
 }
 
 void spec_write_json(Text *text, const ModelSpec *spec) {
@@ -211,5 +214,6 @@ void spec_write_json(Text *text, const ModelSpec *spec) {
         else
             json_integer(&json, name, (int64_t)value);
     }
+    if (spec->clamps) clamps_write_json(&json, "clamp", spec);
     json_close_object(&json);
 }

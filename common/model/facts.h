@@ -31,6 +31,7 @@ typedef struct {
     Arena *arena;
     ModelSpec spec;               /* 0 where unknown */
     const char *sources[N_FACTS]; /* "--set", "embed.W_E"; NULL while unknown */
+    const Value *clamps;          /* the file's list, to be read once the sizes are known */
     bool any_context;             /* no weight depends on n_ctx, so the first word on it stands */
     bool has_config;              /* the file states its settings */
     bool adjacent_pairs;          /* its rotation pairs coordinates 2j and 2j + 1 */
@@ -64,7 +65,7 @@ void facts_from_spec(Facts *facts, const ModelSpec *spec, const char *source);
 /* Whether the model differs from one with this option of format 2 at its default. */
 bool spec_needs(const ModelSpec *spec, Fact option);
 
-/* The oldest format of weights file that holds the model: 2 if it needs any such option, else 1. */
+/* The oldest format of weights file that holds the model: 2 if it needs any such option or has a clamp. */
 int spec_format(const ModelSpec *spec);
 
 /* Appends the spec as a JSON object, less the options that it does not need. */

@@ -35,6 +35,12 @@ typedef enum {
 /* The config's spellings, in the order of the enums and ending in NULL. */
 extern const char *const NORMALIZATION_NAMES[], *const POSITIONS_NAMES[];
 
+/* What is imposed on a head in every forward pass; see clamp.h. */
+typedef struct {
+    const struct Rule *pattern; /* it attends by this, and not by its queries and keys; or NULL */
+    bool silent;                /* its values are zero */
+} Clamp;
+
 typedef struct {
     int n_layers, n_heads, d_model, d_head, n_ctx, d_vocab, d_vocab_out;
     Normalization normalization;
@@ -48,7 +54,16 @@ typedef struct {
     double attention_scale; /* scores are divided by it */
     double norm_epsilon;    /* inside the square root */
     double rotary_base;     /* pair j turns by position * rotary_base^(-2j / d_head) */
+    const Clamp *clamps;    /* [n_layers, n_heads], or NULL if no head has one */
 } ModelSpec;
+
+static inline Clamp spec_clamp(const ModelSpec *spec, int layer, int head) {
+    return spec->clamps ? spec->clamps[layer * spec->n_heads + head] : (Clamp){0};
+}
+
+static inline bool is_clamped(Clamp clamp) {
+    return clamp.pattern || clamp.silent;
+}
 
 double spec_attention_scale(const ModelSpec *spec);
 double spec_norm_epsilon(const ModelSpec *spec);

@@ -6,6 +6,7 @@
 #include "common/base/machine.h"
 #include "common/base/portable_math.h"
 #include "common/data/vocabulary.h"
+#include "common/model/clamp.h"
 #include "common/run/folder.h"
 #include "train/run/evaluator.h"
 
@@ -49,7 +50,9 @@ bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup
     ModelSpec spec = config->model;
     spec.d_vocab = task->d_vocab;
     spec.d_vocab_out = task->d_vocab_out;
-    if (!layout_create(arena, &spec, &setup->layout, err)) return false;
+    if (!layout_create(arena, &spec, &setup->layout, err) ||
+        !clamps_read(arena, config->clamp, task->token_names, &setup->layout.spec, err))
+        return false;
     setup->inits = arena_new(arena, Init, setup->layout.n_portions);
     setup->rules = arena_new(arena, TensorRule, setup->layout.n_portions);
     return arena_ok(arena, err) &&

@@ -22,6 +22,10 @@ static bool idle_reinit(const Setup *setup) {
     return !setup->start && setup->config.reinit.count > 0;
 }
 
+static bool dropped_clamps(const Setup *setup) {
+    return setup->start && setup->start->layout.spec.clamps && !setup->layout.spec.clamps;
+}
+
 static bool renamed_tokens(const Setup *setup) {
     if (!setup->start) return false;
     const char *const *old = setup->start->labels.token_names;
@@ -39,6 +43,7 @@ static const struct {
     {idle_final_rate, "train.lr_final has no effect while train.schedule is constant"},
     {idle_init, "model.init has no effect beside model.init_from, except on what model.reinit names"},
     {idle_reinit, "model.reinit has no effect without model.init_from"},
+    {dropped_clamps, "model.init_from has clamped heads, which this run releases; model.clamp keeps them"},
     {renamed_tokens,
      "model.init_from names its tokens differently from this task; they are matched by number"},
 };

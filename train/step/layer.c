@@ -111,6 +111,11 @@ static void attend_forward(const Pass *pass, int l) {
     if (scored_only(pass, l)) queries_select(pass->chunk.last, pass->scored_q, pass->layers[l].qk);
     for (int h = 0; h < pass->plan->spec.n_heads; h++) {
         Attention head = head_of(pass, l, h);
+        Clamp clamp = spec_clamp(&pass->plan->spec, l, h);
+        if (is_clamped(clamp)) {
+            clamp_forward(pass, &head, queries_of(pass, l), clamp);
+            continue;
+        }
         if (head.biased) relative_forward(pass, &head, relative_of(pass, pass->weights, l, h));
         pass->kernels->attention(&head);
     }
@@ -128,6 +133,11 @@ static void attend_backward(const Pass *pass, int l) {
             .dv = head_rows(pass, pass->dqkv, 2, h, N),
             .scratch = pass->attention_scratch,
         };
+        Clamp clamp = spec_clamp(&pass->plan->spec, l, h);
+        if (is_clamped(clamp)) {
+            clamp_backward(pass, &head, &dhead, clamp);
+            continue;
+        }
         pass->kernels->attention_backward(&head, &dhead);
         if (head.biased)
             relative_backward(pass, &head, relative_of(pass, pass->weights, l, h),

@@ -44,6 +44,7 @@ void pass_create(Pass *pass, const Plan *plan, const Packed *weights, Supply *su
     pass->attention_scratch = supply_new(supply, float, attention_scratch(E));
 
     if (spec_is_relative(spec)) pass->distances = supply_matrix(supply, spec->n_ctx, TILE);
+    if (spec->clamps) pass->ruled = supply_new(supply, double, spec->n_ctx * spec->n_ctx);
     if (spec_rotates(spec)) {
         pass->turn = supply_matrix(supply, E, N);
         pass->turns = supply_matrix(supply, spec->n_ctx, E);

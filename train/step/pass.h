@@ -46,6 +46,7 @@ typedef struct {
     Matrix turns;     /* [T, E], rotary: each position's cosines, then its sines */
     Matrix turn;      /* [E, N], rotary: those of each column */
     Matrix distances; /* [T, TILE], relative: a tile of queries' scores by distance */
+    double *ruled;    /* [T, T], clamps: a rule's pattern on one sequence */
 
     Matrix input_t; /* [N, the wider of D and HE]: a linear map's input, transposed */
     float *dots;    /* [N] */
@@ -91,5 +92,10 @@ void fill_turns(Matrix turns, double base);
 void relative_forward(const Pass *pass, const Attention *head, Matrix w_rel);
 void relative_backward(const Pass *pass, const Attention *head, Matrix w_rel, Matrix dw_rel,
                        Matrix dq);
+
+/* clamp.c. In place of the attention kernel, for a clamped head. */
+void clamp_forward(const Pass *pass, const Attention *head, const Queries *queries, Clamp clamp);
+void clamp_backward(const Pass *pass, const Attention *head, const AttentionGradient *dhead,
+                    Clamp clamp);
 
 #endif

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/format/toml.h"
+#include "common/model/clamp.h"
 #include "tests/support/step_case.h"
 #include "tests/support/wide_kernels.h"
 #include "train/step/plan.h"
@@ -113,6 +115,50 @@ TEST(larger_shapes) {
     }
 }
 
+static ModelSpec with_clamps(ModelSpec spec, const char *list) {
+    const Value *clamps = toml_parse_value(&test_arena, list, &test_error);
+    assert_ok(clamps && clamps_read(&test_arena, clamps, NULL, &spec, &test_error));
+    return spec;
+}
+
+static const char *const CLAMPS[] = {
+    "[{heads = 'L0H0', pattern = 's == d - 1'}, {heads = 'L1H1', silence = true}]",
+    "[{heads = 'L1H0', pattern = '2*(tok[s-1] == tok[d]) - 0.3*(d - s)'}]",
+    "[{heads = 'L*H1', pattern = 'tok[s] > tok[d]'}, {heads = 'L0H0', silence = true}]",
+};
+
+TEST(clamped_heads_under_every_kind_of_positions) {
+    for (size_t c = 0; c < COUNT_OF(CLAMPS); c++)
+        for (int positions = 0; POSITIONS_NAMES[positions]; positions++) {
+            int norm = (positions + (int)c) % 4;
+            ModelSpec small = with_options(sizes(2, 2, 5, 3, 6, 4, 3), norm, positions, c == 1);
+            ModelSpec large = with_options(sizes(2, 2, 6, 3, 53, 7, 5), norm, positions, c == 2);
+            check_gradient(with_clamps(small, CLAMPS[c]), 5, 0.7, SIZE_MAX);
+            check_gradient(with_clamps(large, CLAMPS[c]), 6, 0.3, 2);
+        }
+}
+
+TEST(what_a_clamp_replaces_has_exactly_no_gradient) {
+    for (int positions = 0; POSITIONS_NAMES[positions]; positions++) {
+        Arena arena = {0};
+        ModelSpec spec = with_options(sizes(2, 2, 9, 4, 21, 7, 5), NORM_LAYERNORM, positions, true);
+        StepCase c = step_case(&arena, with_clamps(spec, CLAMPS[0]), 9, 0.5, 0);
+        Plan plan = sliced_plan(&c);
+        const float *gradient = gradient_under(&arena, &c, &plan, 1, &(BatchLoss){0});
+        for (size_t p = 0; p < c.layout.n_portions; p++) {
+            const Portion *portion = &c.layout.portions[p];
+            TensorKind kind = portion->tensor->kind;
+            bool moves_values = kind == TENSOR_W_V || kind == TENSOR_B_V || kind == TENSOR_W_O;
+            bool idle = portion->head == portion->tensor->layer && (portion->head || !moves_values);
+            size_t zeros = 0;
+            for (size_t i = 0; i < portion->count; i++) zeros += gradient[portion->offset + i] == 0;
+            if (idle) assert_int_equal(zeros, portion->count);
+            if (!idle && kind != TENSOR_B_K) assert_true(zeros < portion->count);
+        }
+        arena_free(&arena);
+    }
+}
+
 TEST(the_check_fails_on_planted_errors) {
     Arena arena = {0};
     ModelSpec spec =
@@ -158,6 +204,7 @@ TEST(same_bits_for_any_threads_and_any_fused_kernels) {
         Arena arena = {0};
         ModelSpec spec = with_options(sizes(2, 2, 19, 9, 21, 11, 13), (positions + 1) % 4,
                                       positions, positions % 2);
+        if (positions % 2 == 0) spec = with_clamps(spec, CLAMPS[positions / 2]);
         StepCase c = step_case(&arena, spec, 50, positions % 2 ? 1 : 0.3, 0);
         check_same_bits(&c, &arena);
         arena_free(&arena);
@@ -202,6 +249,8 @@ int main(void) {
         cmocka_unit_test(another_scale_epsilon_and_base),
         cmocka_unit_test(edge_shapes),
         cmocka_unit_test(larger_shapes),
+        cmocka_unit_test(clamped_heads_under_every_kind_of_positions),
+        cmocka_unit_test(what_a_clamp_replaces_has_exactly_no_gradient),
         cmocka_unit_test(the_check_fails_on_planted_errors),
         cmocka_unit_test(same_bits_for_any_threads_and_any_fused_kernels),
         cmocka_unit_test(evaluation_gives_each_position_its_loss_and_prediction),
