@@ -32,11 +32,15 @@ static const char *entries_shown(Arena *arena, const Tables *tables, CircuitKind
                        &examined->survey.top, room);
 }
 
+static Phrase phrase_lag(int lag) {
+    return lag < 0 ? phrase_format("%d ahead", -lag) : phrase_format("%d back", lag);
+}
+
 static const char *favourite_position(Arena *arena, const PositionTable *p) {
     if (isnan(p->lag_share)) return NULL;
     if (p->first_share > p->lag_share)
         return arena_format(arena, "first, %.0f%%", 100 * p->first_share);
-    return arena_format(arena, "%d back, %.0f%%", p->lag, 100 * p->lag_share);
+    return arena_format(arena, "%s, %.0f%%", phrase_lag(p->lag).text, 100 * p->lag_share);
 }
 
 static const char *singular_values_shown(Arena *arena, const Spectrum *s) {
@@ -229,9 +233,8 @@ static bool peaks_at_one_lag(const HeadCircuits *h, const Model *model) {
 static void conclude_head(const HeadCircuits *h, Estimate attention, const Data *data,
                           Findings *out) {
     const PositionTable *p = &h->positions;
-    const char *peak =
-        arena_format(out->arena, "%s's position table peaks %d back (%.0f%% of its rows)",
-                     h->head->name, p->lag, 100 * p->lag_share);
+    const char *peak = arena_format(out->arena, "%s's position table peaks %s (%.0f%% of its rows)",
+                                    h->head->name, phrase_lag(p->lag).text, 100 * p->lag_share);
     Judgement looks = judge_above_among(attention, LOOKS_BACK, (double)data->n_rows);
     if (!(attention.rows > 0))
         findings_say(out, "%s; it takes data%s to show whether attention follows.", peak,

@@ -10,12 +10,13 @@ enum { MAX_TABLE_POSITIONS = 1024 };
 
 typedef struct {
     /* [destination, source], for the first MAX_TABLE_POSITIONS. Each row is centred over the
-     * sources that it can see, and is NaN beyond them. */
+     * sources that it can see, and is NaN elsewhere. */
     Matrix64 scores;
     double spread; /* their root mean square */
 
-    /* Of the rows after the first: the distance back at which most of them peak, the share that do,
-     * and the share that peak at position 0. The shares are NaN if the table is flat. */
+    /* Of the rows after the first: the distance back (negative if ahead) at which most of them
+     * peak, the share that do, and the share that peak at position 0. The shares are NaN if the
+     * table is flat. */
     int lag;
     double lag_share, first_share;
 } PositionTable;

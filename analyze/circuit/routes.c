@@ -1,6 +1,7 @@
 #include "analyze/circuit/routes.h"
 
 #include "analyze/linalg/matrix.h"
+#include "analyze/model/masked.h"
 
 /* ---- The list of terms ---- */
 
@@ -92,7 +93,8 @@ static Matrix64 move_through_head(Walk walk, int h, bool with_bias) {
     Matrix64 written = stream_at(walk, walk.flow->written, 0);
     multiply(values, stream_at(walk, walk.flow->read, 0), matrix_of(head->W_V, d_model, d_head));
     if (with_bias) add_bias(values.data, head->b_V, length, d_head);
-    multiply_causal(mixed, matrix_of(walk.cache->heads[h].pattern, length, length), values);
+    multiply_masked(head_mask(walk.model, h, length), mixed,
+                    matrix_of(walk.cache->heads[h].pattern, length, length), values);
     multiply(written, mixed, matrix_of(head->W_O, d_head, d_model));
     return written;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyze/data/saved.h"
+#include "analyze/model/masked.h"
 
 /* Studies go by layer, so the last has the most parts. */
 static void *new_scratch(Arena *arena, const void *context) {
@@ -15,20 +16,20 @@ static void *new_scratch(Arena *arena, const void *context) {
     return arena_copy(arena, &scratch, sizeof scratch);
 }
 
-static void tally_term(TermSums *sums, Matrix64 term, Matrix64 pattern, const bool *counts) {
+static void tally_term(TermSums *sums, Mask mask, Matrix64 term, Matrix64 pattern,
+                       const bool *counts) {
     double lift = 0, destinations = 0;
-    for (int i = 1; i < term.rows; i++) {
+    for (int i = !mask.sees_future; i < term.rows; i++) {
         if (!counts[i]) continue;
         const double *x = &AT(term, i, 0), *a = &AT(pattern, i, 0);
-        double mean = 0, squares = 0;
-        for (int j = 0; j <= i; j++) mean += x[j];
-        mean /= i + 1;
-        for (int j = 0; j <= i; j++) {
+        double mean = visible_mean(mask, i, x, term.cols), squares = 0;
+        for (int j = 0, end = mask_end(mask, i, term.cols); j < end; j++) {
+            if (mask.visible && !mask_shows(mask, i, j)) continue;
             lift += a[j] * (x[j] - mean);
             squares += (x[j] - mean) * (x[j] - mean);
         }
         sums->squares += squares;
-        sums->count += i + 1;
+        sums->count += mask_count(mask, i, term.cols);
         destinations++;
     }
     tally_add(&sums->lift, lift, destinations);
@@ -45,15 +46,16 @@ static double visit_head(const HeadStudy *study, TermScratch *scratch, const Vis
     Matrix64 term = matrix_of(scratch->term, n, n), rebuilt = matrix_of(scratch->rebuilt, n, n);
     Matrix64 real = matrix_of(head->scores, n, n), pattern = matrix_of(head->pattern, n, n);
     TermSums *sums = (TermSums *)visit->sums + study->first;
+    Mask mask = head_mask(study->split.folded->model, study->split.head, n);
     score_parts(&study->split, visit->cache, scratch->q, scratch->k);
     matrix_fill(rebuilt, 0);
     for (int t = 0; t < n_terms; t++) {
         score_term(&study->split, scratch->q, scratch->k, t, term);
         matrix_add(rebuilt, term, 1);
-        tally_term(&sums[t], term, pattern, visit->row->counts);
+        tally_term(&sums[t], mask, term, pattern, visit->row->counts);
         if (study->saved) matrix_copy(saved_square(study->saved[t], visit->index, n), term);
     }
-    tally_term(&sums[n_terms], real, pattern, visit->row->counts);
+    tally_term(&sums[n_terms], mask, real, pattern, visit->row->counts);
     if (study->saved) matrix_copy(saved_square(study->saved[n_terms], visit->index, n), real);
     return largest_gap(rebuilt, real);
 }

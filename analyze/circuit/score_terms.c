@@ -4,6 +4,7 @@
 
 #include "analyze/circuit/position_table.h"
 #include "analyze/model/graph.h"
+#include "analyze/model/masked.h"
 
 ScoreSplit score_split_new(Arena *arena, const Folded *folded, int head) {
     const Model *model = folded->model;
@@ -81,10 +82,12 @@ void score_term(const ScoreSplit *split, const double *q, const double *k, int t
                 Matrix64 scores) {
     int key = term % split->n_keys, length = scores.rows;
     Matrix64 query = part_of(split, q, term / split->n_keys, length);
+    Mask mask = head_mask(split->folded->model, split->head, length);
     if (split->parts[key].feed == FEED_DISTANCE) {
         matrix_fill(scores, 0);
         add_distance_scores(scores, &split->folded->model->heads[split->head], query);
+        fill_hidden(mask, scores, 0);
         return;
     }
-    multiply_into_causal(scores, query, transposed(part_of(split, k, key, length)));
+    multiply_into_masked(mask, scores, query, transposed(part_of(split, k, key, length)));
 }

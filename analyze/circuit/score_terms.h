@@ -34,7 +34,7 @@ static inline int count_terms(const ScoreSplit *split) {
 /* Fills the parts' vectors for the cached row. q and k have room for [n_keys, length, d_head]. */
 void score_parts(const ScoreSplit *split, const Cache *cache, double *q, double *k);
 
-/* Fills one term from them: [length, length], over attention_scale, and 0 above the diagonal. */
+/* Fills one term from them: [length, length], over attention_scale, and 0 where hidden. */
 void score_term(const ScoreSplit *split, const double *q, const double *k, int term,
                 Matrix64 scores);
 

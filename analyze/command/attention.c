@@ -4,6 +4,7 @@
 
 #include "analyze/data/focus.h"
 #include "analyze/data/saved.h"
+#include "analyze/model/masked.h"
 #include "common/base/machine.h"
 #include "common/format/utf8.h"
 
@@ -32,6 +33,18 @@ static double *counts_in(const Job *job, double *sums) {
     return sums + (size_t)job->n_heads * N_KINDS * square(job);
 }
 
+/* A clamp's condition may fall back on a destination that the mask hides. */
+static Mask mask_of(const Job *job, int chosen) {
+    Mask mask = head_mask(job->model, job->heads[chosen], job->side);
+    if (job->model->heads[job->heads[chosen]].clamp.pattern) mask.visible = NULL;
+    return mask;
+}
+
+static int strongest_source(const Job *job, int chosen, int kind, int d) {
+    const double *weights = &AT(pattern_in(job, job->sums, chosen, kind), d, 0);
+    return visible_arg_max(mask_of(job, chosen), d, weights, job->side);
+}
+
 /* ---- Measuring ---- */
 
 /* For what each source would write. */
@@ -46,6 +59,7 @@ static void add_pattern(const Job *job, const Visit *visit, int h, int kind, con
     const ModelSpec *spec = &job->model->spec;
     const HeadCache *head = &visit->cache->heads[h];
     int length = visit->cache->length;
+    Mask mask = head_mask(job->model, h, length);
     Matrix64 pattern = matrix_of(head->pattern, length, length);
     Matrix64 written = matrix_of(visit->scratch, length, spec->d_model);
     if (kind == VALUE_WEIGHTED)
@@ -53,7 +67,7 @@ static void add_pattern(const Job *job, const Visit *visit, int h, int kind, con
                  matrix_of(job->model->heads[h].W_O, spec->d_head, spec->d_model));
     for (int s = 0; s < length; s++) {
         double weight = kind == VALUE_WEIGHTED ? matrix_norm(matrix_rows(written, s, 1)) : 1;
-        for (int d = s; d < length; d++)
+        for (int d = mask.sees_future ? 0 : s; d < length; d++)
             if (!counts || counts[d]) AT(to, d, s) += AT(pattern, d, s) * weight;
     }
 }
@@ -104,10 +118,14 @@ static bool average_patterns(Arena *arena, const Subject *subject, const Data *d
     if (!machine_fits(arena->asked, "this analysis", err)) return false;
     if (!arena_ok(arena, err) || !for_each_row(subject, data, &loop, err)) return false;
     const double *counts = counts_in(job, job->sums);
-    Matrix64 all = matrix_of(job->sums, job->n_heads * N_KINDS * job->side, job->side);
-    for (int r = 0; r < all.rows; r++)
-        for (int s = 0, d = r % job->side; s < all.cols; s++)
-            AT(all, r, s) = s <= d && counts[d] > 0 ? AT(all, r, s) / counts[d] : NAN;
+    for (int c = 0; c < job->n_heads; c++)
+        for (int kind = 0; kind < N_KINDS; kind++) {
+            Matrix64 mean = pattern_in(job, job->sums, c, kind);
+            for (int d = 0; d < job->side; d++)
+                for (int s = 0; s < job->side; s++)
+                    AT(mean, d, s) = counts[d] > 0 ? AT(mean, d, s) / counts[d] : NAN;
+            fill_hidden(mask_of(job, c), mean, NAN);
+        }
     return true;
 }
 
@@ -121,8 +139,9 @@ static void report_pairs(const Job *job, const char *const *tokens, int kind, Fi
     for (int c = 0; c < job->n_heads; c++)
         for (int d = 0; d < job->side; d++) {
             if (counts_in(job, job->sums)[d] == 0) continue;
-            int top = arg_max(&AT(pattern_in(job, job->sums, c, kind), d, 0), d + 1);
-            for (int s = all ? 0 : top; s <= (all ? d : top); s++) {
+            int top = strongest_source(job, c, kind, d);
+            for (int s = all ? 0 : top; s < (all ? job->side : top + 1); s++) {
+                if (!mask_shows(mask_of(job, c), d, s)) continue;
                 put_cells(table, cell_text(job->model->heads[job->heads[c]].name), cell_integer(d),
                           cell_text(tokens ? tokens[d] : NULL), cell_integer(s),
                           cell_text(tokens ? tokens[s] : NULL));
@@ -153,7 +172,7 @@ static void report_strongest(const Job *job, const char *const *tokens, int kind
         put_cells(table, cell_integer(d), cell_text(tokens ? tokens[d] : NULL));
         for (int c = first; c < end; c++) {
             const double *weights = &AT(pattern_in(job, job->sums, c, kind), d, 0);
-            int top = arg_max(weights, d + 1);
+            int top = strongest_source(job, c, kind, d);
             put_cells(table, cell_text(arena_format(
                                  out->arena, "%.2f %s@%d", weights[top],
                                  string_visible(out->arena, tokens ? tokens[top] : ""), top)));

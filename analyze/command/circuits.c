@@ -161,9 +161,20 @@ static bool add_trigrams(const Tables *tables, const Subject *subject,
                bad_input(err, "--trigram needs two positions, and this model's n_ctx is 1");
     for (int h = 0; h < subject->model.spec.n_heads; h++) {
         if (!subject->model.heads[h].clamp.pattern) continue;
-        const char *reason = arena_format(tables->arena, "they are predicted from the first layer's queries and keys, and model.clamp gives %s its pattern", subject->model.heads[h].name);
+        const char *reason = arena_format(tables->arena,
+                                          "they are predicted from the first layer's queries and "
+                                          "keys, and model.clamp gives %s its pattern",
+                                          subject->model.heads[h].name);
         findings_note(tables->out, "There are no skip-trigrams: %s.", reason);
-        return !options->trigrams.count || bad_input(err, "--trigram has no skip-trigrams to report: %s", reason);
+        return !options->trigrams.count ||
+               bad_input(err, "--trigram has no skip-trigrams to report: %s", reason);
+    }
+    if (!mask_is_causal(subject->model.masks[0])) {
+        static const char WHY[] = "they take a destination to see just the earlier tokens, and the "
+                                  "first layer's model.mask is not causal";
+        findings_note(tables->out, "There are no skip-trigrams: %s.", WHY);
+        return !options->trigrams.count ||
+               bad_input(err, "--trigram has no skip-trigrams to report: %s", WHY);
     }
     TrigramRequest request = {tables->axes, tables->shortlist, tables->n_top, options->trigrams,
                               options->by_change};

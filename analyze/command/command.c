@@ -59,6 +59,9 @@ bool command_run(const Command *command, const Request *request, const Subject *
                             : command->analyse(&scratch, subject, options, out, err)) &&
               arena_ok(&scratch, err) && findings_ok(out, err);
     arena_free(&scratch);
+    if (!ok && err->remedy == REMEDY_MORE_POSITIONS && subject && subject->data.leaked)
+        return bad_input(err, "model.mask shows the next token, so that is no target; pass --data "
+                              "with targets of its own");
     const char *hint = ok ? NULL : way_out(command, err->remedy);
     if (hint) error_set(err, err->status, "%s; %s", err->message, hint);
     return ok;

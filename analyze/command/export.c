@@ -9,6 +9,7 @@
 #include "common/format/safetensors.h"
 #include "common/model/bridge.h"
 #include "common/model/lens_config.h"
+#include "common/model/masks.h"
 
 typedef enum { TARGET_HOOKED, TARGET_BRIDGE } Target;
 
@@ -41,6 +42,30 @@ static bool check_expressible(const ModelSpec *spec, Error *err) {
                                  "TransformerLens has no %s, so it cannot run this model; the "
                                  "weights file itself opens with the safetensors library",
                                  lacking);
+}
+
+static bool check_mask(Arena *arena, const Layout *layout, Target target, Error *err) {
+    LensMask kind = lens_mask(layout, &(int){0});
+    return (kind != LENS_INEXPRESSIBLE && (kind != LENS_LOCAL || target == TARGET_HOOKED)) ||
+           bad_input(err,
+                     "model.mask is \"%s\", and TransformerLens has only causal and bidirectional "
+                     "attention, and in version 3 one size of window",
+                     mask_describe(arena, &layout->spec));
+}
+
+/* Version 4 refuses to divide scores by 1, so the queries make up for its sqrt(d_head). */
+static bool needs_larger_queries(const ModelSpec *spec, Target target) {
+    return target == TARGET_BRIDGE && spec_needs(spec, FACT_ATTENTION_SCALE) &&
+           fabs(spec->attention_scale - 1) < 1e-6;
+}
+
+static void enlarge_queries(Weights *w) {
+    Layout *layout = &w->layout;
+    double factor = sqrt(layout->spec.d_head) / layout->spec.attention_scale;
+    for (const TensorInfo *t = layout->tensors; t < layout->tensors + layout->n_tensors; t++)
+        for (size_t i = 0; (t->kind == TENSOR_W_Q || t->kind == TENSOR_B_Q) && i < t->count; i++)
+            w->weights[t->offset + i] *= factor;
+    layout->spec.attention_scale = 0;
 }
 
 /* TransformerLens always has biases and some kind of positions, so zeros stand in for ours. */
@@ -81,21 +106,31 @@ static StoredTensor rotation_table(Arena *arena, const Model *model, const char 
     return (StoredTensor){name, DTYPE_F64, 2, {rows, d_head}, table};
 }
 
+static uint8_t *mask_table(Arena *arena, Mask mask, size_t n_ctx) {
+    uint8_t *table = arena_new(arena, uint8_t, n_ctx * n_ctx);
+    for (size_t i = 0; table && i < n_ctx * n_ctx; i++)
+        table[i] = mask_shows(mask, (int)(i / n_ctx), (int)(i % n_ctx));
+    return table;
+}
+
 /* HookedTransformer's load_state_dict insists on these, though its config determines them. */
 static bool add_buffers(Arena *arena, const Model *model, StoredTensor *tensors, size_t *count,
                         Error *err) {
     static const float minus_infinity = -INFINITY;
     size_t n_ctx = (size_t)model->spec.n_ctx, n_buffers = 2;
-    if (!machine_fits(n_ctx * n_ctx, "the causal mask", err)) return false;
-    uint8_t *mask = arena_new(arena, uint8_t, n_ctx * n_ctx);
-    for (size_t i = 0; mask && i < n_ctx; i++) memset(mask + i * n_ctx, 1, i + 1);
-    StoredTensor buffers[BUFFERS_PER_LAYER] = {{"mask", DTYPE_BOOL, 2, {n_ctx, n_ctx}, mask},
+    if (!machine_fits(2 * n_ctx * n_ctx, "the masks", err)) return false;
+    uint8_t *tables[2] = {0}; /* of the layers without a window, and of those with one */
+    StoredTensor buffers[BUFFERS_PER_LAYER] = {{"mask", DTYPE_BOOL, 2, {n_ctx, n_ctx}, NULL},
                                                {"IGNORE", DTYPE_F32, 0, {0}, &minus_infinity}};
     if (spec_rotates(&model->spec)) {
         buffers[n_buffers++] = rotation_table(arena, model, "rotary_sin", true);
         buffers[n_buffers++] = rotation_table(arena, model, "rotary_cos", false);
     }
     for (int layer = 0; layer < model->spec.n_layers; layer++) {
+        Mask mask = model->masks[layer].visible ? model->masks[layer] : (Mask){0};
+        uint8_t **table = &tables[mask.visible != NULL];
+        if (!*table) *table = mask_table(arena, mask, n_ctx);
+        buffers[0].data = *table;
         for (size_t i = 0; i < n_buffers; i++) {
             tensors[*count] = buffers[i];
             tensors[(*count)++].name =
@@ -137,6 +172,9 @@ static void describe(const ModelSpec *spec, const Options *options, const char *
     if (spec_rotates(spec) && options->target == TARGET_BRIDGE)
         findings_note(out, "Version 4 pairs rotary coordinates differently, so those of queries "
                            "and keys are reordered. No score changes.");
+    if (needs_larger_queries(spec, options->target))
+        findings_note(out, "Version 4 takes no attention_scale of 1, so the queries are multiplied "
+                           "by sqrt(d_head) instead. No score changes.");
     if (spec_positions_in_qk(spec) && options->target == TARGET_BRIDGE)
         findings_note(out, "Releases of version 4 before 4.5 have no shortformer positions, and "
                            "refuse this config.");
@@ -157,6 +195,7 @@ static bool export_weights(Arena *arena, const Subject *subject, const void *fie
     Weights ours = {subject->checkpoint.layout, subject->checkpoint.weights}, full;
     if (!options->out) return bad_input(err, "say where to write, with -o FILE.safetensors");
     if (!check_expressible(&ours.layout.spec, err) ||
+        !check_mask(arena, &ours.layout, options->target, err) ||
         !file_check_writable(options->out, &(Author){"export", is_exported}, err))
         return false;
     if (options->fold &&
@@ -167,9 +206,10 @@ static bool export_weights(Arena *arena, const Subject *subject, const void *fie
     if (!fill_out(arena, &ours, &full, err) ||
         (adjacent && !reorder_rotary_pairs(&full.layout, full.weights, true, err)))
         return false;
+    if (needs_larger_queries(&full.layout.spec, options->target)) enlarge_queries(&full);
 
     Text config = text_new(arena);
-    lens_config_write(&config, &full.layout.spec, adjacent);
+    lens_config_write(&config, &full.layout, adjacent);
     const MetadataEntry metadata[] = {
         {MARK, TARGETS[options->target]}, {"config", text_string(&config)}, {"format", "pt"}};
     TensorFile file = {.metadata = metadata, .n_metadata = COUNT_OF(metadata)};

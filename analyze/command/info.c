@@ -7,6 +7,7 @@
 #include "common/format/tensor_file.h"
 #include "common/format/utf8.h"
 #include "common/model/facts.h"
+#include "common/model/masks.h"
 #include "common/run/folder.h"
 #include "common/run/metrics.h"
 #include "common/run/task_label.h"
@@ -28,6 +29,8 @@ static void add_settings(const ModelSpec *spec, size_t n_params, Findings *out) 
     findings_text(out, "positions", "positions", POSITIONS_NAMES[spec->positions]);
     findings_bool(out, "smeared_keys", "smeared_keys", spec->smeared_keys);
     findings_bool(out, "biases", "biases", spec->biases);
+    findings_text(out, "mask", spec_needs(spec, FACT_MASK) ? "mask" : NULL,
+                  mask_describe(out->arena, spec));
     for (Fact option = FACT_ATTENTION_SCALE; option <= FACT_ROTARY_BASE; option++) {
         const char *name = fact_name(option);
         findings_number(out, name, spec_needs(spec, option) ? name : NULL,

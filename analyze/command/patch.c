@@ -122,14 +122,13 @@ static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Fi
     Dataset corrupt;
     if (!read_inputs(arena, subject, options, &clean, &corrupt, err)) return false;
     const int32_t *inputs[] = {clean.row.sequence.tokens, corrupt.tokens};
-    int length = clean.position + 1;
+    int length = model_sees_future(model) ? clean.cache.length : clean.position + 1;
     if (memcmp(inputs[0], inputs[1], sizeof(int32_t) * (size_t)length) == 0)
         return bad_input(
-            err, "the two inputs are the same up to position %d; change a token of --corrupt",
-            clean.position);
+            err, "the two inputs are the same up to position %d; change a token of --corrupt", length - 1);
 
     Job job = {model, .pair = {inputs[!options->reverse], inputs[options->reverse], length,
-                               clean.target, -1}};
+                               clean.position, clean.target, -1}};
     if (options->versus && !model_find_output(model, options->versus, &job.pair.versus, err))
         return error_in(err, "--versus: ");
     const char **tokens = focus_token_names(arena, model, &clean);

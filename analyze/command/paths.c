@@ -157,7 +157,8 @@ static bool report_sources(Arena *arena, const Routes *routes, const Focus *focu
         if (t > 0 && routes->terms[t].head < 0) continue;
         size_t start = (size_t)t * length;
         term_by_source(routes, &focus->cache, &flow, t, focus->position, direction, shares + start);
-        for (size_t s = t == 0 ? (size_t)focus->position : 0; s <= (size_t)focus->position; s++)
+        size_t end = t > 0 && model_sees_future(routes->model) ? length : (size_t)focus->position + 1;
+        for (size_t s = t == 0 ? (size_t)focus->position : 0; s < end; s++)
             ranked[count++] = (Ranked){fabs(shares[start + s]), {t, (int)s}};
     }
     sort_ranked(ranked, count);

@@ -7,6 +7,7 @@
 #include "analyze/circuit/score_study.h"
 #include "analyze/data/focus.h"
 #include "analyze/linalg/eigen.h"
+#include "analyze/model/masked.h"
 #include "common/base/words.h"
 #include "common/format/utf8.h"
 
@@ -108,20 +109,21 @@ static bool add_terms(const ScoreStudies *all, Findings *out, Error *err) {
     return true;
 }
 
-/* Each term at one destination, centred over its sources: [n_terms + 1, position + 1]. */
+/* Each term at one destination, centred over the sources that it sees: [n_terms + 1, length]. */
 static Matrix64 terms_at(const ScoreStudies *all, const HeadStudy *study, const Focus *focus,
                          int position) {
     const TermScratch *scratch = all->spare;
     int n = focus->cache.length, n_terms = count_terms(&study->split);
-    Matrix64 rows = matrix_new(all->arena, n_terms + 1, position + 1);
+    Matrix64 rows = matrix_new(all->arena, n_terms + 1, n);
+    Mask mask = head_mask(study->split.folded->model, study->split.head, n);
     score_parts(&study->split, &focus->cache, scratch->q, scratch->k);
     for (int t = 0; t < rows.rows; t++) {
         Matrix64 term = matrix_of(
             t < n_terms ? scratch->term : focus->cache.heads[study->split.head].scores, n, n);
         if (t < n_terms) score_term(&study->split, scratch->q, scratch->k, t, term);
-        matrix_copy(matrix_rows(rows, t, 1), matrix_rows(term, position, 1));
+        double mean = visible_mean(mask, position, &AT(term, position, 0), n);
+        for (int s = 0; s < n; s++) AT(rows, t, s) = AT(term, position, s) - mean;
     }
-    centre_rows(rows);
     return rows;
 }
 
@@ -134,6 +136,13 @@ typedef struct {
 
 static const double *attention_at(const Destination *at, const HeadStudy *study) {
     return at->focus.cache.heads[study->split.head].pattern + at->position * at->focus.cache.length;
+}
+
+static bool sees_source(const Destination *at, const HeadStudy *study, long source) {
+    int length = at->focus.cache.length;
+    return source >= 0 && source < length &&
+           mask_shows(head_mask(study->split.folded->model, study->split.head, length),
+                      at->position, (int)source);
 }
 
 static const char *term_name(Arena *arena, const HeadStudy *study, int term) {
@@ -187,10 +196,11 @@ static void add_sources(const ScoreStudies *all, const Destination *at, Findings
     Finding *listed = findings_list(out, "sources", "head source token attention query key score");
     for (const HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
         Matrix64 terms = terms_at(all, study, &at->focus, at->position);
-        Ranking sources = ranking_new(all->arena, at->position + 1);
+        Ranking sources = ranking_new(all->arena, terms.cols);
         if (all->arena->failed) return;
-        for (int j = 0; j <= at->position; j++)
-            ranking_offer(&sources, (Ranked){attention_at(at, study)[j], {j}});
+        for (int j = 0; j < terms.cols; j++)
+            if (sees_source(at, study, j))
+                ranking_offer(&sources, (Ranked){attention_at(at, study)[j], {j}});
         ranking_settle(&sources);
         show_sources(study, at, terms, &sources, out);
         for (const Ranked *source = sources.items; source < sources.items + sources.count; source++)
@@ -208,21 +218,25 @@ static void add_sources(const ScoreStudies *all, const Destination *at, Findings
 
 /* ---- One source against another ---- */
 
-static bool parse_pair(const char *list, int destination, int pair[2], Error *err) {
+static bool parse_pair(const char *list, const ScoreStudies *all, const Destination *at,
+                       int pair[2], Error *err) {
     const char *rest = list;
     bool ok = count_words(list) == 2;
     Phrase word;
     for (int i = 0; ok && i < 2 && next_word(&rest, &word); i++) {
         char *end;
         long position = strtol(word.text, &end, 10);
-        ok = !*end && position >= 0 && position <= destination;
+        ok = !*end;
+        for (int s = 0; s < all->n_studies; s++) ok &= sees_source(at, &all->studies[s], position);
         pair[i] = ok ? (int)position : 0;
     }
     return (ok && pair[0] != pair[1]) ||
            bad_input(err,
                      "--compare %s: give two different source positions, as in 0,1; the "
-                     "destination is position %d, and sees none later",
-                     list, destination);
+                     "destination is position %d, and %s",
+                     list, at->position,
+                     model_is_causal(all->folded.model) ? "sees none later"
+                                                        : "each head's mask must show it both");
 }
 
 /* `gaps` is [n_terms + 1, 1]: the first source's terms less the second's, and then its score's. */
@@ -290,7 +304,7 @@ static bool add_one_input(const ScoreStudies *all, const Subject *subject, const
     add_sources(all, &at, out);
     if (!compare) return true;
     int pair[2] = {0};
-    if (!parse_pair(compare, at.position, pair, err)) return false;
+    if (!parse_pair(compare, all, &at, pair, err)) return false;
     Finding *listed = findings_list(out, "comparison", "head query key first second difference");
     for (int s = 0; s < all->n_studies; s++)
         compare_in_head(all, &all->studies[s], &at, pair, listed, out);

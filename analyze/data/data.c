@@ -101,6 +101,10 @@ const Rule *position_rule(Arena *arena, const Model *model, const char *text, Er
     return NULL;
 }
 
+double position_rule_at(const Rule *rule, const Data *data, const Sequence *row, int d) {
+    return rule_value_at(rule, row->tokens, data->sees_future ? row->length : d + 1, d);
+}
+
 bool data_limit_where(Arena *arena, const Model *model, Data *data, const char *condition,
                       Error *err) {
     data->where = position_rule(arena, model, condition, err);
@@ -140,7 +144,7 @@ void data_row(const Data *data, int64_t index, Row *row) {
                       (data->last_position && i == sequence->length - 1);
         row->counts[i] = placed &&
                          (!data->one_class || sequence->classes[i] == data->class_index) &&
-                         (!data->where || rule_value_at(data->where, sequence->tokens, i) != 0);
+                         (!data->where || position_rule_at(data->where, data, sequence, i) != 0);
         if (!row->counts[i]) sequence->targets[i] = UNSCORED;
     }
 }

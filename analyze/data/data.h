@@ -21,6 +21,8 @@ typedef struct {
     bool one_class;
     int class_index;
     const Rule *where; /* a condition on d and tok, or NULL */
+    bool sees_future;  /* the model does, so a rule of tok reads the whole row */
+    bool leaked;       /* for that reason, its next-token targets were taken away */
     bool unscored;     /* none of them has a target */
 } Data;
 
@@ -43,6 +45,9 @@ bool data_limit_where(Arena *arena, const Model *model, Data *data, const char *
 
 /* Reads a rule of d and tok, which has one value at each position. NULL on failure. */
 const Rule *position_rule(Arena *arena, const Model *model, const char *text, Error *err);
+
+/* Its value at position d of one of the data's rows. */
+double position_rule_at(const Rule *rule, const Data *data, const Sequence *row, int d);
 
 /* What the data knows of its positions. */
 StringList data_classes(const Data *data);

@@ -6,12 +6,14 @@
 #include "analyze/data/row_loop.h"
 #include "common/base/words.h"
 #include "common/config/config.h"
-#include "common/model/clamp.h"
 #include "common/data/prose.h"
+#include "common/model/clamp.h"
+#include "common/model/masks.h"
 #include "common/run/folder.h"
 #include "common/run/lineage.h"
 #include "common/run/sweep_folder.h"
 #include "common/run/task_label.h"
+#include "common/task/leak.h"
 
 enum { MOST_ROWS_COMPARED = 1 << 18 };
 
@@ -267,11 +269,34 @@ static bool narrow(Arena *arena, const Request *request, const Model *model, Dat
     return find_targets(arena, data, err);
 }
 
+/* Typed tokens are there to be looked at, so they merely go without targets. */
+static bool guard_targets(Arena *arena, const Request *request, Subject *subject, Error *err) {
+    Data *data = &subject->data;
+    data->sees_future = model_sees_future(&subject->model);
+    if (data->task) return task_check_leak(data->task, &subject->checkpoint.layout, err);
+    if (!data->sees_future || data->dataset->gives_targets) return true;
+    const bool *hears_future = masks_hear_future(arena, subject->model.masks, &subject->model.spec);
+    Row row = data_new_row(arena, data, false);
+    if (!arena_ok(arena, err)) return false;
+    for (int64_t r = 0; r < data->n_rows; r++) {
+        data_row(data, r, &row);
+        if (row_check_leak(&row.sequence, hears_future, err)) continue;
+        if (request->data) return error_in(err, "%s: ", request->data);
+        for (size_t i = 0; i < data->dataset->n_tokens; i++) data->dataset->targets[i] = UNSCORED;
+        data->leaked = true;
+        data->description = arena_format(
+            arena, "%s, without targets, since the model sees the next token", data->description);
+        break;
+    }
+    return true;
+}
+
 static bool open_data(Arena *arena, const Request *request, DataNeed need, Subject *subject,
                       Error *err) {
     if (!open_source(arena, request, need, subject, err)) return false;
     if (subject->data.n_rows > 0)
-        return choose_reference(arena, subject, err) &&
+        return guard_targets(arena, request, subject, err) &&
+               choose_reference(arena, subject, err) &&
                narrow(arena, request, &subject->model, &subject->data, err);
     return !(request->positions || request->class_name || request->where || request->one_row) ||
            bad_input(err,
@@ -340,10 +365,12 @@ static void describe_clamps(const Model *model, Findings *out) {
     for (const Head *head = model->heads; head < model->heads + model->total_heads; head++)
         reads_tokens |= head->clamp.pattern && rule_reads_tokens(head->clamp.pattern);
     findings_text(out, "clamps", "clamps", clamps_describe(out->arena, &model->spec));
-    findings_note(out, "A clamp takes the place of a head's queries, or of a silent head's values, "
-                       "so their weights count as zero.%s",
+    findings_note(out,
+                  "A clamp takes the place of a head's queries, or of a silent head's values, "
+                  "so their weights count as zero.%s",
                   reads_tokens ? " A rule reads the row's own tokens, by no edge that could be cut "
-                                 "or patched." : "");
+                                 "or patched."
+                               : "");
 }
 
 void subject_describe(const Subject *subject, Findings *out) {
@@ -352,6 +379,8 @@ void subject_describe(const Subject *subject, Findings *out) {
     Text line = text_new(out->arena);
     text_printf(&line, "%s: %d layer%s", subject->path, spec->n_layers, plural(spec->n_layers));
     if (spec->n_layers) text_printf(&line, " of %d head%s", spec->n_heads, plural(spec->n_heads));
+    if (!model_is_causal(&subject->model))
+        text_printf(&line, ", mask %s", mask_describe(out->arena, spec));
     if (checkpoint->labels.step >= 0)
         text_printf(&line, ", step %" PRId64, checkpoint->labels.step);
     findings_text(out, NULL, "model", text_string(&line));

@@ -23,24 +23,27 @@ typedef struct {
 
 /* Views of one block of sums. */
 typedef struct {
-    HeadSums *heads; /* [total_heads + 1]: the last attends uniformly */
+    HeadSums *heads; /* [total_heads + n_even]: the last attend evenly */
     Tally *by_lag;   /* [total_heads, max_length] */
     double *matches; /* [max_length, max_length]: the rows in which j < i holds i's token */
 } Sums;
 
 typedef struct {
+    const Model *model;
     size_t total_heads, max_length;
+    size_t n_even; /* one for each layer, if their masks may differ */
     int64_t n_rows;
     double *scratch; /* [threads, 2, max_length] */
 } Job;
 
 static size_t sums_size(const Job *job) {
     size_t n = job->total_heads, length = job->max_length;
-    return (n + 1) * sizeof(HeadSums) + (n * sizeof(Tally) + length * sizeof(double)) * length;
+    return (n + job->n_even) * sizeof(HeadSums) +
+           (n * sizeof(Tally) + length * sizeof(double)) * length;
 }
 
 static Sums view_sums(const Job *job, HeadSums *block) {
-    Tally *by_lag = (Tally *)(block + job->total_heads + 1);
+    Tally *by_lag = (Tally *)(block + job->total_heads + job->n_even);
     return (Sums){block, by_lag, (double *)(by_lag + job->total_heads * job->max_length)};
 }
 
@@ -48,14 +51,15 @@ typedef struct {
     double sum[N_HEAD_SCORES], entropy, queries, repeats;
 } RowSums;
 
-/* Adds query i >= 1, whose attention is a[0 .. i]. */
-static void add_query(RowSums *row, const int32_t *tokens, int i, const double *a) {
+/* Adds query i >= 1, whose attention is a[0 .. end - 1], among `n_seen` sources. */
+static void add_query(RowSums *row, const int32_t *tokens, int i, const double *a, int end,
+                      int n_seen) {
     bool repeated = false;
-    double even = 1.0 / (i + 1);
-    for (int j = 0; j <= i; j++) {
+    double even = 1.0 / n_seen;
+    for (int j = 0; j < end; j++) {
         row->sum[ROLE_UNIFORM] += a[j] < even ? a[j] : even;
         if (a[j] > 0) row->entropy -= a[j] * log(a[j]);
-        if (j == i || tokens[j] != tokens[i]) continue;
+        if (j >= i || tokens[j] != tokens[i]) continue;
         row->sum[ROLE_DUPLICATE_TOKEN] += a[j];
         row->sum[ROLE_INDUCTION] += a[j + 1];
         repeated = true;
@@ -77,15 +81,19 @@ static void add_head(const Job *job, const Visit *visit, size_t h) {
     double *uniform = job->scratch + 2 * (size_t)visit->thread * job->max_length;
     double *by_lag = memset(uniform + job->max_length, 0, job->max_length * sizeof(double));
     RowSums row = {0};
+    size_t layer = h < job->total_heads ? (size_t)job->model->heads[h].layer : h - job->total_heads;
+    Mask mask = job->model->masks[layer];
     for (int i = 1; i < sequence->length; i++) {
         if (!visit->row->counts[i]) continue;
+        int end = mask_end(mask, i, sequence->length),
+            n_seen = mask_count(mask, i, sequence->length);
         if (h < job->total_heads) {
             const double *a = visit->cache->heads[h].pattern + (size_t)i * (size_t)sequence->length;
             for (int j = 0; j <= i; j++) by_lag[i - j] += a[j];
-            add_query(&row, sequence->tokens, i, a);
+            add_query(&row, sequence->tokens, i, a, end, n_seen);
         } else {
-            for (int j = 0; j <= i; j++) uniform[j] = 1.0 / (i + 1);
-            add_query(&row, sequence->tokens, i, uniform);
+            for (int j = 0; j < end; j++) uniform[j] = mask_shows(mask, i, j) ? 1.0 / n_seen : 0;
+            add_query(&row, sequence->tokens, i, uniform, end, n_seen);
         }
     }
     for (int r = 0; r < N_HEAD_SCORES; r++)
@@ -101,7 +109,7 @@ static void add_head(const Job *job, const Visit *visit, size_t h) {
 static void add_row(void *context, const Visit *visit) {
     const Job *job = context;
     const Sequence *sequence = &visit->row->sequence;
-    for (size_t h = 0; h <= job->total_heads; h++) add_head(job, visit, h);
+    for (size_t h = 0; h < job->total_heads + job->n_even; h++) add_head(job, visit, h);
     double *matches = view_sums(job, visit->sums).matches;
     for (int i = 0; i < sequence->length; i++, matches += job->max_length)
         for (int j = 0; visit->row->counts[i] && j < i; j++)
@@ -126,7 +134,8 @@ static Judgement judge(Estimate estimate, double bar, int64_t n_rows) {
 }
 
 static HeadScores read_scores(const Job *job, Sums sums, size_t h) {
-    const HeadSums *head = &sums.heads[h], *uniform = &sums.heads[job->total_heads];
+    size_t even = job->total_heads + (size_t)job->model->heads[h].layer % job->n_even;
+    const HeadSums *head = &sums.heads[h], *uniform = &sums.heads[even];
     const Tally *by_lag = sums.by_lag + h * job->max_length;
     HeadScores scores = {.entropy = tally_mean(&head->entropy),
                          .entropy_error = tally_error(&head->entropy),
@@ -147,7 +156,10 @@ static HeadScores read_scores(const Job *job, Sums sums, size_t h) {
 
 static bool score_on(Arena *arena, const Subject *subject, const Data *data, HeadScores *scores,
                      Error *err) {
-    Job job = {(size_t)subject->model.total_heads, (size_t)data->max_length, data->n_rows, NULL};
+    const Model *model = &subject->model;
+    Job job = {model, (size_t)model->total_heads, (size_t)data->max_length,
+               .n_even = model_is_causal(model) ? 1 : (size_t)model->spec.n_layers,
+               .n_rows = data->n_rows};
     RowLoop loop = {.visit = add_row, .context = &job, .sums_size = sums_size(&job)};
     job.scratch =
         arena_new(arena, double, 2 * (size_t)pool_threads(subject->pool) * job.max_length);
@@ -275,7 +287,8 @@ static void add_lags(void *context, const Visit *visit) {
     for (int h = 0; h < job->total_heads; h++) {
         Matrix64 pattern = matrix_of(visit->cache->heads[h].pattern, length, length);
         double sum = 0, queries = 0;
-        for (int i = job->lags[h] > 0 ? job->lags[h] : 1; i < length; i++) {
+        for (int i = job->lags[h] > 0 ? job->lags[h] : 1; i < length && i - job->lags[h] < length;
+             i++) {
             if (!visit->row->counts[i]) continue;
             sum += AT(pattern, i, i - job->lags[h]);
             queries++;

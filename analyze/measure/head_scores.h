@@ -54,8 +54,8 @@ static inline bool head_has_fixed_lag(const HeadScores *scores) {
 /* One pass over the subject's data fills scores[total_heads]. */
 bool head_scores_measure(const Subject *subject, HeadScores *scores, Error *err);
 
-/* Fills attention[total_heads] with what each head gives the source lags[head] back, from the
- * queries that count and are that far in. */
+/* Fills attention[total_heads] with what each head gives the source lags[head] back (or ahead, if
+ * negative), from the queries that count and are that far in. */
 bool lag_attention_measure(const Subject *subject, const int *lags, Estimate *attention,
                            Error *err);
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyze/data/saved.h"
+#include "analyze/model/masked.h"
 #include "common/base/words.h"
 
 typedef enum {
@@ -161,7 +162,8 @@ static const double *of_head(const HeadCache *head, HookKind kind) {
     }
 }
 
-static void fill_heads(const ModelSpec *spec, const Hook *hook, const Visit *visit) {
+static void fill_heads(const Model *model, const Hook *hook, const Visit *visit) {
+    const ModelSpec *spec = &model->spec;
     int length = visit->cache->length, width = hook_width(spec, hook->kind, length);
     for (int h = 0; h < spec->n_heads; h++) {
         const HeadCache *head = &visit->cache->heads[hook->depth * spec->n_heads + h];
@@ -170,8 +172,8 @@ static void fill_heads(const ModelSpec *spec, const Hook *hook, const Visit *vis
                 ? saved_pattern(hook->array, visit->index, h, length)
                 : matrix_cols(saved_row(hook->array, visit->index, length), h * width, width);
         matrix_copy(to, matrix_of(of_head(head, hook->kind), length, width));
-        for (int i = 0; hook->kind == HOOK_SCORES && i < length; i++)
-            for (int j = i + 1; j < length; j++) AT(to, i, j) = -INFINITY;
+        if (hook->kind == HOOK_SCORES)
+            fill_hidden(mask_in_row(model->masks[hook->depth], length), to, -INFINITY);
     }
 }
 
@@ -203,7 +205,7 @@ void hooks_fill(const Hooks *hooks, const Visit *visit) {
     for (size_t i = 0; i < hooks->count; i++) {
         const Hook *hook = &hooks->list[i];
         if (is_per_head(hook->kind))
-            fill_heads(&hooks->model->spec, hook, visit);
+            fill_heads(hooks->model, hook, visit);
         else
             fill_stream(hooks->model, hook, visit->cache,
                         saved_row(hook->array, visit->index, visit->cache->length));

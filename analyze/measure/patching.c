@@ -35,7 +35,7 @@ static void *new_scratch(Arena *arena, const void *context) {
 
 static double measure(const Job *job, const Cache *run) {
     int n_outputs = job->model->spec.d_vocab_out;
-    const double *logits = run->logits + (size_t)(run->length - 1) * (size_t)n_outputs;
+    const double *logits = run->logits + (size_t)job->pair->position * (size_t)n_outputs;
     return job->pair->versus < 0 ? cross_entropy(logits, n_outputs, job->pair->target)
                                  : logits[job->pair->target] - logits[job->pair->versus];
 }
@@ -70,11 +70,14 @@ static void patch_site(void *context, int item, int thread) {
     site->measure = measure(job, &scratch->cache);
 }
 
-/* The two inputs have the same positions, and the same activations before they first differ. */
+/* The two inputs have the same positions, and the same activations before they first differ, unless
+ * the model sees the future. */
 static bool list_sites(Arena *arena, const Model *model, const InputPair *pair, Patching *result,
                        Error *err) {
     int n_edges, n_writers = count_writers(model), length = pair->length, first_difference = 0;
-    while (pair->host[first_difference] == pair->donor[first_difference]) first_difference++;
+    while (!model_sees_future(model) &&
+           pair->host[first_difference] == pair->donor[first_difference])
+        first_difference++;
     const Edge *edges = graph_edges(arena, model, &n_edges);
     size_t room = (size_t)n_writers * ((size_t)length + 1) + (size_t)n_edges;
     Site *sites = result->sites = arena_new(arena, Site, room > INT32_MAX ? SIZE_MAX : room);

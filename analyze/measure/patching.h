@@ -6,10 +6,10 @@
 
 enum { EVERY = -1 };
 
-/* Two inputs that differ, measured at their last position. */
+/* Two inputs that differ, measured at one position. */
 typedef struct {
     const int32_t *host, *donor; /* [length] */
-    int length;
+    int length, position;
     int target,
         versus; /* the measure is their logits' difference, or for a negative versus the loss */
 } InputPair;

@@ -87,7 +87,7 @@ static double value_at(const Job *job, const Sequence *row, int i, int k) {
     if (job->source == FROM_CLASS) return row->classes[i];
     if (job->source == FROM_TARGET)
         return row->targets[i] == UNSCORED ? NAN : (double)row->targets[i];
-    double value = rule_value_at(job->rule, row->tokens, i);
+    double value = position_rule_at(job->rule, job->data, row, i);
     return job->source == FROM_TOKEN_RULE && value < 0 ? NAN : value;
 }
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analyze/linalg/matrix.h"
+#include "analyze/model/masked.h"
 
 Gradient gradient_new(Arena *arena, const Model *model, int max_length) {
     const ModelSpec *spec = &model->spec;
@@ -78,7 +79,7 @@ static void attend_backward(const Model *model, const Cache *cache, int h, const
         softmax_gradient(head->pattern + i * (size_t)n, d->patterns[h] + i * (size_t)n, n,
                          d->scores + i * (size_t)n);
     matrix_scale(dscores, 1 / spec_attention_scale(&model->spec));
-    multiply_causal(dq, dscores, matrix_of(head->rot_k, n, d_head));
+    multiply_masked(head_mask(model, h, n), dq, dscores, matrix_of(head->rot_k, n, d_head));
     multiply(dk, transposed(dscores), matrix_of(head->rot_q, n, d_head));
     Matrix64 W_rel = matrix_of(weights->W_rel, n, d_head);
     for (int i = 0; weights->W_rel && i < n; i++)
@@ -100,7 +101,7 @@ static void head_backward(const Model *model, const Cache *cache, int h, const G
     Matrix64 dz = matrix_of(d->z, n, d_head), dv = matrix_of(d->k, n, d_head);
     multiply(dz, matrix_of(d->stream, n, d_model),
              transposed(matrix_of(weights->W_O, d_head, d_model)));
-    multiply_into_causal(matrix_of(d->patterns[h], n, n), dz,
+    multiply_into_masked(head_mask(model, h, n), matrix_of(d->patterns[h], n, n), dz,
                          transposed(matrix_of(head->v, n, d_head)));
     if (weights->layer == 0) return;
     multiply(dv, transposed(matrix_of(head->pattern, n, n)), dz);

@@ -8,7 +8,7 @@
 
 typedef struct {
     double *logits;    /* [length, d_vocab_out]: the caller's to fill */
-    double **patterns; /* [total_heads][length, length]; 0 above the diagonal */
+    double **patterns; /* [total_heads][length, length]; 0 where hidden */
 
     double *stream, *normed, *scores, *z, *q, *k; /* scratch */
 } Gradient;

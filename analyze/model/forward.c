@@ -5,6 +5,7 @@
 
 #include "analyze/linalg/matrix.h"
 #include "common/rule/rule.h"
+#include "analyze/model/masked.h"
 
 typedef struct {
     const Model *model;
@@ -221,22 +222,27 @@ static void attend(const Pass *pass, int h) {
     adjust(pass, h);
 
     Matrix64 scores = as_square(pass, head->scores), pattern = as_square(pass, head->pattern);
-    multiply_into_causal(scores, as_head(pass, head->rot_q),
+    Mask mask = head_mask(pass->model, h, scores.rows);
+    multiply_into_masked(mask, scores, as_head(pass, head->rot_q),
                          transposed(as_head(pass, head->rot_k)));
     if (weights->W_rel) add_relative_scores(pass, h);
     double shrink = 1 / spec_attention_scale(&pass->model->spec);
+    if (mask.visible) fill_hidden(mask, scores, -INFINITY);
     for (int i = 0; i < scores.rows; i++) {
-        matrix_scale(matrix_block(scores, i, 0, 1, i + 1), shrink);
-        softmax(&AT(scores, i, 0), i + 1, &AT(pattern, i, 0));
-        for (int j = i + 1; j < scores.cols; j++) AT(pattern, i, j) = 0;
+        int end = mask_end(mask, i, scores.cols);
+        matrix_scale(matrix_block(scores, i, 0, 1, end), shrink);
+        softmax(&AT(scores, i, 0), end, &AT(pattern, i, 0));
+        for (int j = end; j < scores.cols; j++) AT(pattern, i, j) = 0;
     }
+    if (mask.visible) fill_hidden(mask, scores, 0);
 }
 
 /* The scores of a clamped head are the logarithms of its pattern. */
 static void follow_rule(const Pass *pass, int h, const Rule *rule) {
     const HeadCache *head = &pass->cache->heads[h];
     size_t length = (size_t)pass->cache->length;
-    rule_pattern(rule, pass->tokens, pass->cache->length, NULL, head->pattern, length);
+    Mask mask = head_mask(pass->model, h, pass->cache->length);
+    rule_pattern(rule, pass->tokens, pass->cache->length, &mask, head->pattern, length);
     for (size_t at = 0; at < length * length; at++)
         head->scores[at] = head->pattern[at] > 0 ? log(head->pattern[at]) : -INFINITY;
 }
@@ -259,7 +265,8 @@ static void run_head(const Pass *pass, int h) {
         attend(pass, h);
     if (!given && weights->clamp.pattern) follow_rule(pass, h, weights->clamp.pattern);
     project(pass, READERS_PER_HEAD * h + INTO_V, weights->W_V, weights->b_V, head->v);
-    multiply_causal(as_head(pass, head->z), as_square(pass, head->pattern), as_head(pass, head->v));
+    multiply_masked(head_mask(pass->model, h, pass->cache->length), as_head(pass, head->z),
+                    as_square(pass, head->pattern), as_head(pass, head->v));
     multiply(as_stream(pass, head->result), as_head(pass, head->z),
              matrix_of(weights->W_O, spec->d_head, spec->d_model));
 }

@@ -37,7 +37,7 @@ static inline const Norm *norm_at(const Model *model, int depth) {
 typedef struct {
     double *q, *k, *v;     /* [length, d_head]: as projected, with their biases */
     double *rot_q, *rot_k; /* [length, d_head]: after smearing and rotation, or else q and k */
-    double *scores;        /* [length, length]: over attention_scale; 0 above the diagonal */
+    double *scores;        /* [length, length]: over attention_scale; 0 where hidden */
     double *pattern;       /* [length, length]: [destination, source] */
     double *z;             /* [length, d_head]: pattern v */
     double *result;        /* [length, d_model]: z W_O */

@@ -7,6 +7,7 @@
 
 #include "analyze/model/token_axis.h"
 #include "common/base/words.h"
+#include "common/model/masks.h"
 
 typedef struct {
     const Layout *layout;
@@ -76,6 +77,7 @@ bool model_create(Arena *arena, const Layout *layout, const double *weights, Mod
         .W_E = whole(source, TENSOR_W_E),
         .W_pos = whole(source, TENSOR_W_POS),
         .layers = layers,
+        .masks = layout->masks,
         .ln_final = {whole(source, TENSOR_LN_FINAL_W), whole(source, TENSOR_LN_FINAL_B)},
         .W_U = whole(source, TENSOR_W_U),
         .b_U = whole(source, TENSOR_B_U),
@@ -92,6 +94,16 @@ bool model_create(Arena *arena, const Layout *layout, const double *weights, Mod
         for (int h = 0; h < spec->n_heads; h++) *heads++ = view_head(source, h);
     }
     return true;
+}
+
+bool model_is_causal(const Model *model) {
+    for (int l = 0; l < model->spec.n_layers; l++)
+        if (!mask_is_causal(model->masks[l])) return false;
+    return true;
+}
+
+bool model_sees_future(const Model *model) {
+    return masks_see_future(model->masks, model->spec.n_layers);
 }
 
 const char *model_token_name(Arena *arena, const Model *model, int token) {

@@ -34,6 +34,7 @@ typedef struct {
     const double *W_E;   /* [d_vocab, d_model] */
     const double *W_pos; /* [n_ctx, d_model] */
     const Layer *layers; /* [n_layers] */
+    const Mask *masks;   /* [n_layers] */
     Norm ln_final;
     const double *W_U; /* [d_model, d_vocab_out] */
     const double *b_U; /* [d_vocab_out] */
@@ -51,6 +52,14 @@ typedef struct {
 /* `weights` [layout->n_params] is not copied: a change to it is a change to the model. */
 bool model_create(Arena *arena, const Layout *layout, const double *weights, Model *model,
                   Error *err);
+
+/* What a head sees in a row of this length. */
+static inline Mask head_mask(const Model *model, int head, int length) {
+    return mask_in_row(model->masks[model->heads[head].layer], length);
+}
+
+bool model_is_causal(const Model *model);
+bool model_sees_future(const Model *model);
 
 /* A token's name, or else its id in decimal. */
 const char *model_token_name(Arena *arena, const Model *model, int token);

@@ -181,7 +181,7 @@ static void add_head(Card *card, const Head *head, const Analysis *attention) {
             (Caption){"ov", "OV", "What attending to a source adds to each logit.",
                       .field = part(card, "ov")});
     add_eigenvalues(card);
-    if (head->layer == 0 && card->study->subject.model.spec.n_ctx > 1) add_trigrams(card);
+    if (head->layer == 0 && has_trigrams(card->study)) add_trigrams(card);
     close_card(card->page);
 }
 

@@ -37,17 +37,23 @@ static int choose_first_head(const Study *study) {
 
 /* ---- Packing ---- */
 
-/* The lower triangle by rows, in thousandths. Each is one digit of base 32, or two; the digits of
- * the alphabet's second half say that another follows. */
+/* By rows, in thousandths. Each is one digit of base 32, or two; the digits of the alphabet's
+ * second half say that another follows. A hidden source is a dot, and a bar hides the rest of its
+ * row. */
 static void pack_pattern(JsonWriter *json, Arena *scratch, const HeatMap *map) {
     static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
     Text packed = text_new(scratch);
-    for (int d = 0; d < map->n_rows; d++)
-        for (int s = 0; s <= d; s++) {
-            long weight = lround(1000 * fmin(1, fmax(0, map->values[d * map->n_columns + s])));
+    for (int d = 0; d < map->n_rows; d++) {
+        const double *row = map->values + d * map->n_columns;
+        int end = map->n_columns;
+        while (end > 0 && isnan(row[end - 1])) end--;
+        for (int s = 0; s < end; s++) {
+            long weight = lround(1000 * fmin(1, fmax(0, row[s])));
             if (weight >= 32) text_putc(&packed, DIGITS[32 + weight / 32]);
-            text_putc(&packed, DIGITS[weight % 32]);
+            text_putc(&packed, isnan(row[s]) ? '.' : DIGITS[weight % 32]);
         }
+        text_putc(&packed, '|');
+    }
     json_string(json, NULL, text_string(&packed));
 }
 

@@ -9,18 +9,18 @@ const SOURCES_SHOWN = 3;
 const MILLISECONDS_A_FRAME = 220;
 
 const part = (name) => document.getElementById(`explorer-${name}`);
+const isSeen = (weight) => !Number.isNaN(weight);
 
 /* [destination * length + source], with NaN where masked. See pack_pattern in explorer.c. */
 function unpackPattern(packed, length) {
   const values = new Array(length * length).fill(NaN);
-  let at = 0;
-  for (let destination = 0; destination < length; destination++) {
-    for (let source = 0; source <= destination; source++) {
-      const digit = DIGITS.indexOf(packed[at++]);
-      const weight = digit < 32 ? digit : (digit - 32) * 32 + DIGITS.indexOf(packed[at++]);
-      values[destination * length + source] = weight / 1000;
+  packed.split("|").forEach((row, destination) => {
+    for (let at = 0, source = 0; at < row.length; source++) {
+      const digit = DIGITS.indexOf(row[at++]);
+      const weight = digit < 32 ? digit : (digit - 32) * 32 + DIGITS.indexOf(row[at++]);
+      if (digit >= 0) values[destination * length + source] = weight / 1000;
     }
-  }
+  });
   return values;
 }
 
@@ -162,7 +162,7 @@ class Explorer {
     const { patterns, positions } = this.examples[this.example];
     const { length } = this.tokens;
     const pattern = unpackPattern(patterns[this.head], length);
-    const sharpest = (i) => Math.max(...pattern.slice(i * length, i * length + i + 1));
+    const sharpest = (i) => Math.max(...pattern.slice(i * length, (i + 1) * length).filter(isSeen));
     const clarity = positions.map(([right], i) => (i >= length / 4 && right !== null ? right * sharpest(i) : -1));
     return clarity.lastIndexOf(Math.max(...clarity));
   }
@@ -210,18 +210,18 @@ class Explorer {
 
   showPosition(position) {
     this.position = position;
-    const weights = this.patterns[this.head].slice(position * this.tokens.length).slice(0, position + 1);
+    const weights = this.patterns[this.head].slice(position * this.tokens.length).slice(0, this.tokens.length);
     const strip = part("tokens");
     strip.classList.toggle("held", this.held);
     strip.setAttribute("aria-valuenow", position);
     strip.setAttribute("aria-valuetext", `${this.tokens[position]} at position ${position}`);
     [...strip.children].forEach((chip, source) => {
-      chip.className = source > position ? "later" : source === position ? "current" : "";
+      chip.className = source === position ? "current" : isSeen(weights[source]) ? "" : "unseen";
       chip.classList.toggle("strong", weights[source] > 0.58);
-      chip.firstChild.style.background = source > position ? "" : rampColour(weights[source]);
+      chip.firstChild.style.background = isSeen(weights[source]) ? rampColour(weights[source]) : "";
     });
     this.rowCursor.setAttribute("y", position);
-    this.rowCursor.setAttribute("width", position + 1);
+    this.rowCursor.setAttribute("width", weights.findLastIndex(isSeen) + 1);
     const [sources, outputs, paths] = part("details").querySelectorAll(".meters");
     this.showSources(sources, weights);
     this.showPrediction(outputs, paths);
@@ -231,7 +231,7 @@ class Explorer {
     const { tokens, position } = this;
     const rows = weights.map((value, i) => ({ label: `${tokens[i]} at ${i}`, value, shown: value.toFixed(3) }));
     const title = `From ${tokens[position]} at position ${position}, ${this.heads[this.head].name} attends to`;
-    fillMeters(meters, title, rows.sort((a, b) => b.value - a.value).slice(0, SOURCES_SHOWN));
+    fillMeters(meters, title, rows.filter(({ value }) => isSeen(value)).sort((a, b) => b.value - a.value).slice(0, SOURCES_SHOWN));
   }
 
   showPrediction(outputMeters, pathMeters) {

@@ -124,7 +124,7 @@ static void add_diagram(Page *page, const Study *study) {
 
 /* They are all that a model of one layer can do. */
 static void add_trigrams(Page *page, const Study *study) {
-    if (study->subject.model.spec.n_layers != 1 || study->subject.model.spec.n_ctx == 1) return;
+    if (study->subject.model.spec.n_layers != 1 || !has_trigrams(study)) return;
     const Finding *all = table_of(&study->circuits, "skip_trigrams");
     if (!all || !all->title) return;
     Finding notable = *all;

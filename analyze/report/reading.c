@@ -34,6 +34,10 @@ const char *role_of(Arena *arena, const Study *study, const char *head) {
     return strcmp(role, "none") == 0 ? "no named role" : in_words(arena, role);
 }
 
+bool has_trigrams(const Study *study) {
+    return findings_find(&study->circuits.found, FINDING_TABLE, "skip_trigrams") != NULL;
+}
+
 const char *command_with(Arena *arena, const Analysis *analysis, const char *flags) {
     return arena_format(arena, "%s %s", analysis->command, flags);
 }

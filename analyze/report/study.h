@@ -65,4 +65,7 @@ const char *role_of(Arena *arena, const Study *study, const char *head);
 /* The analysis's command with more flags after it. */
 const char *command_with(Arena *arena, const Analysis *analysis, const char *flags);
 
+/* `circuits` leaves them out where the first layer does not allow them. */
+bool has_trigrams(const Study *study);
+
 #endif

@@ -43,7 +43,7 @@ static int find_different(const Data *data, Row *row, int wanted, int32_t *token
 static void add_repeat(Arena *arena, const Study *study, Row *row, Tour *tour) {
     const Subject *subject = &study->subject;
     const Finding *heads = table_of(&study->heads, "heads");
-    if (subject->data.n_rows == 1 ||
+    if (subject->data.n_rows == 1 || model_sees_future(&subject->model) ||
         subject->model.spec.d_vocab != subject->model.spec.d_vocab_out ||
         row_where(heads, "role", ROLE_NAMES[ROLE_INDUCTION]) == finding_rows(heads))
         return;
@@ -85,8 +85,11 @@ static bool take_examples(Page *page, const Study *study, Tour *tour, Error *err
         if (row.sequence.length > longest) longest = row.sequence.length;
     }
     if (longest > MOST_POSITIONS)
-        page_cut(page, "Attention is shown for the first %d of up to %d positions.", MOST_POSITIONS,
-                 longest);
+        page_cut(page, "Attention is shown for the first %d of up to %d positions%s.",
+                 MOST_POSITIONS, longest,
+                 model_sees_future(&study->subject.model)
+                     ? ", run without the later ones that the model would see"
+                     : "");
     return true;
 }
 
@@ -94,7 +97,9 @@ static bool take_examples(Page *page, const Study *study, Tour *tour, Error *err
 
 static size_t affordable_frames(const Study *study, const Dataset *examples) {
     double length = examples->longest;
-    double bytes = length * (0.6 * length * study->n_shown + (double)BYTES_PER_POSITION);
+    double bytes =
+        length * ((model_sees_future(&study->subject.model) ? 1.2 : 0.6) * length * study->n_shown +
+                  (double)BYTES_PER_POSITION);
     double passes = 4.0 + (double)finding_rows(table_of(&study->paths, "paths"));
     double work = passes * pass_cost(&study->subject.model.spec, examples->longest);
     double most = fmin((double)MOST_BYTES / bytes, MOST_WORK / work) / (double)examples->n_rows;

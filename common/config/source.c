@@ -122,10 +122,18 @@ static Value *loose_scalar(Arena *arena, const char *text) {
     return value;
 }
 
+/* Up to a comma that is outside parentheses, as that of min(a, b) is not. */
+static size_t item_length(const char *item) {
+    size_t length = 0;
+    for (int depth = 0; item[length] && (item[length] != ',' || depth > 0); length++)
+        depth += (item[length] == '(') - (item[length] == ')');
+    return length;
+}
+
 static Value *loose_list(Arena *arena, const char *items, size_t size) {
     Value *list = value_new(arena, VALUE_ARRAY);
     for (size_t at = 0, length; at < size; at += length + 1) {
-        length = strcspn(items + at, ",");
+        length = item_length(items + at);
         if (length > size - at) length = size - at;
         value_append(arena, list, loose_scalar(arena, trimmed(arena, items + at, length)));
     }

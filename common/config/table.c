@@ -38,6 +38,10 @@ static const Key MODEL_KEYS[] = {
     {"smeared_keys", KEY_BOOL, AT(model.smeared_keys), "false",
      .help = "mix each key with the one before it, by a trained weight per head"},
     {"biases", KEY_BOOL, AT(model.biases), "true", .help = "have b_Q, b_K, b_V, b_O and b_U"},
+    {"mask", KEY_STRINGS, AT(model.mask), "[\"causal\"]",
+     .help = "the sources that a destination sees: causal, bidirectional or a condition on d and "
+             "s; one for all layers, or one for each",
+     .quiet = true},
     {"attention_scale", KEY_REAL, AT(model.attention_scale), KEY_AUTO, LEAST_OPTION, MOST_OPTION,
      .help = "attention scores are divided by this; auto is sqrt(d_head)", .quiet = true},
     {"norm_epsilon", KEY_REAL, AT(model.norm_epsilon), "1e-05", LEAST_OPTION, MOST_OPTION,

@@ -8,6 +8,7 @@
 #include "common/format/toml.h"
 #include "common/format/utf8.h"
 #include "common/model/clamp.h"
+#include "common/model/masks.h"
 
 static const char *const BOOLEANS[] = {"false", "true", NULL};
 
@@ -30,6 +31,7 @@ static const struct {
     [FACT_POSITIONS] = {FIELD(positions), .choices = POSITIONS_NAMES},
     [FACT_SMEARED_KEYS] = {FIELD(smeared_keys), .choices = BOOLEANS},
     [FACT_BIASES] = {FIELD(biases), .choices = BOOLEANS},
+    [FACT_MASK] = {FIELD(mask), NULL},
     [FACT_ATTENTION_SCALE] = {FIELD(attention_scale), .real = spec_attention_scale},
     [FACT_NORM_EPSILON] = {FIELD(norm_epsilon), .real = spec_norm_epsilon},
     [FACT_ROTARY_BASE] = {FIELD(rotary_base), .real = spec_rotary_base},
@@ -41,13 +43,16 @@ const char *fact_name(Fact fact) {
 
 double fact_number(const ModelSpec *spec, Fact fact) {
     const void *field = (const char *)spec + FACTS[fact].offset;
+    if (fact == FACT_MASK) return NAN;
     if (FACTS[fact].real) return FACTS[fact].real(spec);
     return FACTS[fact].choices == BOOLEANS ? *(const bool *)field : *(const int *)field;
 }
 
 static ModelSpec with_number(ModelSpec spec, Fact fact, double value) {
     void *field = (char *)&spec + FACTS[fact].offset;
-    if (FACTS[fact].real)
+    if (fact == FACT_MASK)
+        spec.mask = (StringList){0};
+    else if (FACTS[fact].real)
         *(double *)field = value;
     else if (FACTS[fact].choices == BOOLEANS)
         *(bool *)field = value != 0;
@@ -56,14 +61,22 @@ static ModelSpec with_number(ModelSpec spec, Fact fact, double value) {
     return spec;
 }
 
-static Phrase phrase_fact(const ModelSpec *spec, Fact fact) {
+static Phrase phrase_fact(Arena *arena, const ModelSpec *spec, Fact fact) {
+    if (fact == FACT_MASK) return phrase_format("\"%s\"", mask_describe(arena, spec));
     double value = fact_number(spec, fact);
     if (FACTS[fact].choices) return phrase_format("%s", FACTS[fact].choices[(int)value]);
     return phrase_format("%.10g", value);
 }
 
+static bool masks_agree(const ModelSpec *a, const ModelSpec *b) {
+    for (int l = 0; l == 0 || (size_t)l < a->mask.count || (size_t)l < b->mask.count; l++)
+        if (!same_mask_text(spec_mask(a, l), spec_mask(b, l))) return false;
+    return true;
+}
+
 /* A real option may have been through float32 on its way here. */
 static bool agree(const ModelSpec *a, const ModelSpec *b, Fact fact) {
+    if (fact == FACT_MASK) return masks_agree(a, b);
     double x = fact_number(a, fact), y = fact_number(b, fact);
     return fabs(x - y) <= (FACTS[fact].real ? 1e-6 * x : 0);
 }
@@ -76,8 +89,8 @@ static bool learn(Facts *facts, Fact fact, ModelSpec said, const char *source, E
     }
     if (agree(&facts->spec, &said, fact) || (fact == FACT_N_CTX && facts->any_context)) return true;
     return bad_input(err, "model.%s is %s according to %s, but %s according to %s",
-                     FACTS[fact].name, phrase_fact(&facts->spec, fact).text, facts->sources[fact],
-                     phrase_fact(&said, fact).text, source);
+                     FACTS[fact].name, phrase_fact(facts->arena, &facts->spec, fact).text,
+                     facts->sources[fact], phrase_fact(facts->arena, &said, fact).text, source);
 }
 
 bool facts_learn(Facts *facts, Fact fact, double value, const char *source, Error *err) {
@@ -87,6 +100,24 @@ bool facts_learn(Facts *facts, Fact fact, double value, const char *source, Erro
         return bad_input(err, "%s is out of range: %.15g according to %s", FACTS[fact].name, value,
                          source);
     return learn(facts, fact, with_number(facts->spec, fact, value), source, err);
+}
+
+bool facts_learn_mask(Facts *facts, StringList mask, const char *source, Error *err) {
+    ModelSpec said = facts->spec;
+    said.mask = mask;
+    return arena_ok(facts->arena, err) && learn(facts, FACT_MASK, said, source, err);
+}
+
+static bool learn_mask(Facts *facts, const Value *value, const char *source, Error *err) {
+    size_t count = value->type == VALUE_ARRAY ? value->count : 1;
+    const char **items = arena_new(facts->arena, const char *, count);
+    for (size_t i = 0; items && i < count; i++) {
+        const Value *item = value->type == VALUE_ARRAY ? value->items[i] : value;
+        if (item->type != VALUE_STRING)
+            return bad_input(err, "%s: model.mask must be a string, or a list of them", source);
+        items[i] = arena_copy(facts->arena, item->string, item->count);
+    }
+    return facts_learn_mask(facts, (StringList){items, count}, source, err);
 }
 
 static bool learn_real(Facts *facts, Fact fact, const Value *value, const char *source,
@@ -124,6 +155,7 @@ bool facts_learn_value(Facts *facts, const char *key, const Value *value, const 
     for (Fact fact = 0; fact < N_FACTS; fact++) {
         if (strcmp(key, FACTS[fact].name) != 0) continue;
         if (FACTS[fact].choices) return learn_choice(facts, fact, value, source, err);
+        if (fact == FACT_MASK) return learn_mask(facts, value, source, err);
         if (FACTS[fact].real) return learn_real(facts, fact, value, source, err);
         bool is_size = value_is_number(value) && value->number >= 0 && value->number <= INT_MAX &&
                        value->number == (int)value->number;
@@ -189,6 +221,7 @@ void facts_from_spec(Facts *facts, const ModelSpec *spec, const char *source) {
 
 bool spec_needs(const ModelSpec *spec, Fact option) {
     ModelSpec simple = spec_simplified(*spec), plain = with_number(simple, option, 0);
+    if (option == FACT_MASK) return simple.mask.count > 0;
     return fact_number(&simple, option) != fact_number(&plain, option);
 }
 
@@ -198,6 +231,13 @@ int spec_format(const ModelSpec *spec) {
     return spec->clamps ? 2 : 1;
 }
 
+static void write_mask(JsonWriter *json, const char *name, StringList mask) {
+    if (mask.count > 1) json_open_array(json, name);
+    for (size_t l = 0; l < mask.count; l++)
+        json_string(json, mask.count > 1 ? NULL : name, mask.items[l]);
+    if (mask.count > 1) json_close_array(json);
+}
+
 void spec_write_json(Text *text, const ModelSpec *spec) {
     JsonWriter json = {.text = text};
     json_open_object(&json, NULL);
@@ -205,7 +245,9 @@ void spec_write_json(Text *text, const ModelSpec *spec) {
         if (fact >= FIRST_OPTION && !spec_needs(spec, fact)) continue;
         const char *name = FACTS[fact].name, *const *choices = FACTS[fact].choices;
         double value = fact_number(spec, fact);
-        if (choices == BOOLEANS)
+        if (fact == FACT_MASK)
+            write_mask(&json, name, spec_simplified(*spec).mask);
+        else if (choices == BOOLEANS)
             json_bool(&json, name, value != 0);
         else if (choices)
             json_string(&json, name, choices[(int)value]);

@@ -20,11 +20,12 @@ typedef enum {
     FACT_SMEARED_KEYS,
     FACT_BIASES,
     /* The options of format 2. A file states one only where the model needs it. */
+    FACT_MASK,
     FACT_ATTENTION_SCALE,
     FACT_NORM_EPSILON,
     FACT_ROTARY_BASE,
     N_FACTS,
-    FIRST_OPTION = FACT_ATTENTION_SCALE
+    FIRST_OPTION = FACT_MASK
 } Fact;
 
 typedef struct {
@@ -45,8 +46,11 @@ const char *fact_name(Fact fact);
 /* A size, a choice's index or a real option, with its default filled in. */
 double fact_number(const ModelSpec *spec, Fact fact);
 
-/* Refuses a value that differs from what is known. Of a real option, 0 is the default. */
+/* Refuses a value that differs from what is known. Of an option of format 2, 0 is the default. */
 bool facts_learn(Facts *facts, Fact fact, double value, const char *source, Error *err);
+
+/* The same for the mask, whose text must last as long as the facts. */
+bool facts_learn_mask(Facts *facts, StringList mask, const char *source, Error *err);
 
 /* The same from a key and a TOML or JSON value, and from the user's "model.KEY=VALUE". */
 bool facts_learn_value(Facts *facts, const char *key, const Value *value, const char *source,

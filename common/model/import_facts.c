@@ -170,7 +170,7 @@ bool import_facts(const TensorFile *file, Facts *facts, Error *err) {
         if (import_find(file, biases[i])) facts_guess(facts, FACT_BIASES, true, NULL);
     facts_guess(facts, FACT_BIASES, false, "the model has no biases, since the file holds none");
     if (!facts->has_config && facts->spec.n_layers > 0) {
-        facts_assume(facts, "attention is causal");
+        facts_guess(facts, FACT_MASK, 0, "attention is causal (--set model.mask=bidirectional)");
         facts_guess(facts, FACT_ATTENTION_SCALE, 0,
                     "scores are divided by sqrt(d_head) (--set model.attention_scale=N)");
     }

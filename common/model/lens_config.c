@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "common/format/utf8.h"
+#include "common/model/masks.h"
 
 static const char SOURCE[] = "the file's config";
 static const char NORM_KEY[] = "normalization_type", POSITIONS_KEY[] = "positional_embedding_type";
@@ -84,6 +85,36 @@ static bool read_scale(const Value *config, Facts *facts, Error *err) {
     return read_real(value_get(config, "attn_scale"), FACT_ATTENTION_SCALE, facts, err);
 }
 
+static bool read_windows(const Value *config, const Value *local, Facts *facts, Error *err) {
+    const Value *size = value_get(config, "window_size"), *types = value_get(config, "attn_types");
+    if (!value_is(size, VALUE_INTEGER) || !value_is(types, VALUE_ARRAY) || types->count == 0)
+        return cannot_honour(local, "that takes a window_size and a list of attn_types", err);
+    const char *window = arena_format(facts->arena, "s <= d and d - s < %.0f", size->number);
+    size_t n_layers = types->count; /* the list may be longer than the model is deep */
+    if (facts->sources[FACT_N_LAYERS] && (size_t)facts->spec.n_layers < n_layers)
+        n_layers = (size_t)facts->spec.n_layers;
+    const char **masks = arena_new(facts->arena, const char *, n_layers);
+    for (size_t l = 0; masks && l < n_layers; l++) {
+        if (!is_word(types->items[l], "local") && !is_word(types->items[l], "global"))
+            return cannot_honour(types, "it has global and local", err);
+        masks[l] = is_word(types->items[l], "local") ? window : MASK_CAUSAL;
+    }
+    return facts_learn_mask(facts, (StringList){masks, n_layers}, SOURCE, err);
+}
+
+/* TransformerLens applies no mask at all to bidirectional attention, not even a window. */
+static bool read_mask(const Value *config, Facts *facts, Error *err) {
+    static const char *const BIDIRECTIONAL[] = {MASK_BIDIRECTIONAL};
+    const Value *direction = value_get(config, "attention_dir");
+    const Value *local = value_get(config, "use_local_attn");
+    if (direction && is_word(direction, MASK_BIDIRECTIONAL))
+        return facts_learn_mask(facts, (StringList){BIDIRECTIONAL, 1}, SOURCE, err);
+    if (direction && !is_word(direction, MASK_CAUSAL))
+        return cannot_honour(direction, "it has causal and bidirectional", err);
+    if (local && number_of(local) == 1) return read_windows(config, local, facts, err);
+    return !direction || facts_learn(facts, FACT_MASK, 0, SOURCE, err);
+}
+
 bool lens_config_read(const Value *config, Facts *facts, Error *err) {
     for (Fact fact = FACT_N_LAYERS; fact <= FACT_D_VOCAB_OUT; fact++) {
         const Value *size = value_get(config, fact_name(fact));
@@ -95,7 +126,7 @@ bool lens_config_read(const Value *config, Facts *facts, Error *err) {
     facts->adjacent_pairs = adjacent && number_of(adjacent) == 1;
     facts->has_config = value_get(config, "attention_dir") != NULL;
     return read_normalization(config, facts, err) && read_positions(config, facts, err) &&
-           read_scale(config, facts, err) &&
+           read_mask(config, facts, err) && read_scale(config, facts, err) &&
            read_real(value_get(config, "eps"), FACT_NORM_EPSILON, facts, err) &&
            read_real(value_get(config, "rotary_base"), FACT_ROTARY_BASE, facts, err);
 }
@@ -115,7 +146,6 @@ bool lens_config_check(const Value *config, const ModelSpec *spec, Error *err) {
         {"post_embedding_ln", true, 0, 0, "it has no norm after the embedding"},
         {"use_normalization_before_and_after", layers, 0, 0, "it has no norm after attention"},
         {"scale_attn_by_inverse_layer_idx", layers, 0, 0, "it has one scale for all layers"},
-        {"use_local_attn", layers, 0, 0, "its heads see all earlier positions"},
         {"n_key_value_heads", layers, spec->n_heads, spec->n_heads, "each head has its own keys"},
         {"use_qk_norm", layers, 0, 0, "it has no norm on queries and keys"},
         {"attn_scores_soft_cap", layers, -1, 0, "it has no soft cap"},
@@ -127,9 +157,6 @@ bool lens_config_check(const Value *config, const ModelSpec *spec, Error *err) {
         {"use_NTK_by_parts_rope", rotary, 0, 0, "its rotation is not scaled"},
         {"use_yarn_rope", rotary, 0, 0, "its rotation is not scaled"},
     };
-    const Value *direction = value_get(config, "attention_dir");
-    if (direction && !is_word(direction, "causal"))
-        return cannot_honour(direction, "its attention is causal", err);
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         const Value *setting = value_get(config, rules[i].key);
         if (!setting || !rules[i].matters || setting->type == VALUE_NULL) continue;
@@ -140,7 +167,36 @@ bool lens_config_check(const Value *config, const ModelSpec *spec, Error *err) {
     return true;
 }
 
-void lens_config_write(Text *text, const ModelSpec *spec, bool adjacent_pairs) {
+LensMask lens_mask(const Layout *layout, int *window) {
+    int n_ctx = layout->spec.n_ctx, n_bidirectional = 0;
+    *window = n_ctx;
+    for (const Mask *mask = layout->masks; mask < layout->masks + layout->spec.n_layers; mask++) {
+        n_bidirectional += mask->sees_future && !mask->visible;
+        if (!mask->visible) continue;
+        int own = mask_window(*mask, n_ctx);
+        if (own == 0 || (*window < n_ctx && own != *window)) return LENS_INEXPRESSIBLE;
+        *window = own;
+    }
+    if (n_bidirectional == 0) return *window < n_ctx ? LENS_LOCAL : LENS_CAUSAL;
+    return n_bidirectional == layout->spec.n_layers ? LENS_BIDIRECTIONAL : LENS_INEXPRESSIBLE;
+}
+
+static void write_mask(JsonWriter *json, const Layout *layout) {
+    int window;
+    LensMask kind = lens_mask(layout, &window);
+    json_string(json, "attention_dir",
+                kind == LENS_BIDIRECTIONAL ? MASK_BIDIRECTIONAL : MASK_CAUSAL);
+    if (kind != LENS_LOCAL) return;
+    json_bool(json, "use_local_attn", true);
+    json_integer(json, "window_size", window);
+    json_open_array(json, "attn_types");
+    for (int l = 0; l < layout->spec.n_layers; l++)
+        json_string(json, NULL, layout->masks[l].visible ? "local" : "global");
+    json_close_array(json);
+}
+
+void lens_config_write(Text *text, const Layout *layout, bool adjacent_pairs) {
+    const ModelSpec *spec = &layout->spec;
     JsonWriter json = {.text = text};
     json_open_object(&json, NULL);
     for (Fact fact = FACT_N_LAYERS; fact <= FACT_D_VOCAB_OUT; fact++)
@@ -148,7 +204,7 @@ void lens_config_write(Text *text, const ModelSpec *spec, bool adjacent_pairs) {
     json_bool(&json, "attn_only", true);
     /* Version 4's initialiser divides by the number of layers. */
     if (spec->n_layers == 0) json_bool(&json, "init_weights", false);
-    json_string(&json, "attention_dir", "causal");
+    write_mask(&json, layout);
     json_string(&json, NORM_KEY, NORMS[spec->normalization]);
     json_number(&json, "eps", spec_norm_epsilon(spec));
     if (spec_needs(spec, FACT_ATTENTION_SCALE))

@@ -1,11 +1,40 @@
 #include "common/model/spec.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stddef.h>
 
 const char *const NORMALIZATION_NAMES[] = {"none", "layernorm", "layernorm_pre", "rms", NULL};
 const char *const POSITIONS_NAMES[] = {"none",   "learned",  "shortformer",
                                        "rotary", "relative", NULL};
+
+const char *spec_mask(const ModelSpec *spec, int layer) {
+    if (spec->mask.count == 0) return MASK_CAUSAL;
+    return spec->mask.items[(size_t)layer < spec->mask.count ? layer : 0];
+}
+
+static bool same_but_for_spaces(const char *a, const char *b) {
+    for (;; a++, b++) {
+        while (*a == ' ') a++;
+        while (*b == ' ') b++;
+        if (tolower((unsigned char)*a) != tolower((unsigned char)*b)) return false;
+        if (!*a) return true;
+    }
+}
+
+bool same_mask_text(const char *a, const char *b) {
+    return same_but_for_spaces(same_but_for_spaces(a, "s <= d") ? MASK_CAUSAL : a,
+                               same_but_for_spaces(b, "s <= d") ? MASK_CAUSAL : b);
+}
+
+static StringList simplest_mask(const ModelSpec *spec) {
+    StringList mask = spec->mask;
+    if (mask.count > 1 && mask.count != (size_t)spec->n_layers) return mask; /* to be refused */
+    for (size_t l = 1; l < mask.count; l++)
+        if (!same_mask_text(mask.items[l], mask.items[0])) return mask;
+    bool plain = spec->n_layers == 0 || same_mask_text(spec_mask(spec, 0), MASK_CAUSAL);
+    return (StringList){mask.items, !plain};
+}
 
 double spec_attention_scale(const ModelSpec *spec) {
     return spec->attention_scale > 0 ? spec->attention_scale : sqrt(spec->d_head);
@@ -21,6 +50,7 @@ double spec_rotary_base(const ModelSpec *spec) {
 
 ModelSpec spec_simplified(ModelSpec spec) {
     bool attends = spec.n_layers > 0;
+    spec.mask = simplest_mask(&spec);
     if (!attends || spec.attention_scale == sqrt(spec.d_head)) spec.attention_scale = 0;
     if (spec.normalization == NORM_NONE || spec.norm_epsilon == DEFAULT_NORM_EPSILON)
         spec.norm_epsilon = 0;

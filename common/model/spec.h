@@ -4,7 +4,10 @@
 #define HEADLIGHT_MODEL_SPEC_H
 
 #include "common/base/error.h"
+#include "common/base/key.h"
 
+#define MASK_CAUSAL "causal"
+#define MASK_BIDIRECTIONAL "bidirectional"
 #define DEFAULT_NORM_EPSILON 1e-5
 #define DEFAULT_ROTARY_BASE 10000.0
 
@@ -51,6 +54,7 @@ typedef struct {
     bool biases; /* b_Q, b_K, b_V, b_O and b_U; LayerNorm keeps its own bias either way */
 
     /* The options of format 2. Zero stands for the default, so read them by the functions below. */
+    StringList mask;        /* one for all layers, or one for each; see masks.h */
     double attention_scale; /* scores are divided by it */
     double norm_epsilon;    /* inside the square root */
     double rotary_base;     /* pair j turns by position * rotary_base^(-2j / d_head) */
@@ -65,9 +69,13 @@ static inline bool is_clamped(Clamp clamp) {
     return clamp.pattern || clamp.silent;
 }
 
+const char *spec_mask(const ModelSpec *spec, int layer);
 double spec_attention_scale(const ModelSpec *spec);
 double spec_norm_epsilon(const ModelSpec *spec);
 double spec_rotary_base(const ModelSpec *spec);
+
+/* Whether two masks are written alike, but for spaces and letter case. "s <= d" is "causal". */
+bool same_mask_text(const char *a, const char *b);
 
 /* The same model, with a zero for each option of format 2 that changes nothing in it. */
 ModelSpec spec_simplified(ModelSpec spec);

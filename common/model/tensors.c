@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/model/masks.h"
+
 typedef enum { ALWAYS, IF_BIASES, IF_GAIN, IF_LAYERNORM, IF_W_POS, IF_RELATIVE, IF_SMEARED } When;
 
 /* A shape has a letter per axis: V d_vocab, O d_vocab_out, T n_ctx, D d_model, H n_heads,
@@ -98,6 +100,8 @@ bool layout_create(Arena *arena, const ModelSpec *spec, Layout *layout, Error *e
     size_t most = (size_t)(spec->n_layers + 1) * N_TENSOR_KINDS;
     *layout = (Layout){.spec = *spec, .tensors = arena_new(arena, TensorInfo, most)};
     if (!arena_ok(arena, err)) return false;
+    layout->masks = masks_create(arena, spec, err);
+    if (!layout->masks) return false;
     add_tensors(layout, TENSOR_W_E, TENSOR_W_POS, 0);
     for (int layer = 0; layer < layout->spec.n_layers; layer++)
         add_tensors(layout, TENSOR_LN1_W, TENSOR_SMEAR, layer);

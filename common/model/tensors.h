@@ -5,6 +5,7 @@
 
 #include "common/base/arena.h"
 #include "common/model/spec.h"
+#include "common/rule/mask.h"
 
 typedef enum {
     TENSOR_W_E,
@@ -53,6 +54,7 @@ typedef struct {
 
 typedef struct {
     ModelSpec spec;
+    const Mask *masks;   /* [n_layers] */
     TensorInfo *tensors; /* only those that the spec has */
     Portion *portions;   /* in the same order */
     size_t n_tensors, n_portions, n_params;

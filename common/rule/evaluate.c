@@ -26,9 +26,10 @@ typedef struct {
     int d, end;          /* d sees nothing from `end` on */
 } View;
 
-static View view_from(const int32_t *tokens, int length, const bool *visible, int d) {
-    if (!visible) return (View){tokens, NULL, d, d + 1};
-    return (View){tokens, visible + (size_t)d * (size_t)length, d, length};
+static View view_from(const int32_t *tokens, int length, const Mask *given, int d) {
+    Mask mask = given ? *given : (Mask){0};
+    const bool *visible = mask.visible ? mask.visible + (size_t)d * mask.stride : NULL;
+    return (View){tokens, visible, d, mask_end(mask, d, length)};
 }
 
 static bool sees(View view, int s) {
@@ -139,9 +140,15 @@ static void evaluate(const Rule *rule, View view, int n_sources, double *values)
     }
 }
 
-void rule_values(const Rule *rule, const int32_t *tokens, int length, const bool *visible, int d,
+void rule_values(const Rule *rule, const int32_t *tokens, int length, const Mask *mask, int d,
                  double *values) {
-    evaluate(rule, view_from(tokens, length, visible, d), length, values);
+    evaluate(rule, view_from(tokens, length, mask, d), length, values);
+}
+
+double rule_value_at(const Rule *rule, const int32_t *tokens, int n_seen, int d) {
+    double value;
+    evaluate(rule, (View){tokens, NULL, d, n_seen}, 1, &value);
+    return value;
 }
 
 /* portable_exp costs far more than a rule does, and most rules take few values. */
@@ -185,13 +192,13 @@ static void share_evenly(double *row, View view) {
     if (count == 0) row[view.d] = 1;
 }
 
-bool rule_pattern(const Rule *rule, const int32_t *tokens, int length, const bool *visible,
+bool rule_pattern(const Rule *rule, const int32_t *tokens, int length, const Mask *mask,
                   double *pattern, size_t stride) {
     bool is_condition = rule_is_condition(rule);
     Memo memos[1 << MEMO_BITS];
     if (!is_condition) EACH(memos, 1 << MEMO_BITS, ((Memo){0, 1}));
     for (int d = 0; d < length; d++) {
-        View view = view_from(tokens, length, visible, d);
+        View view = view_from(tokens, length, mask, d);
         double *row = pattern + (size_t)d * stride;
         evaluate(rule, view, view.end, row);
         memset(row + view.end, 0, sizeof(double) * (size_t)(length - view.end));

@@ -7,6 +7,7 @@
 #define HEADLIGHT_RULE_RULE_H
 
 #include "common/base/text.h"
+#include "common/rule/mask.h"
 
 /* Nesting counts brackets, signs and `not`. A flat sum or a chain of `or` has none. */
 enum { MAX_RULE_BYTES = 10000, MAX_RULE_NESTING = 32 };
@@ -41,18 +42,15 @@ void rule_quote(Text *text, const char *token_name);
 /* Sets values[s] to the rule's value at destination `d`, for every s below `length`, visible or
  * not. A value need not be finite: x % 0 is NaN.
  *
- * visible[d * length + s] says whether d sees s, and NULL stands for s <= d. Here it only decides
+ * A NULL mask is causal. Here the mask only decides
  * which tokens tok[] can read; a destination can always read its own. `tokens` may be NULL if the
  * rule reads none. */
-void rule_values(const Rule *rule, const int32_t *tokens, int length, const bool *visible, int d,
+void rule_values(const Rule *rule, const int32_t *tokens, int length, const Mask *mask, int d,
                  double *values);
 
-/* The value at destination `d` of a rule that does not read `s`, with later tokens unseen. */
-static inline double rule_value_at(const Rule *rule, const int32_t *tokens, int d) {
-    double value;
-    rule_values(rule, tokens, 1, NULL, d, &value);
-    return value;
-}
+/* The value at destination `d` of a rule that does not read `s`, with the first `n_seen` tokens of
+ * the row seen, and d among them. */
+double rule_value_at(const Rule *rule, const int32_t *tokens, int n_seen, int d);
 
 /* Sets pattern[d * stride + s] for every d and s below `length`. A score gives its softmax over the
  * visible sources, and a condition even attention over those where it holds. Other sources get 0,
@@ -60,7 +58,7 @@ static inline double rule_value_at(const Rule *rule, const int32_t *tokens, int 
  *
  * Returns false, with the pattern unfinished, if a score is not finite at a visible source or has
  * no visible source. A condition cannot fail. */
-bool rule_pattern(const Rule *rule, const int32_t *tokens, int length, const bool *visible,
+bool rule_pattern(const Rule *rule, const int32_t *tokens, int length, const Mask *mask,
                   double *pattern, size_t stride);
 
 #endif

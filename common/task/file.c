@@ -187,6 +187,7 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     task->token_names = train->token_names;
     task->output_names = train->output_names;
     task->knows_true_probs = dataset_knows_true_probs(train);
+    task->own_targets = train->gives_targets;
     task->stored = (StoredRows){.read = read_row, .n_train = (int64_t)train->n_rows};
     if (!second_file) {
         Arena scratch = {0};
@@ -198,6 +199,7 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     if (!read_file(arena, task, options->held_out_path, &tables->held_out, err)) return false;
     task->stored.n_held_out = (int64_t)tables->held_out.n_rows;
     task->stored.plain_training_rows = !same_annotations(train, &tables->held_out);
+    task->own_targets &= tables->held_out.gives_targets;
     task->knows_true_probs &= dataset_knows_true_probs(&tables->held_out);
     return true;
 }

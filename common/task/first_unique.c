@@ -33,6 +33,7 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     task->classes = STRING_LIST(CLASSES);
     task->features = FEATURE_LIST(FEATURES);
     task->knows_true_probs = true;
+    task->own_targets = true;
     return true;
 }
 

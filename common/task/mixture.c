@@ -95,11 +95,13 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     t->weights = arena_new(arena, double, parts.count);
     if (!arena_ok(arena, err) || !name_classes(arena, task, parts, err)) return false;
     bool all_known = true;
+    task->own_targets = true;
     for (size_t p = 0; p < parts.count; p++) {
         const Task *part = &t->parts[p];
         if (!add_part(arena, task, &parts.items[p], p == 0, &t->parts[p], err))
             return error_in(err, "task.parts.%zu (%s): ", p, task->classes.items[p]);
         t->total += t->weights[p] = parts.items[p].weight;
+        task->own_targets &= part->own_targets;
         all_known &= part->knows_true_probs;
         for (size_t f = 0; f < part->facts.count; f++)
             task_add_fact(

@@ -68,6 +68,7 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     /* Its loss is infinite once the answer can be missing from the row. */
     if (options->bursty_prob == 1) task->references = STRING_LIST(REFERENCES);
     task->knows_true_probs = true;
+    task->own_targets = true;
     return true;
 }
 

@@ -85,6 +85,7 @@ struct Task {
     StringList references;           /* the columns of Sequence.references; may be empty */
     FeatureList features;            /* what Sequence.features holds; may be empty */
     bool knows_true_probs;           /* if not, Sequence.true_probs is left at zero */
+    bool own_targets;                /* they are not merely the next tokens */
 
     StringList facts;      /* lines for the user: what was planted, how much was read */
     uint64_t content_hash; /* of the rows that were read from files; 0 if none were */

@@ -103,7 +103,7 @@ TEST(weights_files) {
 
     StoredTensor *tensors = layout_stored(&test_arena, &layout, DTYPE_F32, zeros);
     Text config = text_new(&test_arena);
-    lens_config_write(&config, &spec, true);
+    lens_config_write(&config, &layout, true);
     TensorFile file = {tensors, layout.n_tensors, &(MetadataEntry){"config", config.data}, 1};
     TorchFile torch = torch_file_new();
     pickle_raw(&torch, "}(\x8c\x01m");

@@ -88,7 +88,7 @@ TEST(weights_seeds) {
     seed("safetensors", read_whole(scratch_path("seed")));
 
     Text config = text_new(&test_arena);
-    lens_config_write(&config, &spec, true);
+    lens_config_write(&config, &layout, true);
     StoredTensor *tensors = layout_stored(&test_arena, &layout, DTYPE_F32, weights);
     TensorFile file = {tensors, layout.n_tensors, &(MetadataEntry){"config", config.data}, 1};
     seed_safetensors(&file);

@@ -1,5 +1,5 @@
-/* format-1/ is a run folder that Headlight 0.1.0 wrote. Never regenerate it: a new format gets a
- * new fixture beside it. */
+/* format-1/ is a run folder that Headlight 0.1.0 wrote, and format-2/ one whose model has a mask
+ * and its own scale, epsilon and base. Never regenerate them: a new format gets a new fixture. */
 #include <string.h>
 
 #include "common/run/metrics.h"
@@ -26,6 +26,15 @@ TEST(it_opens_and_is_analysed) {
     const char *paths = run_ok(ANALYZE " paths " FIXTURE " --rows 8 --json");
     assert_close(json_member(paths, "reconstruction_error")->number, 0, 1e-10);
     run_ok(ANALYZE " timeline " FIXTURE " --rows 8");
+}
+
+TEST(format_2_opens_as_the_model_that_was_trained) {
+    const char *folder = "tests/release/format-2";
+    assert_weights_open(folder);
+    assert_contains(read_whole(path_join(&test_arena, folder, RUN_MODEL)).data + sizeof(uint64_t),
+                    "\"headlight_format\":\"2\"");
+    const char *eval = run_ok(ANALYZE " eval %s --rows 8 --json", folder);
+    assert_close(json_member(eval, "loss")->number, last_loss(folder), 1e-5);
 }
 
 /* Another release may round differently, but not lose the optimizer's state or the place. */
@@ -67,6 +76,7 @@ TEST(a_newer_one_is_refused_by_name) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_opens_and_is_analysed),
+        cmocka_unit_test(format_2_opens_as_the_model_that_was_trained),
         cmocka_unit_test(it_resumes),
         cmocka_unit_test(a_sweep_still_knows_it_by_its_id),
         cmocka_unit_test(a_newer_one_is_refused_by_name),

@@ -30,6 +30,14 @@ ModelSpec random_spec(uint64_t seed) {
         spec.norm_epsilon = 0.3;
         spec.rotary_base = 7;
     }
+    /* The first two show no future, which relative positions could not take. */
+    static const char *const masks[] = {
+        "s <= d and d - s < 2", "s < d or d == 0 and s == 0", "bidirectional", "s != d", "causal",
+        "abs(d - s) < 2"};
+    int first = random_below(&random, 10);
+    size_t n_masks = spec_is_relative(&spec) || first > 3 ? 1 : (size_t)spec.n_layers;
+    if (first < (spec_is_relative(&spec) ? 2 : 6) && spec.n_ctx > 1)
+        spec.mask = (StringList){masks + first, n_masks};
     return spec;
 }
 

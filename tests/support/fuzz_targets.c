@@ -113,12 +113,12 @@ static bool run_npy(Arena *arena, Bytes input, Error *err) {
     return npy_parse(arena, input, &tensor, err) && run_tokens(arena, input, err);
 }
 
-static void check_patterns(const Rule *rule, const Rule *twin, const bool *visible) {
+static void check_patterns(const Rule *rule, const Rule *twin, const Mask *mask) {
     static const int32_t tokens[3] = {1, 0, 2};
     double first[3][3], second[3][3];
-    bool finite = rule_pattern(rule, tokens, 3, visible, first[0], 3);
+    bool finite = rule_pattern(rule, tokens, 3, mask, first[0], 3);
     promise(finite || !rule_is_condition(rule), "a condition has a pattern");
-    promise(finite == rule_pattern(twin, tokens, 3, visible, second[0], 3), "ids fail as names do");
+    promise(finite == rule_pattern(twin, tokens, 3, mask, second[0], 3), "ids fail as names do");
     for (int d = 0; finite && d < 3; d++) {
         promise(fabs(first[d][0] + first[d][1] + first[d][2] - 1) < 1e-15, "attention sums to 1");
         for (int s = 0; s < 3; s++) promise(first[d][s] == second[d][s], "ids mean what names do");
@@ -140,7 +140,7 @@ static bool run_rule(Arena *arena, Bytes input, Error *err) {
     const Rule *twin = rule_parse(arena, rule_with_ids(rule), NULL, 0, err);
     promise(twin != NULL, "a rule with ids can be read");
     check_patterns(rule, twin, NULL);
-    check_patterns(rule, twin, visible);
+    check_patterns(rule, twin, &(Mask){true, visible, 3});
     return true;
 }
 

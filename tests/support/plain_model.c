@@ -78,13 +78,14 @@ static void turn(const ModelSpec *spec, Matrix64 x) {
         }
 }
 
-static Matrix64 attend(const ModelSpec *spec, Matrix64 q, Matrix64 k, Matrix64 v,
+static Matrix64 attend(const ModelSpec *spec, Mask mask, Matrix64 q, Matrix64 k, Matrix64 v,
                        const double *W_rel) {
     double scale = spec->attention_scale > 0 ? spec->attention_scale : sqrt(spec->d_head);
     Matrix64 z = zeros(v.rows, v.cols);
     for (int i = 0; i < z.rows; i++) {
         double total = 0;
-        for (int j = 0; j <= i; j++) {
+        for (int j = 0; j < z.rows; j++) {
+            if (z.rows > 1 && !mask_shows(mask, i, j)) continue;
             double score = 0;
             for (int e = 0; e < z.cols; e++)
                 score += AT(q, i, e) * (AT(k, j, e) + (W_rel ? W_rel[(i - j) * z.cols + e] : 0));
@@ -115,8 +116,9 @@ static Matrix64 head_result(const Plain *plain, int h) {
     if (spec->positions == POSITIONS_ROTARY && !is_cut(plain, WRITER_POSITIONS, 3 * h + INTO_Q))
         turn(spec, q);
     if (spec->positions == POSITIONS_ROTARY && keys_are_placed) turn(spec, k);
-    return affine(attend(spec, q, k, v, keys_are_placed ? head->W_rel : NULL), head->W_O, NULL,
-                  spec->d_model);
+    return affine(attend(spec, plain->model->masks[head->layer], q, k, v,
+                         keys_are_placed ? head->W_rel : NULL),
+                  head->W_O, NULL, spec->d_model);
 }
 
 Matrix64 plain_logits(const Model *model, const int32_t *tokens, int length, const bool *cut,

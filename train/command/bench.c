@@ -47,11 +47,13 @@ static double median(double *values, int count) {
     return values[count / 2];
 }
 
-/* The matrix products of forward and backward, with the causal half of attention. */
+/* The matrix products of forward and backward, with the half of attention that is not in the
+ * future, unless that is seen. */
 static void count_flops(const Plan *plan, int batch_size, Result *result) {
     const ModelSpec *spec = &plan->spec;
     double D = spec->d_model, HE = plan->HE, T = spec->n_ctx;
-    double per_token = spec->n_layers * (4 * D * HE + (T + 1) * HE) + D * spec->d_vocab_out;
+    double per_token = spec->n_layers * (4 * D * HE + (plan->sees_future ? 2 * T : T + 1) * HE) +
+                       D * spec->d_vocab_out;
     result->tokens = T * batch_size;
     result->done_flops = result->textbook_flops = 6 * per_token * result->tokens;
     if (plan->tables) result->done_flops -= 6 * 3 * D * HE * (result->tokens - table_rows(spec));

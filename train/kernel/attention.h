@@ -1,4 +1,4 @@
-/* Causal attention for one head, 16 queries at a time. Scores are [keys, queries], and only the
+/* Attention for one head, 16 queries at a time. Scores are [keys, queries], and only the
  * tiles of keys that some query sees are ever formed. */
 #ifndef HEADLIGHT_KERNEL_ATTENTION_H
 #define HEADLIGHT_KERNEL_ATTENTION_H

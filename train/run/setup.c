@@ -8,6 +8,7 @@
 #include "common/data/vocabulary.h"
 #include "common/model/clamp.h"
 #include "common/run/folder.h"
+#include "common/task/leak.h"
 #include "train/run/evaluator.h"
 
 static bool open_start(Arena *arena, Setup *setup, Error *err) {
@@ -38,7 +39,8 @@ static bool open_evals(Arena *arena, Setup *setup, Error *err) {
     Task *evals = arena_new(arena, Task, config->n_evals);
     if (!arena_ok(arena, err)) return false;
     for (size_t i = 0; i < config->n_evals; i++)
-        if (!open_eval(arena, &config->evals[i], setup->task, &evals[i], err))
+        if (!open_eval(arena, &config->evals[i], setup->task, &evals[i], err) ||
+            !task_check_leak(&evals[i], &setup->layout, err))
             return error_in(err, "eval.%s: ", config->evals[i].name);
     setup->evals = evals;
     return true;
@@ -57,6 +59,7 @@ bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup
     setup->rules = arena_new(arena, TensorRule, setup->layout.n_portions);
     return arena_ok(arena, err) &&
            init_plan(arena, config, &setup->layout, setup->inits, setup->rules, err) &&
+           task_check_leak(task, &setup->layout, err) &&
            evaluator_check_columns(arena, task, err) && open_evals(arena, setup, err) &&
            machine_fits(setup_memory(setup, 1), "training this model", err) &&
            open_start(arena, setup, err);

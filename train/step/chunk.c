@@ -19,15 +19,16 @@ void chunk_create(Chunk *chunk, const Plan *plan, Supply *supply) {
 }
 
 /* Of n tiles of keys, the last two tiles of queries may see all (the last may hold one query), and
- * each earlier one sees one fewer. */
+ * each earlier one sees one fewer, unless it sees the future. */
 size_t chunk_pattern_limit(const Plan *plan) {
     size_t n = (size_t)(plan->chunk_columns / TILE);
-    return (n * (n + 1) / 2 + n) * TILE * TILE;
+    return (plan->sees_future ? n * n : n * (n + 1) / 2 + n) * TILE * TILE;
 }
 
 bool chunk_add(Chunk *chunk, const Plan *plan, const Sequence *sequence, int row) {
     int length = sequence->length, at = chunk->length;
     while (length > 0 && sequence->targets[length - 1] < 0) length--;
+    if (length > 0 && plan->sees_future) length = sequence->length;
     if (at + length > plan->chunk_columns) return false;
     memcpy(chunk->tokens + at, sequence->tokens, (size_t)length * sizeof(int32_t));
     memcpy(chunk->all.targets + at, sequence->targets, (size_t)length * sizeof(int32_t));
@@ -39,14 +40,24 @@ bool chunk_add(Chunk *chunk, const Plan *plan, const Sequence *sequence, int row
     return true;
 }
 
-static void lay_out_tiles(Queries *queries, const int32_t *positions) {
+/* Gives each query the keys of its whole sequence. */
+static void reach_to_the_ends(QueryTile *tile, const Chunk *chunk) {
+    for (int i = 0, last = 0; i < TILE; i++) {
+        last = max_int(last, tile->last[i]);
+        while (last + 1 < chunk->length && chunk->positions[last + 1] > 0) last++;
+        tile->last[i] = last;
+    }
+}
+
+static void lay_out_tiles(Queries *queries, const Chunk *chunk, const Plan *plan) {
     queries->pattern_floats = 0;
     for (int t = 0; t < tiles_for(queries->count); t++) {
         QueryTile *tile = &queries->tiles[t];
         for (int i = 0; i < TILE; i++) {
             tile->last[i] = queries->column[t * TILE + i];
-            tile->first[i] = tile->last[i] - positions[tile->last[i]];
+            tile->first[i] = tile->last[i] - chunk->positions[tile->last[i]];
         }
+        if (plan->sees_future) reach_to_the_ends(tile, chunk);
         tile->begin = tile->first[0] / TILE * TILE;
         tile->end = padded(tile->last[TILE - 1] + 1);
         tile->offset = queries->pattern_floats;
@@ -76,14 +87,14 @@ void chunk_close(Chunk *chunk, const Plan *plan) {
     }
     chunk->all.count = chunk->length;
     for (int i = 0; i < chunk->length; i++) chunk->all.column[i] = i;
-    lay_out_tiles(&chunk->all, chunk->positions);
+    lay_out_tiles(&chunk->all, chunk, plan);
     chunk->last = &chunk->all;
 
     if (plan->scored_only == SCORED_ONLY_NEVER || plan->spec.n_layers == 0) return;
     list_scored(&chunk->scored, &chunk->all);
     bool few = 3 * padded(chunk->scored.count) <= 2 * chunk->length; /* pays for moving them */
     if (!few && plan->scored_only != SCORED_ONLY_ALWAYS) return;
-    lay_out_tiles(&chunk->scored, chunk->positions);
+    lay_out_tiles(&chunk->scored, chunk, plan);
     chunk->last = &chunk->scored;
 }
 

@@ -15,7 +15,7 @@ static int sequence_length(const Chunk *chunk, int start) {
 
 /* pass->ruled holds the pattern of one sequence, which serves the next if no token matters. */
 static void fill_pattern(const Pass *pass, const Attention *head, const Queries *queries,
-                         const Rule *rule) {
+Mask mask, const Rule *rule) {
     const Chunk *chunk = &pass->chunk;
     bool reads_tokens = rule_reads_tokens(rule);
     int start = -1, length = 0;
@@ -26,8 +26,9 @@ static void fill_pattern(const Pass *pass, const Attention *head, const Queries 
             int before = length;
             start = column - d;
             length = sequence_length(chunk, start);
+            Mask seen = mask_in_row(mask, length);
             if (reads_tokens || length != before)
-                rule_pattern(rule, chunk->tokens + start, length, NULL, pass->ruled, (size_t)length);
+                rule_pattern(rule, chunk->tokens + start, length, &seen, pass->ruled, (size_t)length);
         }
         const QueryTile *tile = &head->tiles[query / TILE];
         const double *shares = pass->ruled + (size_t)d * (size_t)length;
@@ -38,12 +39,12 @@ static void fill_pattern(const Pass *pass, const Attention *head, const Queries 
     }
 }
 
-void clamp_forward(const Pass *pass, const Attention *head, const Queries *queries, Clamp clamp) {
+void clamp_forward(const Pass *pass, const Attention *head, const Queries *queries, Mask mask, Clamp clamp) {
     if (clamp.silent) {
         matrix_clear(head->z);
         return;
     }
-    fill_pattern(pass, head, queries, clamp.pattern);
+    fill_pattern(pass, head, queries, mask, clamp.pattern);
     for (int query = 0; query < head->z.columns; query += TILE) {
         const QueryTile *tile = &head->tiles[query / TILE];
         Matrix v = matrix_columns(head->v, tile->begin, tile->end - tile->begin);

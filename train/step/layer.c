@@ -78,6 +78,12 @@ static bool scored_only(const Pass *pass, int l) {
     return queries_of(pass, l) != &pass->chunk.all;
 }
 
+/* Whether the layer's mask hides any of the keys that the tiles give a query. */
+static bool hides_keys(const Plan *plan, int l) {
+    Mask mask = plan->layout->masks[l];
+    return mask.visible || mask.sees_future != plan->sees_future;
+}
+
 /* Head h of the queries (part 0), keys (1) or values (2). */
 static Matrix head_rows(const Pass *pass, Matrix m, int part, int h, int columns) {
     int E = pass->plan->spec.d_head;
@@ -96,7 +102,7 @@ static Attention head_of(const Pass *pass, int l, int h) {
         .z = head_rows(pass, cache->z, 0, h, queries->count),
         .tiles = queries->tiles,
         .scale = 1 / (float)spec_attention_scale(&pass->plan->spec),
-        .biased = spec_is_relative(&pass->plan->spec),
+        .biased = spec_is_relative(&pass->plan->spec) || hides_keys(pass->plan, l),
         .pattern = cache->pattern + (size_t)h * queries->pattern_floats,
         .inverse_sum = cache->inverse_sum + h * pass->plan->chunk_columns,
     };
@@ -113,10 +119,13 @@ static void attend_forward(const Pass *pass, int l) {
         Attention head = head_of(pass, l, h);
         Clamp clamp = spec_clamp(&pass->plan->spec, l, h);
         if (is_clamped(clamp)) {
-            clamp_forward(pass, &head, queries_of(pass, l), clamp);
+            clamp_forward(pass, &head, queries_of(pass, l), pass->plan->layout->masks[l], clamp);
             continue;
         }
-        if (head.biased) relative_forward(pass, &head, relative_of(pass, pass->weights, l, h));
+        if (spec_is_relative(&pass->plan->spec))
+            relative_forward(pass, &head, relative_of(pass, pass->weights, l, h));
+        if (hides_keys(pass->plan, l))
+            mask_forward(pass, &head, queries_of(pass, l), pass->plan->layout->masks[l]);
         pass->kernels->attention(&head);
     }
 }
@@ -139,7 +148,7 @@ static void attend_backward(const Pass *pass, int l) {
             continue;
         }
         pass->kernels->attention_backward(&head, &dhead);
-        if (head.biased)
+        if (spec_is_relative(&pass->plan->spec))
             relative_backward(pass, &head, relative_of(pass, pass->weights, l, h),
                               relative_of(pass, pass->dweights, l, h), dhead.dq);
     }

@@ -88,13 +88,16 @@ void adjust_forward(const Pass *pass, int l);
 void adjust_backward(const Pass *pass, int l);
 void fill_turns(Matrix turns, double base);
 
+/* mask.c. Hides keys in one head's score bias, after any relative terms are there. */
+void mask_forward(const Pass *pass, const Attention *head, const Queries *queries, Mask mask);
+
 /* relative.c. One head's score bias, in its pattern's memory; backward adds to dq. */
 void relative_forward(const Pass *pass, const Attention *head, Matrix w_rel);
 void relative_backward(const Pass *pass, const Attention *head, Matrix w_rel, Matrix dw_rel,
                        Matrix dq);
 
 /* clamp.c. In place of the attention kernel, for a clamped head. */
-void clamp_forward(const Pass *pass, const Attention *head, const Queries *queries, Clamp clamp);
+void clamp_forward(const Pass *pass, const Attention *head, const Queries *queries, Mask mask, Clamp clamp);
 void clamp_backward(const Pass *pass, const Attention *head, const AttentionGradient *dhead,
                     Clamp clamp);
 

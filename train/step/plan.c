@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "common/model/masks.h"
+
 /* Enough columns to fill the product's blocks, and few enough to stay in the second-level cache. */
 enum { LEAST_CHUNK = 8 * TILE };
 
@@ -25,6 +27,7 @@ Plan plan_step(const Layout *layout, int batch_size, const Kernels *kernels) {
         .HE = spec->n_heads * spec->d_head,
         .normed = spec->normalization != NORM_NONE,
         .centred = spec_centres(spec),
+        .sees_future = masks_see_future(layout->masks, spec->n_layers),
         .tables = spec->n_layers > 0 && 2 * table_rows(spec) <= tokens,
         .scored_only = SCORED_ONLY_IF_FEW,
         .chunk_columns = max_int(LEAST_CHUNK, padded(spec->n_ctx)),

@@ -17,6 +17,7 @@ typedef struct Plan {
     ModelSpec spec;
     int HE; /* n_heads * d_head */
     bool normed, centred;
+    bool sees_future; /* in any layer */
 
     bool tables;            /* the first layer's Q, K and V come from token and position tables */
     ScoredOnly scored_only; /* the last layer attends, writes and unembeds at scored positions */

@@ -32,7 +32,8 @@ static double check_model(uint64_t seed, bool last_given) {
         Matrix64 moved = matrix_clone(&test_arena, matrix_of(intact->heads[h].pattern, n, n));
         patterns[h] = moved.data;
         for (int i = 0; i < n; i++)
-            for (int j = 0; j <= i; j++) {
+            for (int j = 0; j < n; j++) {
+                if (!mask_shows(head_mask(model, h, n), i, j)) continue;
                 AT(moved, i, j) += 1e-6;
                 double up = objective(model, rows, patterns, d.logits, cache);
                 AT(moved, i, j) -= 2e-6;

@@ -146,7 +146,7 @@ TEST(a_whole_model_brings_its_config) {
 }
 
 TEST(settings_that_we_cannot_honour_are_refused_by_name) {
-    assert_refused(open_model_with("attention_dir", word("bidirectional")), "\"bidirectional\"");
+    assert_refused(open_model_with("attention_dir", word("backwards")), "\"backwards\"");
     assert_refused(open_model_with("positional_embedding_type", word("alibi")), "\"alibi\"");
     assert_refused(open_model_with("use_local_attn", "\x88"), "use_local_attn = true");
     assert_refused(open_model_with("final_rms", "\x88"), "final_rms");

@@ -23,7 +23,7 @@ static void check_row(const char *what, const double *actual, const double *expe
 
 static void check_values(const char *text, const bool *visible, int d, const double *expected) {
     double values[N];
-    rule_values(parsed(text), TOKENS, N, visible, d, values);
+    rule_values(parsed(text), TOKENS, N, visible ? &(Mask){true, visible, N} : NULL, d, values);
     check_row(text, values, expected, N, 0);
 }
 
@@ -137,7 +137,8 @@ TEST(patterns_agree_with_pytorch) {
 static void check_pattern(const char *text, const bool *visible, const double expected[3][3]) {
     double pattern[12];
     for (int i = 0; i < 12; i++) pattern[i] = 9;
-    assert_true(rule_pattern(parsed(text), TOKENS, 3, visible, pattern, 4));
+    assert_true(rule_pattern(parsed(text), TOKENS, 3, visible ? &(Mask){true, visible, 3} : NULL,
+                             pattern, 4));
     for (int d = 0; d < 3; d++) {
         check_row(text, &pattern[4 * d], expected[d], 3, 1e-15);
         assert_close(pattern[4 * d + 3], 9, 0);
@@ -176,7 +177,7 @@ TEST(a_score_must_be_finite_where_it_counts) {
     double pattern[N * N];
     for (size_t i = 0; i < COUNT_OF(broken); i++)
         assert_false(rule_pattern(parsed(broken[i]), NULL, N, NULL, pattern, N));
-    assert_false(rule_pattern(parsed("0"), NULL, 1, &(bool){false}, pattern, 1));
+    assert_false(rule_pattern(parsed("0"), NULL, 1, &(Mask){false, &(bool){false}, 1}, pattern, 1));
     check_pattern("0 % (s - d)", ALL_BUT_SELF,
                   (const double[][3]){{0, .5, .5}, {.5, 0, .5}, {.5, .5, 0}});
     check_pattern("d % s == 0", NULL, (const double[][3]){{1, 0, 0}, {0, 1, 0}, {0, .5, .5}});

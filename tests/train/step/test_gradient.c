@@ -89,6 +89,22 @@ TEST(another_scale_epsilon_and_base) {
     }
 }
 
+TEST(every_kind_of_mask) {
+    static const char *const masks[] = {
+        "s <= d and d - s < 3", "s < d or d == 0 and s == 0", "bidirectional", "causal", "s != d",
+        "s <= d or s < 20"};
+    for (size_t m = 0; m + 1 < COUNT_OF(masks); m++)
+        for (size_t count = 1; count <= 2; count++)
+            for (int positions = 0; POSITIONS_NAMES[positions]; positions++) {
+                if (positions == POSITIONS_RELATIVE && m + count > 2) continue;
+                int n_ctx = (positions + (int)count) % 2 ? 5 : 37;
+                ModelSpec spec =
+                    with_options(sizes(2, 2, 5, 4, n_ctx, 6, 3), positions % 4, positions, m % 2);
+                spec.mask = (StringList){masks + m, count};
+                check_gradient(spec, 9, n_ctx > 5 ? 0.2 : 0.6, 4);
+            }
+}
+
 TEST(edge_shapes) {
     const ModelSpec shapes[] = {
         sizes(2, 3, 7, 1, 5, 4, 4), /* d_head 1 */
@@ -133,6 +149,8 @@ TEST(clamped_heads_under_every_kind_of_positions) {
             int norm = (positions + (int)c) % 4;
             ModelSpec small = with_options(sizes(2, 2, 5, 3, 6, 4, 3), norm, positions, c == 1);
             ModelSpec large = with_options(sizes(2, 2, 6, 3, 53, 7, 5), norm, positions, c == 2);
+            static const char *const masks[] = {"s != d", "s <= d and d - s < 3"};
+            if (positions == POSITIONS_LEARNED) large.mask = (StringList){masks, 2};
             check_gradient(with_clamps(small, CLAMPS[c]), 5, 0.7, SIZE_MAX);
             check_gradient(with_clamps(large, CLAMPS[c]), 6, 0.3, 2);
         }
@@ -205,6 +223,8 @@ TEST(same_bits_for_any_threads_and_any_fused_kernels) {
         ModelSpec spec = with_options(sizes(2, 2, 19, 9, 21, 11, 13), (positions + 1) % 4,
                                       positions, positions % 2);
         if (positions % 2 == 0) spec = with_clamps(spec, CLAMPS[positions / 2]);
+        static const char *const masks[] = {"abs(d - s) < 9", "bidirectional"};
+        if (positions == POSITIONS_LEARNED) spec.mask = (StringList){masks, 2};
         StepCase c = step_case(&arena, spec, 50, positions % 2 ? 1 : 0.3, 0);
         check_same_bits(&c, &arena);
         arena_free(&arena);
@@ -247,6 +267,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_weight_under_every_option),
         cmocka_unit_test(another_scale_epsilon_and_base),
+        cmocka_unit_test(every_kind_of_mask),
         cmocka_unit_test(edge_shapes),
         cmocka_unit_test(larger_shapes),
         cmocka_unit_test(clamped_heads_under_every_kind_of_positions),
