@@ -29,6 +29,7 @@ typedef struct {
     size_t count;
 } StringList;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the tables rely on this order */
 typedef struct {
     const char *name; /* within its table: "d_model". NULL ends a table of keys. */
     KeyType type;

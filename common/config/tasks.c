@@ -50,7 +50,7 @@ static bool choose_kind(Arena *arena, Nested *nested, Error *err) {
     const Setting *setting = nested_find(arena, nested, "name");
     const Value *name = setting ? setting_value(arena, setting, KEY_STRING) : NULL;
     if (!arena_ok(arena, err)) return false;
-    if (!value_is(name, VALUE_STRING))
+    if (!name || name->type != VALUE_STRING)
         return bad_input(err, "%s: %s.name must name a task, as in name = \"induction\"",
                          nested->place, nested->prefix);
     nested->kind = task_kind_named(name->string, err);
@@ -227,6 +227,7 @@ static int compare_sets(const void *a, const void *b) {
 /* The names become part of columns' names, so they are held to what a bare TOML key may be. */
 static bool list_sets(Arena *arena, const Settings *all, EvalSet *sets, size_t *count, Error *err) {
     static const char PLAIN[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
+    size_t n_sets = 0;
     for (const Setting *s = all->items; s < all->items + all->count; s++) {
         const char *rest = name_within(s->name, "eval");
         if (!rest) continue;
@@ -237,12 +238,13 @@ static bool list_sets(Arena *arena, const Settings *all, EvalSet *sets, size_t *
                              "letters, digits, _ and -, and under it the task's keys that differ",
                              s->place, s->name);
         const char *name = arena_format(arena, "%.*s", (int)length, rest);
-        while (known < *count && strcmp(sets[known].name, name) != 0) known++;
+        while (known < n_sets && strcmp(sets[known].name, name) != 0) known++;
         if (known == MAX_EVAL_SETS)
             return bad_input(err, "%s: more than %d evaluation sets", s->place, MAX_EVAL_SETS);
-        if (known == *count) sets[(*count)++].name = name;
+        if (known == n_sets) sets[n_sets++].name = name;
     }
-    qsort(sets, *count, sizeof *sets, compare_sets);
+    *count = n_sets;
+    qsort(sets, n_sets, sizeof *sets, compare_sets);
     return arena_ok(arena, err);
 }
 

@@ -1,5 +1,6 @@
 /* A file's classes and features, as the Builder takes them. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/base/hash.h"
@@ -127,11 +128,22 @@ static bool set_whole(Builder *builder, FeatureBuilder *f, size_t at, int32_t wh
     return true;
 }
 
+/* Each would become a category of its own, and the probe would seem to read nothing. */
+static bool is_quoted_fraction(const Value *value) {
+    char *end;
+    return value->type == VALUE_STRING && strchr(value->string, '.') &&
+           isfinite(strtod(value->string, &end)) && end > value->string && !*end;
+}
+
 static bool check_form(FeatureBuilder *f, const Value *value, Error *err) {
     size_t width = value->type == VALUE_ARRAY ? value->count : 1;
     bool is_name = value->type == VALUE_STRING, is_first = f->feature.width == 0;
     if (width < 1 || width > MAX_FEATURE_WIDTH)
         return bad_input(err, "a vector must have from 1 to %d numbers", MAX_FEATURE_WIDTH);
+    if (is_quoted_fraction(value))
+        return bad_input(
+            err, "\"%.40s\" is a number in quotes; remove them, or add a letter to name a category",
+            value->string);
     if (!is_first && is_name != (f->categories.count > 0))
         return bad_input(err, "it mixes names and numbers; use one kind throughout");
     if (!is_first && width != (size_t)f->feature.width)
@@ -149,6 +161,7 @@ static bool set_numbers(Builder *builder, FeatureBuilder *f, size_t at, const Va
         return false;
     for (size_t k = 0; k < width; k++) {
         const Value *number = value->type == VALUE_ARRAY ? value->items[k] : value;
+        if (number->type == VALUE_NULL) continue;
         if (!value_is_number(number) && number->type != VALUE_BOOL)
             return bad_input(err, "it holds %s, not a number", value_type_name(number->type));
         f->numbers[at * width + k] = number->type == VALUE_BOOL ? number->boolean : number->number;

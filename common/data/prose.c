@@ -9,7 +9,6 @@
 
 const char *const UNIT_CHOICES[] = {"characters", "bytes", "words", NULL};
 
-static const char UNKNOWN[] = "<unknown>";
 enum { N_BYTES = 256 };
 
 typedef struct {
@@ -66,7 +65,7 @@ static bool identify(Cutter *cutter, Bytes token, size_t *id, Error *err) {
         return true;
     }
     cutter->prose->n_unknown++;
-    *id = vocabulary_find(vocabulary, bytes_of(UNKNOWN));
+    *id = vocabulary_find(vocabulary, bytes_of(UNKNOWN_TOKEN));
     return *id != NAME_ABSENT ||
            bad_input(err, "\"%s\" is not among the model's %zu tokens",
                      phrase_excerpt(token.data, token.size).text, vocabulary->count);
@@ -118,7 +117,8 @@ static bool keep_commonest(const Cutter *cutter, size_t size, Vocabulary *kept, 
     for (size_t i = 0; i < count; i++) names[i].name = cutter->vocabulary.learnt[i];
     for (size_t i = 0; i < tokens->count; i++) names[packed_at(tokens, i)].count++;
     qsort(names, count, sizeof *names, commonest_first);
-    bool ok = vocabulary_learn(cutter->arena, cutter->scratch, kept, bytes_of(UNKNOWN), &id, err);
+    bool ok =
+        vocabulary_learn(cutter->arena, cutter->scratch, kept, bytes_of(UNKNOWN_TOKEN), &id, err);
     for (size_t i = 0; ok && i < count && kept->count < size; i++)
         ok = vocabulary_learn(cutter->arena, cutter->scratch, kept, bytes_of(names[i].name), &id,
                               err);
@@ -161,7 +161,7 @@ static bool tokenise(Cutter *cutter, const char *name, ProseOptions options, Err
     cutter->skips_spaces |= options.unit == UNIT_WORDS;
     if (options.unit == UNIT_BYTES) cutter->byte_names = name_bytes(cutter->arena);
     if (options.unit == UNIT_BYTES && !options.names)
-        options = (ProseOptions){UNIT_BYTES, cutter->byte_names, N_BYTES};
+        options = (ProseOptions){UNIT_BYTES, N_BYTES, cutter->byte_names};
     *prose = (Prose){.names = options.names, .d_vocab = options.d_vocab};
     vocabulary_give(cutter->scratch, &cutter->vocabulary, options.names, (size_t)options.d_vocab);
     if (!cut(cutter, name, err)) return false;
@@ -176,13 +176,26 @@ static uint64_t hash_prose(const Prose *prose) {
     return hasher_result(&hasher);
 }
 
+static bool from_mapping(Arena *arena, const char *name, Mapping *file, ProseOptions options,
+                         Prose *prose, Error *err) {
+    Arena scratch = {0};
+    Cutter cutter = {.arena = arena, .scratch = &scratch, .file = file, .prose = prose};
+    bool ok = tokenise(&cutter, name, options, err);
+    if (ok) prose->hash = hash_prose(prose);
+    arena_free(&scratch);
+    return ok;
+}
+
+bool prose_parse(Arena *arena, const char *name, Bytes text, ProseOptions options, Prose *prose,
+                 Error *err) {
+    return from_mapping(arena, name, &(Mapping){.bytes = text}, options, prose, err);
+}
+
 bool prose_read(Arena *arena, const char *path, ProseOptions options, Prose *prose, Error *err) {
     Arena scratch = {0};
     Mapping file;
-    Cutter cutter = {.arena = arena, .scratch = &scratch, .file = &file, .prose = prose};
-    bool ok =
-        mapping_open(&scratch, &scratch, path, &file, err) && tokenise(&cutter, path, options, err);
-    if (ok) prose->hash = hash_prose(prose);
+    bool ok = mapping_open(&scratch, &scratch, path, &file, err) &&
+              from_mapping(arena, path, &file, options, prose, err);
     arena_free(&scratch);
     return ok;
 }
@@ -192,33 +205,24 @@ static TextUnit unit_of(const char *const *names, int count) {
     for (int i = 0; i < count; i++) {
         uint32_t code;
         size_t size = strlen(names[i]);
-        bool stands_in = strcmp(names[i], UNKNOWN) == 0 || strncmp(names[i], "<unused", 7) == 0;
+        bool stands_in =
+            strcmp(names[i], UNKNOWN_TOKEN) == 0 || strncmp(names[i], "<unused", 7) == 0;
         if (size > 0 && !stands_in && utf8_decode(names[i], names[i] + size, &code) != size)
             return UNIT_WORDS;
     }
     return UNIT_CHARACTERS;
 }
 
-static bool make_row(Arena *arena, const Prose *prose, const DatasetOptions *o, Dataset *row,
-                     Error *err) {
-    size_t length = prose->tokens.count;
-    *row = (Dataset){.n_rows = 1,
-                     .n_tokens = length,
-                     .starts = arena_copy(arena, (size_t[]){0, length}, 2 * sizeof(size_t)),
-                     .d_vocab = o->d_vocab,
-                     .d_vocab_out = o->d_vocab_out,
-                     .longest = (int)length};
-    dataset_make_room(arena, row, length, false);
-    if (!arena_ok(arena, err)) return false;
-    for (size_t i = 0; i < length; i++) row->tokens[i] = (int32_t)packed_at(&prose->tokens, i);
-    for (size_t i = 0; i < length; i++) {
-        int32_t next = i + 1 < length ? row->tokens[i + 1] : o->d_vocab_out;
-        bool is_output = next < o->d_vocab_out &&
-                         (!o->output_names || !strcmp(o->output_names[next], o->token_names[next]));
-        row->targets[i] = is_output ? next : UNSCORED;
-        row->n_scored += is_output;
-    }
-    return true;
+/* As typed ids, so that it has the targets that they would have. */
+static bool make_row(Arena *arena, Arena *scratch, const char *name, const Prose *prose,
+                     DatasetOptions options, Dataset *row, Error *err) {
+    Text ids = text_new(scratch);
+    for (size_t i = 0; i < prose->tokens.count; i++)
+        text_printf(&ids, "%s%u", i ? " " : "", packed_at(&prose->tokens, i));
+    options.header = options.index = ANSWER_NO;
+    options.cells = CELLS_IDS;
+    return arena_ok(scratch, err) &&
+           dataset_parse(arena, name, (Bytes){ids.data, ids.size}, &options, row, err);
 }
 
 bool prose_parse_row(Arena *arena, const char *name, const char *text,
@@ -234,12 +238,12 @@ bool prose_parse_row(Arena *arena, const char *name, const char *text,
                      .skips_spaces = true,
                      .prose = &prose};
     for (int i = 0; i < options->d_vocab; i++) cutter.skips_spaces &= !is_space(*names[i]);
-    ProseOptions how = {unit_of(names, options->d_vocab), names, options->d_vocab};
+    ProseOptions how = {unit_of(names, options->d_vocab), options->d_vocab, names};
     bool ok = tokenise(&cutter, name, how, err);
     if (ok && prose.tokens.count > (size_t)options->n_ctx)
         ok = bad_input(err, "%s: the text has %zu %s, but the model's n_ctx is %d; shorten it",
                        name, prose.tokens.count, UNIT_CHOICES[how.unit], options->n_ctx);
-    ok = ok && make_row(arena, &prose, options, row, err);
+    ok = ok && make_row(arena, &scratch, name, &prose, *options, row, err);
     arena_free(&scratch);
     return ok;
 }

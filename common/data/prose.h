@@ -6,6 +6,9 @@
 #include "common/data/dataset.h"
 #include "common/data/packed.h"
 
+/* The token that stands for all those outside a vocabulary. */
+#define UNKNOWN_TOKEN "<unknown>"
+
 /* A word is what lies between spaces, tabs and line ends. */
 typedef enum { UNIT_CHARACTERS, UNIT_BYTES, UNIT_WORDS } TextUnit;
 
@@ -17,8 +20,8 @@ typedef struct {
 
     /* With `names` [d_vocab], tokens are looked up there. Without, the names are learnt: all of
      * them if d_vocab is 0, and otherwise the commonest, with <unknown> for the rest. */
-    const char *const *names;
     int d_vocab;
+    const char *const *names;
 } ProseOptions;
 
 typedef struct {
@@ -31,6 +34,10 @@ typedef struct {
 
 /* Characters and words need UTF-8, skip its byte-order mark, and take any line end for \n. */
 bool prose_read(Arena *arena, const char *path, ProseOptions options, Prose *prose, Error *err);
+
+/* The same for bytes in memory. `name` stands for them in messages. */
+bool prose_parse(Arena *arena, const char *name, Bytes text, ProseOptions options, Prose *prose,
+                 Error *err);
 
 /* One row of typed text, in which each token predicts the next. It is cut into the unit that the
  * options' token_names are made of. `name` stands for it in messages. */

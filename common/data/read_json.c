@@ -116,7 +116,7 @@ static bool add_line(Builder *builder, Bytes line, int number, Error *err) {
                          "object on each line",
                          builder->name, number);
     Arena scratch = {0};
-    const Value *row = json_parse_at(&scratch, builder->name, number, line, err);
+    const Value *row = json_parse_line(&scratch, builder->name, number, line, err);
     bool ok =
         row && (add_row(builder, row, err) || error_in(err, "%s:%d: ", builder->name, number));
     arena_free(&scratch);

@@ -9,7 +9,7 @@
 void vocabulary_give(Arena *scratch, Vocabulary *vocabulary, const char *const *names,
                      size_t count) {
     *vocabulary = (Vocabulary){.given = names, .count = names ? count : 0};
-    for (size_t i = 0; i < vocabulary->count; i++)
+    for (size_t i = 0; names && i < count; i++)
         if (name_index_find(&vocabulary->index, names[i], strlen(names[i])) == NAME_ABSENT)
             name_index_add(scratch, &vocabulary->index, names[i], strlen(names[i]), i);
 }

@@ -9,6 +9,7 @@
 typedef struct {
     Scanner s;
     size_t n_values;
+    bool takes_nan;
 } Reader;
 
 static Value *read_value(Reader *reader, int depth);
@@ -135,7 +136,7 @@ static bool scan_value(Reader *reader, int depth, Value *value) {
     if (scan_take(s, "\"")) return scan_string(s, value);
     if (scan_take(s, "[")) return scan_list(reader, VALUE_ARRAY, depth + 1, value);
     if (scan_take(s, "{")) return scan_list(reader, VALUE_TABLE, depth + 1, value);
-    if (scan_take(s, "null")) return true;
+    if (scan_take(s, "null") || (reader->takes_nan && scan_take(s, "NaN"))) return true;
     value->type = VALUE_BOOL;
     value->boolean = scan_take(s, "true");
     if (value->boolean || scan_take(s, "false")) return true;
@@ -149,9 +150,11 @@ static Value *read_value(Reader *reader, int depth) {
     return value && scan_value(reader, depth, value) ? value : NULL;
 }
 
-Value *json_parse_at(Arena *arena, const char *name, int line, Bytes text, Error *err) {
+static Value *parse(Arena *arena, const char *name, int line, bool takes_nan, Bytes text,
+                    Error *err) {
     Reader reader = {
-        .s = {.arena = arena, .err = err, .name = name, .format = "JSON", .line = line}};
+        .s = {.arena = arena, .err = err, .name = name, .format = "JSON", .line = line},
+        .takes_nan = takes_nan};
     Scanner *s = &reader.s;
     Value *value = scan_begin(s, text) ? read_value(&reader, 0) : NULL;
     if (!value) return NULL;
@@ -161,5 +164,9 @@ Value *json_parse_at(Arena *arena, const char *name, int line, Bytes text, Error
 }
 
 Value *json_parse(Arena *arena, const char *name, Bytes text, Error *err) {
-    return json_parse_at(arena, name, 1, text, err);
+    return parse(arena, name, 1, false, text, err);
+}
+
+Value *json_parse_line(Arena *arena, const char *name, int line, Bytes text, Error *err) {
+    return parse(arena, name, line, true, text, err);
 }

@@ -13,8 +13,8 @@ enum { MAX_JSON_VALUES = 1 << 19 };
  * refused. A number without a fraction or an exponent is a VALUE_INTEGER if it fits one. */
 Value *json_parse(Arena *arena, const char *name, Bytes text, Error *err);
 
-/* The same for text that starts on that line of its file. */
-Value *json_parse_at(Arena *arena, const char *name, int line, Bytes text, Error *err);
+/* The same for that line of a file of JSON Lines, where Python's NaN is taken as null. */
+Value *json_parse_line(Arena *arena, const char *name, int line, Bytes text, Error *err);
 
 /* Writes compact JSON and places the commas. `key` names a member of an object; it is NULL in an
  * array and at the top. The output is valid UTF-8 whatever the strings hold, and has no <, > or &,

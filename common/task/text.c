@@ -64,8 +64,8 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     if (options->path[0] == '\0') return bad_input(err, "the text task needs task.path");
     if (options->tokens == UNIT_BYTES && options->d_vocab != 0 && options->d_vocab != 256)
         return bad_input(err, "there are always 256 bytes; leave task.d_vocab out");
-    ProseOptions how = {options->tokens, task->token_names,
-                        task->token_names ? task->d_vocab : options->d_vocab};
+    ProseOptions how = {options->tokens, task->token_names ? task->d_vocab : options->d_vocab,
+                        task->token_names};
     Tables *tables = arena_new(arena, Tables, 1);
     if (!tables) return out_of_memory(err);
     const Prose *prose = &tables->prose;

@@ -45,6 +45,12 @@ TEST(text_seeds) {
     seed("tokens", bytes_of("a b \"c \"\"d\"\nb\ta;a\n"));
     seed("tokens", bytes_of("{\"tokens\": [\"a\", \"b\"], \"targets\": [\"b\", -100]}\n"));
     seed("tokens", bytes_of("{\"tokens\": [1, 0], \"targets\": [1, null]}\n"));
+    seed("tokens",
+         bytes_of("{\"tokens\": [1, 0], \"classes\": [\"x\", 0], \"token_names\": [\"b\", \"a\"], "
+                  "\"features\": {\"f\": [[0.5, 1], null], \"g\": [\"p\", \"q\"], \"h\": 2}}\n"));
+    seed("text", bytes_of("\xef\xbb\xbf"
+                          "a b\r\n\xc3\xa9 a <unknown>\t<unused3>"));
+    seed("text", bytes_of("ab a\n"));
     seed("rule", bytes_of("5.1*(tok[s-1] == tok[d]) - min(abs(d - s) % 3, max(+.5, 1e-3))"));
     seed("rule", bytes_of("not tok[s] != 'SEP' or s <= d and \"\\x61\" > '\\'\\n'"));
 }
@@ -52,10 +58,10 @@ TEST(text_seeds) {
 TEST(data_seeds) {
     static const int16_t tokens[] = {1, 0, 0, 1}, lengths[] = {2, 1};
     static const float probs[] = {0, 1, 1, 0, 1, 0, 0, 1};
-    const StoredTensor tensors[] = {{"tokens", DTYPE_I16, 2, {2, 2}, tokens},
-                                    {"targets", DTYPE_I16, 2, {2, 2}, tokens},
-                                    {"lengths", DTYPE_I16, 1, {2}, lengths},
-                                    {"true_probs", DTYPE_F32, 3, {2, 2, 2}, probs}};
+    const StoredTensor tensors[] = {
+        {"tokens", DTYPE_I16, 2, {2, 2}, tokens},  {"targets", DTYPE_I16, 2, {2, 2}, tokens},
+        {"lengths", DTYPE_I16, 1, {2}, lengths},   {"true_probs", DTYPE_F32, 3, {2, 2, 2}, probs},
+        {"classes", DTYPE_I16, 2, {2, 2}, tokens}, {"feature.f", DTYPE_F32, 3, {2, 2, 2}, probs}};
     seed_safetensors(&(TensorFile){.tensors = tensors, .n_tensors = COUNT_OF(tensors)});
     assert_ok(npy_write(scratch_path("seed"), tensors, &test_error));
     seed("npy", read_whole(scratch_path("seed")));

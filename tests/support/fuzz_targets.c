@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/data/dataset.h"
+#include "common/data/prose.h"
 #include "common/format/json.h"
 #include "common/format/npy.h"
 #include "common/format/safetensors.h"
@@ -73,6 +73,32 @@ static bool run_tokens(Arena *arena, Bytes input, Error *err) {
         Dataset dataset;
         if (!dataset_parse(arena, "f", input, &options[i], &dataset, err)) continue;
         check_rows(&dataset, options[i].n_ctx);
+        accepted = true;
+    }
+    return accepted;
+}
+
+static bool run_text(Arena *arena, Bytes input, Error *err) {
+    static const ProseOptions options[] = {{UNIT_BYTES, 0, NULL},
+                                           {UNIT_CHARACTERS, 0, NULL},
+                                           {UNIT_CHARACTERS, 3, NULL},
+                                           {UNIT_WORDS, 0, NULL},
+                                           {UNIT_WORDS, 4, NULL}};
+    bool accepted = false;
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        Prose learnt, again;
+        if (!prose_parse(arena, "f", input, options[i], &learnt, err)) continue;
+        ProseOptions given = {options[i].unit, learnt.d_vocab, learnt.names};
+        promise(prose_parse(arena, "f", input, given, &again, err) && again.hash == learnt.hash,
+                "text reads the same in the vocabulary that was learnt from it");
+        for (size_t t = 0; t < learnt.tokens.count; t++)
+            promise(packed_at(&learnt.tokens, t) < (uint32_t)learnt.d_vocab, "tokens fit d_vocab");
+        Dataset row;
+        DatasetOptions model = {
+            8, learnt.d_vocab, learnt.d_vocab, learnt.names, learnt.names, .allow_unscored = true};
+        if (prose_parse_row(arena, "f", arena_copy(arena, input.data, input.size), &model, &row,
+                            err))
+            check_rows(&row, model.n_ctx);
         accepted = true;
     }
     return accepted;
@@ -151,7 +177,7 @@ bool fuzz_run(const char *target, Bytes input) {
     } targets[] = {
         {"toml", run_toml},     {"json", run_json}, {"safetensors", run_safetensors},
         {"zip", run_weights},   {"npy", run_npy},   {"pickle", run_pickle},
-        {"tokens", run_tokens}, {"rule", run_rule},
+        {"tokens", run_tokens}, {"rule", run_rule}, {"text", run_text},
     };
     size_t i = 0;
     while (strcmp(target, targets[i].name) != 0) promise(++i < COUNT_OF(targets), "a known target");

@@ -91,6 +91,13 @@ TEST(classes_may_be_numbers_or_one_for_the_row) {
     assert_string_equal(classes_shown(), "easy easy");
 }
 
+TEST(python_s_nan_leaves_a_feature_undefined) {
+    assert_ok(read_lines(
+        "{\"tokens\": [1, 2], \"features\": {\"n\": [NaN, 0.5], \"v\": [[1, 2], [NaN, NaN]]}}"));
+    assert_string_equal(feature_shown(0), "n number: . 0.5");
+    assert_string_equal(feature_shown(1), "v number: 1 2 . .");
+}
+
 TEST(bad_annotations_are_refused_with_their_line) {
     static const char *const CASES[][2] = {
         {"\"classes\": [\"a\"]}", ":1: classes: there are 2 tokens but 1 values"},
@@ -104,6 +111,7 @@ TEST(bad_annotations_are_refused_with_their_line) {
         {"\"features\": {\"f\": [[0, 1], [2]]}}", "1 numbers here, and had 2"},
         {"\"features\": {\"f\": [\"a\", 1]}}", "mixes names and numbers"},
         {"\"features\": {\"f\": [[\"a\"], [1]]}}", "not a number"},
+        {"\"features\": {\"f\": [\"0.5\", \"2\"]}}", "a number in quotes"},
         {"\"token_names\": [\"a\", \"b\"]}", "the token 2 has no name"},
         {"\"token_names\": [\"a\", \"b\", \"a\"]}", "\"a\" is there twice"},
     };
@@ -178,6 +186,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(classes_features_and_names_are_read_and_written_back),
         cmocka_unit_test(classes_may_be_numbers_or_one_for_the_row),
+        cmocka_unit_test(python_s_nan_leaves_a_feature_undefined),
         cmocka_unit_test(bad_annotations_are_refused_with_their_line),
         cmocka_unit_test(tensors_give_classes_and_features),
         cmocka_unit_test(a_file_s_ids_reach_the_model_by_their_names),
