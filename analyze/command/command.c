@@ -12,6 +12,8 @@ const Flag DATA_FLAGS[] = {
      .help = "one input, as ids or names"},
     {"--text", "\"the cat\"", FLAG_TEXT, offsetof(Request, text),
      .help = "one input, as text in the model's characters, bytes or words"},
+    {"--repeated", NULL, FLAG_SWITCH, offsetof(Request, repeated),
+     .help = "the induction test: in place of the data's rows, its tokens at random, said twice"},
     {"--rows", "N", FLAG_INT, offsetof(Request, rows), .least = 1, .most = INT_MAX,
      .help = "how many rows to use (512 of a task, or all of a file)"},
     {"--row", "I", FLAG_INT, offsetof(Request, row), .least = 0, .most = INT_MAX,

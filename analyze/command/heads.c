@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "analyze/circuit/copying.h"
+#include "analyze/data/repeated.h"
+#include "analyze/measure/evaluation.h"
 #include "analyze/measure/head_scores.h"
 #include "analyze/measure/repeats.h"
 
@@ -37,11 +39,27 @@ static bool report_loss(const Subject *subject, Findings *out, Error *err) {
     findings_number(out, "loss_error", NULL, tally_error(&loss), SHOW_ERROR);
     findings_number(out, "even_guess_loss", loss.count > 0 ? "an even guess" : NULL, even,
                     SHOW_FIXED);
-    if (is_yes(judge_above(tally_estimate(&loss), even + NOTABLE_LOSS)))
+    if (!subject->data.is_repeated &&
+        is_yes(judge_above(tally_estimate(&loss), even + NOTABLE_LOSS)))
         findings_warn(out,
                       "On this data the model does worse than an even guess (%.2f against %.2f). "
                       "If it is trained, the data or the scored --positions do not suit it.",
                       tally_mean(&loss), even);
+    return true;
+}
+
+/* Only the second pass can be predicted, and only by copying from the first. */
+static bool report_passes(Arena *arena, const Subject *subject, Findings *out, Error *err) {
+    Evaluation found;
+    if (!evaluation_measure(arena, subject, &(Hooks){0}, 0, &found, err)) return false;
+    const Tally *first = &found.by_class[CLASS_FIRST_PASS].loss;
+    const Tally *again = &found.by_class[CLASS_REPEATED].loss;
+    findings_number(out, "first_pass_loss", first->count > 0 ? "on the first pass" : NULL,
+                    tally_mean(first), SHOW_FIXED);
+    findings_number(out, "first_pass_loss_error", NULL, tally_error(first), SHOW_ERROR);
+    findings_number(out, "repeated_loss", again->count > 0 ? "on the second" : NULL,
+                    tally_mean(again), SHOW_FIXED);
+    findings_number(out, "repeated_loss_error", NULL, tally_error(again), SHOW_ERROR);
     return true;
 }
 
@@ -175,7 +193,8 @@ static bool analyse(Arena *arena, const Subject *subject, const void *options, F
     double *copying = arena_new(arena, double, (size_t)model->total_heads);
     bool one_input = subject->data.n_rows == 1;
     if (!arena_ok(arena, err) || !head_scores_measure(subject, scores, err) ||
-        !copying_scores(model, copying, err) || !report_loss(subject, out, err))
+        !copying_scores(model, copying, err) || !report_loss(subject, out, err) ||
+        (subject->data.is_repeated && !report_passes(arena, subject, out, err)))
         return false;
     report_table(model, scores, copying, one_input, out);
     if (model->total_heads > 0) {
@@ -207,6 +226,7 @@ const Command HEADS_COMMAND = {
         "score comes from the weights, and says what the head moves. The loss shows whether the "
         "data suits the model.",
     .examples = "headlight-analyze heads runs/induction\n"
+                "headlight-analyze heads runs/induction --repeated\n"
                 "headlight-analyze heads runs/induction --data rows.txt --csv",
     .data = DATA_REQUIRED,
     .analyse = analyse,

@@ -13,6 +13,7 @@ typedef struct {
     const Dataset *dataset; /* or else these */
     int64_t first, n_rows;  /* which of them; n_rows is 0 if there is no data */
     int max_length, d_vocab_out;
+    bool is_repeated;        /* see repeated.h */
     const char *description; /* "512 rows of the induction task" */
 
     /* The positions that count: all, unless these say otherwise. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "analyze/data/repeated.h"
 #include "analyze/data/row_loop.h"
 #include "common/base/words.h"
 #include "common/config/config.h"
@@ -125,10 +126,14 @@ static bool open_other_task(Arena *arena, const Request *request, Model *model, 
     return true;
 }
 
+static int64_t rows_to_draw(const Request *request) {
+    if (request->rows) return request->rows;
+    return request->one_row && request->row >= DEFAULT_TASK_ROWS ? request->row + 1LL
+                                                                 : DEFAULT_TASK_ROWS;
+}
+
 static Data sample_task(Arena *arena, const Task *task, const Request *request) {
-    int64_t n_rows = request->rows ? request->rows : DEFAULT_TASK_ROWS;
-    if (request->one_row && !request->rows && request->row >= n_rows) n_rows = request->row + 1LL;
-    Data data = data_of_task(task, n_rows);
+    Data data = data_of_task(task, rows_to_draw(request));
     StringList settings = settings_for(arena, request->settings, true);
     Text text = text_new(arena);
     text_printf(&text, "the %s task", task->kind->name);
@@ -259,7 +264,7 @@ static bool narrow(Arena *arena, const Request *request, const Model *model, Dat
     Text text = text_new(arena);
     if (request->one_row)
         text_printf(&text, "row %d of ", request->row);
-    else if (data->task || (size_t)data->n_rows < data->dataset->n_rows)
+    else if (data->task || data->is_repeated || (size_t)data->n_rows < data->dataset->n_rows)
         text_printf(&text, "%" PRId64 " row%s of ", data->n_rows, plural(data->n_rows));
     text_puts(&text, data->description);
     if (request->positions) text_printf(&text, ", positions %s", request->positions);
@@ -281,7 +286,7 @@ static bool guard_targets(Arena *arena, const Request *request, Subject *subject
     for (int64_t r = 0; r < data->n_rows; r++) {
         data_row(data, r, &row);
         if (row_check_leak(&row.sequence, hears_future, err)) continue;
-        if (request->data) return error_in(err, "%s: ", request->data);
+        if (request->data && !request->repeated) return error_in(err, "%s: ", request->data);
         for (size_t i = 0; i < data->dataset->n_tokens; i++) data->dataset->targets[i] = UNSCORED;
         data->leaked = true;
         data->description = arena_format(
@@ -293,7 +298,11 @@ static bool guard_targets(Arena *arena, const Request *request, Subject *subject
 
 static bool open_data(Arena *arena, const Request *request, DataNeed need, Subject *subject,
                       Error *err) {
-    if (!open_source(arena, request, need, subject, err)) return false;
+    if (!open_source(arena, request, request->repeated ? DATA_OPTIONAL : need, subject, err))
+        return false;
+    if (request->repeated &&
+        !data_repeat_random(arena, &subject->model, rows_to_draw(request), &subject->data, err))
+        return error_in(err, "--repeated: ");
     if (subject->data.n_rows > 0)
         return guard_targets(arena, request, subject, err) &&
                choose_reference(arena, subject, err) &&

@@ -28,6 +28,7 @@ typedef struct {
     int rows;                                /* 0: all of a file, or DEFAULT_TASK_ROWS of a task */
     bool one_row;                            /* of those rows, only this one: */
     int row;
+    bool repeated; /* in place of those rows, their tokens at random and said twice */
     const char *positions, *class_name, *where;
     Answer header, index;
     Cells cells;
