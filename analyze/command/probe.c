@@ -25,6 +25,10 @@ static const char *score_text(Arena *arena, const Result *r, double score) {
                                          : arena_format(arena, "%.3f", score);
 }
 
+static Judgement verdict_at(const Result *r, size_t site) {
+    return probe_judge(&r->probes[site], r->subject->data.n_rows);
+}
+
 static void report_feature(const Result *r, Findings *out) {
     const ProbeTarget *target = &r->target;
     const Feature *feature = &target->feature;
@@ -57,37 +61,51 @@ static void report_probes(const Result *r, Findings *out) {
     put_column(table, "control", NULL, show);
     put_column(table, "control_error", NULL, SHOW_HIDDEN);
     put_column(table, "rank", NULL, SHOW_FIXED);
+    put_column(table, "reads", NULL, SHOW_FIXED);
     for (size_t s = 0; s < r->n_sites; s++) {
         const Probe *probe = &r->probes[s];
         put_row(table, cell_text(r->sites.items[s].name), cell_number(probe->score.mean),
                 cell_number(probe->score.error), cell_number(probe->control.mean),
-                cell_number(probe->control.error), cell_integer(probe->fit.rank));
+                cell_number(probe->control.error), cell_integer(probe->fit.rank),
+                cell_text(EVIDENCE_NAMES[verdict_at(r, s).evidence]));
     }
+}
+
+static void say_verdict(const Result *r, Findings *out) {
+    size_t chosen = r->best; /* of those with the best verdict, the best score */
+    static const int ORDER[] = {[EVIDENCE_NO] = 0, [EVIDENCE_TOO_LITTLE] = 1, [EVIDENCE_YES] = 2};
+    for (size_t s = 0; s < r->n_sites; s++) {
+        int better = ORDER[verdict_at(r, s).evidence] - ORDER[verdict_at(r, chosen).evidence];
+        if (better > 0 || (better == 0 && r->probes[s].score.mean > r->probes[chosen].score.mean))
+            chosen = s;
+    }
+    Judgement verdict = verdict_at(r, chosen);
+    const char *name = r->target.feature.name;
+    const char *figures = arena_format(
+        out->arena, "at %s it scores %s (%s) against a control of %s", r->sites.items[chosen].name,
+        score_text(out->arena, r, r->probes[chosen].score.mean), measure_name(r),
+        score_text(out->arena, r, r->probes[chosen].control.mean));
+    if (is_yes(verdict))
+        findings_say(out, "A probe reads %s: %s.", name, figures);
+    else if (verdict.evidence == EVIDENCE_NO)
+        findings_say(
+            out, "No probe reads %s, which takes %s more than both the control and 0. At best, %s.",
+            name, score_text(out->arena, r, PROBE_GAIN), figures);
+    else
+        findings_say(out, "A probe may read %s: %s, which is %s.", name, figures,
+                     too_little_evidence(verdict).text);
 }
 
 static void conclude(const Result *r, Findings *out) {
     Arena *arena = out->arena;
-    const Probe *best = &r->probes[r->best];
-    const char *name = r->target.feature.name, *hook = r->sites.items[r->best].name;
-    const char *score = score_text(arena, r, best->score.mean);
-    const char *control = score_text(arena, r, best->control.mean);
     findings_note(out, "The control is the same probe with the feature shuffled between rows: it "
                        "shows what position alone gives. The rank counts the directions in which "
                        "the activations vary.");
-    /* An R^2 below 0 is worse than the mean, even if the control is worse still. */
-    if (is_yes(judge_above(best->gain, 0)) && best->score.mean > 0)
-        findings_say(out, "The best probe for %s, at %s, scores %s (%s) against a control of %s.",
-                     name, hook, score, measure_name(r), control);
-    else
-        findings_say(out,
-                     "No probe is shown to read %s beyond its control: the best, at %s, scores %s "
-                     "(%s) against %s, which is not a gain of %g standard errors over both that "
-                     "and 0.",
-                     name, hook, score, measure_name(r), control, BEYOND_NOISE);
+    say_verdict(r, out);
     if (r->sites.count > r->n_sites)
         findings_say(out,
-                     "A probe on the optimal prediction alone scores %s: only a higher score is a "
-                     "sign that the model holds more than its prediction.",
+                     "A probe on the optimal prediction alone scores %s, so that much could come "
+                     "from predicting well.",
                      score_text(arena, r, r->probes[r->n_sites].score.mean));
     int rank = 0;
     for (size_t s = 0; s < r->n_sites; s++)

@@ -27,6 +27,10 @@
 #define RANK_SHARE 0.9             /* of the squared norm, in the singular values that count */
 #define COMPOSITION_STANDS_OUT 3.0 /* spreads above the mean score of random weights */
 
+/* ---- Probes ---- */
+
+#define PROBE_GAIN 0.05 /* of R^2 or accuracy, over both the control and 0, to read a feature */
+
 /* ---- Skip-trigrams ---- */
 
 #define NOTABLE_CHANGE 0.05 /* in the output's probability, for a trigram to be listed */

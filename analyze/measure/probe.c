@@ -223,6 +223,11 @@ static bool test(Arena *arena, Job *job, Error *err) {
     return true;
 }
 
+Judgement probe_judge(const Probe *probe, int64_t n_rows) {
+    return judge_both(judge_above_among(probe->gain, PROBE_GAIN, (double)n_rows),
+                      judge_above_among(probe->score, PROBE_GAIN, (double)n_rows));
+}
+
 bool probes_measure(Arena *arena, const Subject *subject, const ProbeTarget *target, Sites sites,
                     Probe *probes, Error *err) {
     Job job = {subject, target, sites, (size_t)subject->data.max_length, .probes = probes};

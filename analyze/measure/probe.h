@@ -14,6 +14,10 @@ typedef struct {
     Estimate score, control, gain; /* the gain is the score less the control, row by row */
 } Probe;
 
+/* Whether it reads the feature. An R^2 below 0 is worse than the mean, even if the control is worse
+ * still. `n_rows` counts the rows of both halves. */
+Judgement probe_judge(const Probe *probe, int64_t n_rows);
+
 /* Fills probes [sites.count]. */
 bool probes_measure(Arena *arena, const Subject *subject, const ProbeTarget *target, Sites sites,
                     Probe *probes, Error *err);

@@ -11,6 +11,11 @@ static const Value *best_probe(const Value *json) {
     return row_where(json, "probes", "hook", member(json, "best_hook")->string);
 }
 
+static const char *untrained(const char *run) {
+    size_t count;
+    return checkpoints_of(run, &count)[0].path;
+}
+
 static void mess3(int seed) {
     const char *run = train("mess3", seed, NULL);
     const Value *eighth = analyse("eval", run, "--positions 7 --rows 200000");
@@ -24,12 +29,14 @@ static void mess3(int seed) {
     observe("R2 from the embedding", "-",
             number(row_where(json, "probes", "hook", "blocks.0.hook_resid_pre"), "r2"));
     observe("R2 from the optimal prediction", "-", number(json, "from_optimal_prediction"));
+    observe("R2 from the last stream, before training", "-",
+            number(row_where(analyse("probe", untrained(run), PROBE), "probes", "hook",
+                             "blocks.0.hook_resid_post"),
+                   "r2"));
 }
 
 static void rrxor(int seed) {
     const char *run = train("rrxor", seed, NULL);
-    size_t count;
-    const char *untrained = checkpoints_of(run, &count)[0].path;
     const Value *json = analyse("probe", run, PROBE);
     observe("nats above optimal", "-", excess_loss(run));
     observe("R2 of the belief, from the optimal prediction", "-",
@@ -38,7 +45,7 @@ static void rrxor(int seed) {
     observe("from all the streams together", "high*",
             number(best_probe(analyse("probe", run, PROBE " --at streams")), "r2"));
     observe("the same before training", "-",
-            number(best_probe(analyse("probe", untrained, PROBE " --at streams")), "r2"));
+            number(best_probe(analyse("probe", untrained(run), PROBE " --at streams")), "r2"));
 }
 
 /* ---- Task diversity (Park et al. 2024) ---- */

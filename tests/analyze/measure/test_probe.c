@@ -107,17 +107,22 @@ TEST(what_is_there_is_read_and_what_is_not_is_not) {
     Findings *out = run_on(&subject, &PROBE_COMMAND, &options);
     assert_close(cell_of(out, "probes", options.at, "accuracy").number, 1, 0);
     assert_close(cell_of(out, "probes", options.at, "control").number, 0.25, 0.08);
-    assert_contains(sentences_of(out, "summary"), "The best probe");
+    assert_contains(sentences_of(out, "summary"), "A probe reads tok[d]");
 
     options.feature = "tok[d-1]";
     out = run_on(&subject, &PROBE_COMMAND, &options);
     assert_close(findings_value(out, "test_positions"), ROWS * (LENGTH - 1) / 2.0, 0);
-    assert_contains(sentences_of(out, "summary"), "No probe is shown");
+    assert_string_not_equal(cell_of(out, "probes", options.at, "reads").text, "yes");
 
     options.feature = "d"; /* which shuffling between rows leaves as it is */
     out = run_on(&subject, &PROBE_COMMAND, &options);
     assert_close(cell_of(out, "probes", options.at, "control").number, 1, 1e-10);
-    assert_contains(sentences_of(out, "summary"), "No probe is shown");
+    assert_contains(sentences_of(out, "summary"), "No probe reads d");
+
+    subject.data.n_rows = 6;
+    options.feature = "tok[d]";
+    assert_contains(sentences_of(run_on(&subject, &PROBE_COMMAND, &options), "summary"),
+                    "too little evidence");
 }
 
 TEST(threads_change_nothing_and_slips_are_named) {

@@ -149,7 +149,7 @@ TEST(the_way_without_c_runs_as_documented) {
         run_ok("PATH=\"$(cd " BUILD_FOLDER "/bin && pwd):$PATH\" && cd %s && sh -e %s",
                scratch_path(""), scratch_file("own.sh", script));
     assert_contains(out, "class second");
-    assert_contains(out, "The best probe for first, at blocks.0.hook_resid_post, scores 100.0%");
+    assert_contains(out, "A probe reads first: at blocks.0.hook_resid_post it scores 100.0%");
 }
 
 int main(void) {
