@@ -4,7 +4,7 @@
 
 #include "analyze/history/sweep_summary.h"
 
-enum { SHOWN_RUNS = 40, SHOWN_PROBLEMS = 3 };
+enum { SHOWN_RUNS = 40, SHOWN_PROBLEMS = 3, SHOWN_SETS = 2 };
 
 /* ---- A row for each run ---- */
 
@@ -20,6 +20,15 @@ static const char *step_shown(Arena *arena, const RunSummary *run, int measure, 
 
 static Cell verdict_cell(Evidence evidence) {
     return evidence == EVIDENCE_TOO_LITTLE ? cell_number(NAN) : cell_bool(evidence == EVIDENCE_YES);
+}
+
+static size_t count_set_measures(const SweepSummary *sweep) {
+    return sweep->sets.count * N_SET_MEASURES;
+}
+
+static const char *set_column(const SweepSummary *sweep, size_t at) {
+    return set_measure_name(sweep->arena, sweep->sets.items[at / N_SET_MEASURES],
+                            (int)(at % N_SET_MEASURES));
 }
 
 static void add_run_columns(const SweepSummary *sweep, Finding *table) {
@@ -50,6 +59,11 @@ static void add_run_columns(const SweepSummary *sweep, Finding *table) {
     put_column(table, "formed", NULL, SHOW_HIDDEN);
     put_column(table, "formation_step", NULL, SHOW_HIDDEN);
     put_column(table, "", "formed", sweep->milestone ? SHOW_FIXED : SHOW_HIDDEN);
+    for (size_t at = 0; at < count_set_measures(sweep); at++)
+        put_column(table, set_column(sweep, at), set_column(sweep, at),
+                   at % N_SET_MEASURES == SET_LOSS && sweep->sets.count <= SHOWN_SETS
+                       ? SHOW_FIXED
+                       : SHOW_HIDDEN);
 }
 
 static void add_runs(const SweepSummary *sweep, Findings *out) {
@@ -79,18 +93,31 @@ static void add_runs(const SweepSummary *sweep, Findings *out) {
             put_cells(table, cell_number(run->measures[MEASURE_ROLES + role]),
                       cell_text(*run->best_head[role] ? run->best_head[role] : NULL),
                       cell_count(run->heads_scored, run->n_with_role[role]));
-        put_row(table, cell_text(run->problem), verdict_cell(run->learnt),
-                cell_number(run->measures[MEASURE_LEARNT_STEP]), verdict_cell(run->formed),
-                cell_number(run->measures[MEASURE_FORMATION_STEP]),
-                cell_text(step_shown(arena, run, MEASURE_FORMATION_STEP, false)));
+        put_cells(table, cell_text(run->problem), verdict_cell(run->learnt),
+                  cell_number(run->measures[MEASURE_LEARNT_STEP]), verdict_cell(run->formed),
+                  cell_number(run->measures[MEASURE_FORMATION_STEP]),
+                  cell_text(step_shown(arena, run, MEASURE_FORMATION_STEP, false)));
+        for (size_t at = 0; at < count_set_measures(sweep); at++)
+            put_cells(table, cell_number(run_set_measure(sweep, run, at)));
+        end_row(table);
     }
     out->main_table = "runs";
 }
 
 /* ---- A row for each setting ---- */
 
-static void add_setting_columns(const SweepSummary *sweep, Finding *table) {
+static void put_median_columns(Finding *table, const char *measure) {
     static const char *const PARTS[] = {"median", "low", "high"};
+    for (size_t p = 0; p < COUNT_OF(PARTS); p++)
+        put_column(table, arena_format(table->arena, "%s_%s", measure, PARTS[p]), NULL, SHOW_FIXED);
+}
+
+static void put_medians(Finding *table, const Median *medians, size_t count) {
+    for (const Median *m = medians; m < medians + count; m++)
+        put_cells(table, cell_number(m->median), cell_number(m->low), cell_number(m->high));
+}
+
+static void add_setting_columns(const SweepSummary *sweep, Finding *table) {
     put_column(table, "setting", NULL, SHOW_FIXED);
     for (size_t a = 0; a < sweep->listing.axes.count; a++)
         if (!is_seed(sweep->listing.axes.items[a]))
@@ -104,12 +131,11 @@ static void add_setting_columns(const SweepSummary *sweep, Finding *table) {
         put_column(table, arena_format(sweep->arena, "with_%s", ROLE_NAMES[role]), NULL,
                    SHOW_FIXED);
     put_column(table, "confidence", NULL, SHOW_FIXED);
-    for (int m = 0; m < N_MEASURES; m++)
-        for (size_t p = 0; p < COUNT_OF(PARTS); p++)
-            put_column(table, arena_format(sweep->arena, "%s_%s", measure_name(m), PARTS[p]), NULL,
-                       SHOW_FIXED);
+    for (int m = 0; m < N_MEASURES; m++) put_median_columns(table, measure_name(m));
     put_column(table, "learnt", NULL, SHOW_FIXED);
     put_column(table, "formed", NULL, SHOW_FIXED);
+    for (size_t at = 0; at < count_set_measures(sweep); at++)
+        put_median_columns(table, set_column(sweep, at));
 }
 
 static void put_setting(const SweepSummary *sweep, const Setting *setting, Finding *table) {
@@ -126,10 +152,11 @@ static void put_setting(const SweepSummary *sweep, const Setting *setting, Findi
     for (int role = 0; role < N_MATCHED_ROLES; role++)
         put_cells(table, cell_count(setting->scored > 0, setting->with_role[role]));
     put_cells(table, cell_number(setting->medians[MEASURE_FINAL_LOSS].confidence));
-    for (const Median *m = setting->medians; m < setting->medians + N_MEASURES; m++)
-        put_cells(table, cell_number(m->median), cell_number(m->low), cell_number(m->high));
-    put_row(table, cell_integer(setting->learnt[EVIDENCE_YES]),
-            cell_count(sweep->milestone != NULL, setting->formed[EVIDENCE_YES]));
+    put_medians(table, setting->medians, N_MEASURES);
+    put_cells(table, cell_integer(setting->learnt[EVIDENCE_YES]),
+              cell_count(sweep->milestone != NULL, setting->formed[EVIDENCE_YES]));
+    put_medians(table, setting->set_medians, count_set_measures(sweep));
+    end_row(table);
 }
 
 static const char *bound_shown(Arena *arena, double x, int digits) {
@@ -222,6 +249,22 @@ static void add_settings(const SweepSummary *sweep, Findings *out) {
     }
 }
 
+static void digest_sets(const SweepSummary *sweep, Findings *out) {
+    static const Column COLUMNS[] = {{.name = "set"},        {.name = "setting"},
+                                     {.name = "final_loss"}, {.name = "excess_loss"},
+                                     {.name = "accuracy"},   {0}};
+    Finding *table = findings_table(
+        out, "_sets", sweep->sets.count ? "On the other evaluation sets" : NULL, COLUMNS);
+    table->text_rows = SHOWN_RUNS;
+    for (size_t set = 0; set < sweep->sets.count; set++)
+        for (const Setting *s = sweep->settings; s < sweep->settings + sweep->n_settings; s++) {
+            put_cells(table, cell_text(sweep->sets.items[set]), cell_text(s->label));
+            for (size_t at = set * N_SET_MEASURES; at < (set + 1) * N_SET_MEASURES; at++)
+                put_cells(table, cell_text(median_shown(sweep->arena, s->set_medians[at], 3)));
+            end_row(table);
+        }
+}
+
 /* ---- The command ---- */
 
 static void add_overview(const SweepSummary *sweep, const char *path, Findings *out) {
@@ -278,6 +321,7 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
     add_runs(&sweep, out);
     add_settings(&sweep, out);
     add_problems(&sweep, out);
+    digest_sets(&sweep, out);
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analyze/history/curve_findings.h"
+#include "analyze/history/eval_sets.h"
 #include "analyze/linalg/ranking.h"
 #include "common/base/words.h"
 
@@ -17,6 +18,8 @@ typedef struct {
     size_t n_checkpoints;
     bool thinned; /* the run has more */
     History history;
+    Metrics metrics;
+    EvalSets sets;
     Formation formation;
     Transitions transitions;
     Ranking
@@ -77,15 +80,34 @@ static Ranking order_parts(const Timeline *t, bool all) {
 
 /* ---- Findings ---- */
 
+/* NaN if the run was not evaluated at the checkpoint's step. */
+static double set_at(const Timeline *t, size_t set, int measure, size_t checkpoint) {
+    const double *steps = metrics_column(&t->metrics, "step");
+    for (size_t row = 0; steps && row < t->metrics.n_rows; row++)
+        if (steps[row] == (double)t->checkpoints[checkpoint].step)
+            return set_measure(&t->sets.items[set], measure, row);
+    return NAN;
+}
+
+static void put_sets(const Timeline *t, size_t checkpoint, Finding *table) {
+    for (size_t s = 0; s < t->sets.count; s++)
+        for (int m = 0; m < N_SET_MEASURES; m++)
+            put_row(table, cell_integer(t->checkpoints[checkpoint].step),
+                    cell_text(set_measure_name(t->arena, t->sets.items[s].name, m)),
+                    cell_text(NULL), cell_text(NULL), cell_number(set_at(t, s, m, checkpoint)));
+}
+
 static void add_long_table(const Timeline *t, Findings *out) {
     Finding *table = findings_list(out, "timeline", "step measure head from value");
-    for (size_t c = 0; c < t->n_checkpoints; c++)
+    for (size_t c = 0; c < t->n_checkpoints; c++) {
         for (size_t s = 0; s < t->history.n_series; s++) {
             const Series *series = &t->history.series[s];
             put_row(table, cell_integer(t->checkpoints[c].step), cell_text(series->measure),
                     cell_text(series->head), cell_text(series->from),
                     cell_number(series->values[c]));
         }
+        put_sets(t, c, table);
+    }
     out->main_table = "timeline";
 }
 
@@ -211,11 +233,11 @@ static void say_what_moved_first(const Timeline *t, Findings *out) {
             t->thinned ? "More --checkpoints" : "A new run with a smaller train.checkpoint_every");
 }
 
-static bool find_formation(Timeline *t, const Metrics *metrics, Milestone milestone, Error *err) {
+static bool find_formation(Timeline *t, Milestone milestone, Error *err) {
     if (is_series_measure(milestone.measure))
         return formation_in_history(t->arena, &t->history, t->checkpoints, t->n_checkpoints,
                                     milestone, &t->formation, err);
-    return formation_in_metrics(t->arena, metrics, milestone, &t->formation, err);
+    return formation_in_metrics(t->arena, &t->metrics, milestone, &t->formation, err);
 }
 
 static bool run(Arena *arena, const Request *request, const void *chosen, Findings *out,
@@ -231,16 +253,16 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
         return false;
     subject_describe(&subject, out);
     Timeline t = {.arena = arena, .has_data = subject.data.n_rows > 0};
-    Metrics metrics;
     RunState state;
     if (!list_checkpoints(&t, subject.path, (size_t)options->checkpoints, err) ||
         !run_state(subject.path, &state, err) ||
-        !metrics_read(arena, subject.path, &metrics, err) ||
-        !transitions_in(arena, &metrics, &options->rule, &t.transitions, err) ||
+        !metrics_read(arena, subject.path, &t.metrics, err) ||
+        !transitions_in(arena, &t.metrics, &options->rule, &t.transitions, err) ||
         !history_measure(arena, &subject, t.checkpoints, t.n_checkpoints, NULL, &t.history, err) ||
         !history_test_links(arena, &subject, &t.history, err) ||
-        (options->formed && !find_formation(&t, &metrics, milestone, err)))
+        (options->formed && !find_formation(&t, milestone, err)))
         return false;
+    t.sets = eval_sets_in(arena, &t.metrics);
     t.formed = order_parts(&t, true);
     t.parts = order_parts(&t, false);
     findings_text(out, "status", state.status == RUN_FINISHED ? NULL : "status",
@@ -248,6 +270,7 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
     findings_integer(out, "checkpoints", NULL, (int64_t)t.n_checkpoints);
     add_long_table(&t, out);
     add_digest(&t, out);
+    if (!add_eval_sets(arena, &t.metrics, options->rule, out, err)) return false;
     add_parts(&t, &t.formed, "parts", NULL, out);
     add_parts(&t, &t.parts, "_parts", t.parts.count ? "When each part formed" : NULL, out);
     note_links(&t.history, out);

@@ -21,7 +21,7 @@ bool run_never_reached(const RunSummary *run, int measure) {
 
 /* What a thread keeps between runs. */
 typedef struct {
-    Arena problems;
+    Arena kept;
     Error failure;
 } Worker;
 
@@ -52,8 +52,20 @@ static bool read_learning(Arena *arena, const char *folder, const Metrics *metri
     return true;
 }
 
-static bool read_curve(Arena *arena, const Job *job, const char *folder, RunSummary *run,
-                       Error *err) {
+static void read_sets(Arena *arena, Arena *kept, const Metrics *metrics, RunSummary *run) {
+    EvalSets sets = eval_sets_in(arena, metrics);
+    run->sets = sets.count ? arena_new(kept, SetEnd, sets.count) : NULL;
+    for (; run->sets && run->n_sets < sets.count; run->n_sets++) {
+        const SetCurves *set = &sets.items[run->n_sets];
+        SetEnd *end = &run->sets[run->n_sets];
+        end->name = arena_format(kept, "%s", set->name);
+        for (int m = 0; m < N_SET_MEASURES; m++)
+            end->measures[m] = set_measure(set, m, metrics->n_rows - 1);
+    }
+}
+
+static bool read_curve(Arena *arena, Arena *kept, const Job *job, const char *folder,
+                       RunSummary *run, Error *err) {
     Metrics metrics;
     Transitions found;
     if (!metrics_read(arena, folder, &metrics, err)) return false;
@@ -62,6 +74,7 @@ static bool read_curve(Arena *arena, const Job *job, const char *folder, RunSumm
         run->measures[MEASURE_EXCESS_LOSS] =
             run->measures[MEASURE_FINAL_LOSS] - metrics_last(&metrics, "optimal_loss");
         run->measures[MEASURE_ACCURACY] = metrics_last(&metrics, "accuracy");
+        read_sets(arena, kept, &metrics, run);
     }
     const Milestone *milestone = job->questions->milestone;
     bool in_metrics = milestone && !is_series_measure(milestone->measure);
@@ -122,14 +135,15 @@ static bool read_heads(Arena *arena, const Job *job, const char *folder, RunSumm
            read_checkpoints(arena, &subject, *milestone, run, err);
 }
 
-static bool read_run(Arena *arena, const Job *job, SweepRun *listed, RunSummary *run, Error *err) {
+static bool read_run(Arena *arena, Arena *kept, const Job *job, SweepRun *listed, RunSummary *run,
+                     Error *err) {
     const char *folder = listed->folder;
     if (!sweep_run_state(listed, &run->state, err)) return false;
     RunStatus status = run->state.status;
     if (status == RUN_PENDING) return true;
     bool has_model = status == RUN_FINISHED ||
                      (status != RUN_DIVERGED && path_exists(path_join(arena, folder, RUN_MODEL)));
-    return read_curve(arena, job, folder, run, err) &&
+    return read_curve(arena, kept, job, folder, run, err) &&
            (!job->questions->with_heads || !has_model ||
             read_heads(arena, job, folder, run, err)) &&
            arena_ok(arena, err);
@@ -143,13 +157,21 @@ static void summarise_run(void *context, int index, int thread) {
     for (int m = 0; m < N_MEASURES; m++) run->measures[m] = NAN;
     Arena scratch = {0};
     Error err;
-    if (!read_run(&scratch, job, &job->listing->runs[index], run, &err)) {
+    if (!read_run(&scratch, &worker->kept, job, &job->listing->runs[index], run, &err)) {
         if (is_run_problem(&err))
-            run->problem = arena_format(&worker->problems, "%s", err.message);
+            run->problem = arena_format(&worker->kept, "%s", err.message);
         else
             worker->failure = err;
     }
     arena_free(&scratch);
+}
+
+/* From a worker's arena to the caller's. */
+static void take_over(Arena *arena, RunSummary *run) {
+    if (run->problem) run->problem = arena_format(arena, "%s", run->problem);
+    if (run->sets) run->sets = arena_copy(arena, run->sets, run->n_sets * sizeof *run->sets);
+    for (size_t s = 0; run->sets && s < run->n_sets; s++)
+        run->sets[s].name = arena_format(arena, "%s", run->sets[s].name);
 }
 
 bool summarise_runs(Arena *arena, SweepListing *listing, const Request *request,
@@ -162,12 +184,12 @@ bool summarise_runs(Arena *arena, SweepListing *listing, const Request *request,
     job.request.watcher = (Watcher){0}; /* it is for one thread */
     pool_run(request->pool, (int)listing->n_runs, summarise_run, &job);
     for (RunSummary *run = summaries; run < summaries + listing->n_runs; run++)
-        if (run->problem) run->problem = arena_format(arena, "%s", run->problem);
+        take_over(arena, run);
     bool ok = arena_ok(arena, err);
     for (Worker *worker = job.workers; worker < job.workers + n_threads; worker++) {
         if (worker->failure.status != STATUS_OK) *err = worker->failure;
-        ok = ok && worker->failure.status == STATUS_OK && arena_ok(&worker->problems, err);
-        arena_free(&worker->problems);
+        ok = ok && worker->failure.status == STATUS_OK && arena_ok(&worker->kept, err);
+        arena_free(&worker->kept);
     }
     return ok;
 }

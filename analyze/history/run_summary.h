@@ -2,8 +2,8 @@
 #ifndef HEADLIGHT_HISTORY_RUN_SUMMARY_H
 #define HEADLIGHT_HISTORY_RUN_SUMMARY_H
 
+#include "analyze/history/eval_sets.h"
 #include "analyze/history/formation.h"
-#include "analyze/history/reading.h"
 #include "analyze/measure/head_scores.h"
 
 /* Heads are matched across runs by role: each run gives its best score for each of these. */
@@ -31,8 +31,16 @@ typedef struct {
     bool with_heads;
 } Questions;
 
+/* Where a run ended on one of its further evaluation sets. */
+typedef struct {
+    const char *name;
+    double measures[N_SET_MEASURES];
+} SetEnd;
+
 typedef struct {
     RunState state;
+    SetEnd *sets;
+    size_t n_sets;
     double measures[N_MEASURES]; /* NaN where undefined; those of a transition if there is none */
     int n_transitions;           /* -1 if there is too little evidence */
     bool may_hide_transition;    /* it shows none, but was evaluated too seldom to be sure */

@@ -70,6 +70,43 @@ static void pool_setting(const SweepSummary *sweep, Setting *setting, double *ro
     }
 }
 
+static void list_sets(SweepSummary *sweep) {
+    NameIndex index = {0};
+    const char **names = NULL;
+    size_t count = 0, capacity = 0;
+    for (const RunSummary *run = sweep->runs; run < sweep->runs + sweep->listing.n_runs; run++)
+        for (size_t s = 0; s < run->n_sets; s++) {
+            const char *name = run->sets[s].name;
+            if (name_index_find(&index, name, strlen(name)) != NAME_ABSENT) continue;
+            name_index_add(sweep->arena, &index, name, strlen(name), count);
+            names = arena_grow(sweep->arena, names, count, &capacity, sizeof *names);
+            if (!names) return;
+            names[count++] = name;
+        }
+    sweep->sets = (StringList){names, count};
+}
+
+double run_set_measure(const SweepSummary *sweep, const RunSummary *run, size_t at) {
+    for (size_t s = 0; s < run->n_sets; s++)
+        if (strcmp(run->sets[s].name, sweep->sets.items[at / N_SET_MEASURES]) == 0)
+            return run->sets[s].measures[at % N_SET_MEASURES];
+    return NAN;
+}
+
+static void pool_sets(const SweepSummary *sweep, Setting *setting, double *room) {
+    size_t n_measures = sweep->sets.count * N_SET_MEASURES;
+    setting->set_medians = arena_new(sweep->arena, Median, n_measures);
+    for (size_t at = 0; setting->set_medians && at < n_measures; at++) {
+        size_t count = 0;
+        for (size_t i = 0; i < setting->n_runs; i++) {
+            const RunSummary *run = &sweep->runs[setting->runs[i]];
+            room[count] = run_set_measure(sweep, run, at);
+            count += run->state.status == RUN_FINISHED && !isnan(room[count]);
+        }
+        setting->set_medians[at] = median_of(room, count);
+    }
+}
+
 /* Refuses a request that fails alike on every started run, such as a misspelt metric. */
 static bool check_request(const SweepSummary *sweep, Error *err) {
     const char *shared = NULL;
@@ -93,6 +130,10 @@ bool summarise_sweep(Arena *arena, const Request *request, const Questions *ques
         !summarise_runs(arena, &sweep->listing, request, questions, sweep->runs, err) ||
         !group_runs(sweep, err) || !check_request(sweep, err))
         return false;
-    for (size_t s = 0; s < sweep->n_settings; s++) pool_setting(sweep, &sweep->settings[s], room);
-    return true;
+    list_sets(sweep);
+    for (size_t s = 0; s < sweep->n_settings; s++) {
+        pool_setting(sweep, &sweep->settings[s], room);
+        pool_sets(sweep, &sweep->settings[s], room);
+    }
+    return arena_ok(arena, err);
 }

@@ -75,6 +75,7 @@ static bool sections_of_model(Page *page, const Request *request, Findings *out,
     section_paths(page, &study);
     section_heads(page, &study, &attention);
     section_composition(page, &study);
+    if (!section_probes(page, &study, err) || !section_sets(page, &study, err)) return false;
     section_loss(page, &study);
     return section_config(page, &study, err);
 }

@@ -14,6 +14,8 @@ bool section_attention(Page *page, const Study *study, Analysis *first, Error *e
 void section_paths(Page *page, const Study *study);
 void section_heads(Page *page, const Study *study, const Analysis *attention);
 void section_composition(Page *page, const Study *study);
+bool section_sets(Page *page, const Study *study, Error *err);
+bool section_probes(Page *page, const Study *study, Error *err);
 void section_loss(Page *page, const Study *study);
 bool section_config(Page *page, const Study *study, Error *err);
 

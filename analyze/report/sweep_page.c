@@ -337,6 +337,7 @@ static void add_sections(const SweepPage *s, const char *folder, StringList axes
     page_sentences(page, &s->sweep.found, "notes");
     const Finding *roles = table_of(&s->sweep, "_roles");
     if (roles && roles->title) page_table(page, roles, NULL);
+    page_table(page, table_of(&s->sweep, "_sets"), NULL);
     page_command(page, s->sweep.command, NULL);
     page_section(page, "axes", "Axes", "Against each axis");
     page_paragraph(page, "notes",
@@ -349,6 +350,9 @@ static void add_sections(const SweepPage *s, const char *folder, StringList axes
         add_against(s, axes.items[a], "transition_step");
         add_against(s, axes.items[a], "learnt_step");
         add_against(s, axes.items[a], "final_loss");
+        for (size_t c = 0; c < s->runs->n_columns; c++)
+            if (strstr(s->runs->columns[c].name, ".eval_loss"))
+                add_against(s, axes.items[a], s->runs->columns[c].name);
     }
     page_close(page);
     page_section(page, "runs", "Runs", "Every run");

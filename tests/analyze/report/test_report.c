@@ -58,8 +58,9 @@ static size_t run_commands(const char *page) {
 TEST(a_run_s_page_has_every_section_and_working_commands) {
     const char *run = train("a run", "");
     const char *page = page_of(run, "--rows 32");
-    assert_string_equal(sections_of(page),
-                        "circuit training attention paths heads composition loss config");
+    assert_string_equal(
+        sections_of(page),
+        "circuit training attention paths heads composition probes sets loss config");
     assert_true(run_commands(page) >= 10);
     assert_int_equal(count_occurrences(page, "<article"), 5);
     assert_null(strstr(page, "class=\"cuts\""));
@@ -74,10 +75,11 @@ TEST(a_run_s_page_has_every_section_and_working_commands) {
 
 TEST(sections_that_do_not_apply_are_left_out) {
     assert_string_equal(sections_of(page_of(train("zero", "--set model.n_layers=0"), "--rows 16")),
-                        "circuit training paths heads loss config");
+                        "circuit training paths heads probes sets loss config");
     const char *run = train("one", "--set model.n_layers=1 --set model.positions=none");
     const char *page = page_of(test_format("%s/model.safetensors", run), "--rows 16");
-    assert_string_equal(sections_of(page), "circuit attention paths heads composition loss config");
+    assert_string_equal(sections_of(page),
+                        "circuit attention paths heads composition probes loss config");
     assert_null(strstr(page, "against its null"));
     assert_null(strstr(page, "QK by position"));
     assert_contains(sections_of(page_of(run, "--tokens 3")), "attention");
