@@ -18,6 +18,17 @@ typedef struct {
     Ablation ablation;
 } Trials;
 
+bool read_criterion(const Model *model, CriterionOptions options, Criterion *criterion,
+                    Error *err) {
+    *criterion = (Criterion){options.versus ? CRITERION_LOGIT_DIFFERENCE : options.kind,
+                             options.versus != NULL, 0};
+    if (options.versus && options.kind == CRITERION_KL)
+        return bad_input(err,
+                         "--versus is for a logit difference, and --measure asks for kl; keep one");
+    return !options.versus || model_find_output(model, options.versus, &criterion->rival, err) ||
+           error_in(err, "--versus: ");
+}
+
 static bool choose_writers(const Model *model, const char *list, bool *writers, bool *heads,
                            Error *err) {
     if (count_words(list) == 0) return model_choose_heads(model, list, heads, err);
@@ -103,20 +114,34 @@ static bool list_trials(Arena *arena, const Model *model, const Choice *choice, 
 
 static void report_table(const Trials *trials, const Effect *effects, const char *title,
                          Findings *out) {
-    static const Column COLUMNS[] = {
-        {"name", "removed", SHOW_FIXED},    {.name = "loss"},
-        {"accuracy", NULL, SHOW_PERCENT},   {"change", NULL, SHOW_BAR},
-        {"change_error", NULL, SHOW_ERROR}, {0},
-    };
+    Criterion criterion = trials->ablation.criterion;
+    const Column columns[] = {{"name", "removed", SHOW_FIXED},
+                              {.name = "loss"},
+                              {"accuracy", NULL, SHOW_PERCENT},
+                              {"change", NULL, SHOW_BAR},
+                              {"change_error", NULL, SHOW_ERROR},
+                              {"value", CRITERION_WORDS[criterion.kind],
+                               criterion.kind == CRITERION_LOSS ? SHOW_HIDDEN : SHOW_FIXED},
+                              {0}};
     size_t n_trials = (size_t)trials->ablation.n_trials;
-    Finding *table = findings_table(out, "ablations", title, COLUMNS);
+    Finding *table = findings_table(out, "ablations", title, columns);
     double *losses = out->wants_tensors ? findings_tensor(out, "loss", 1, &n_trials)->values : NULL;
     for (size_t t = 0; t < n_trials; t++) {
         put_row(table, cell_text(trials->names[t]), cell_number(effects[t].loss),
-                cell_number(effects[t].accuracy), cell_number(effects[t].change),
-                cell_number(effects[t].change_error));
+                cell_number(effects[t].accuracy),
+                cell_number(criterion_value(criterion, effects[t].change)),
+                cell_number(effects[t].change_error),
+                cell_number(criterion_value(criterion, effects[t].cost)));
         if (losses) losses[t] = effects[t].loss;
     }
+}
+
+static void find_cut_writers(const Model *model, const Ablation *ablation, bool *positions,
+                             bool *others) {
+    *positions = *others = false;
+    for (size_t i = 0; i < (size_t)ablation->n_trials * edge_set_size(model); i++)
+        *(i % (size_t)count_writers(model) == WRITER_POSITIONS ? positions : others) |=
+            ablation->cuts[i];
 }
 
 static void report(const Subject *subject, const Trials *trials, const Effect *effects, bool each,
@@ -126,6 +151,11 @@ static void report(const Subject *subject, const Trials *trials, const Effect *e
         [ABLATE_ZERO] = "zeros",
         [ABLATE_RESAMPLE] = "its value on another row",
     };
+    static const char *const POSITIONS_BY[] = {
+        [ABLATE_MEAN] = "A position is replaced by the mean of the positions.",
+        [ABLATE_ZERO] =
+            "A position's vector is replaced by zeros, and a rotation or a distance by that of 0.",
+        [ABLATE_RESAMPLE] = "A position is replaced by one of the others, at random."};
     const Ablation *ablation = &trials->ablation;
     findings_text(out, "with", NULL, ABLATE_WITH_NAMES[ablation->with]);
     findings_bool(out, "hold", NULL, ablation->hold);
@@ -138,16 +168,35 @@ static void report(const Subject *subject, const Trials *trials, const Effect *e
                           : arena_format(out->arena, "%d heads or edges", count_words(name)));
     }
     findings_number(out, "baseline_loss", "intact loss", effects->baseline_loss, SHOW_FIXED);
+    Criterion criterion = ablation->criterion;
+    const char *intact = arena_format(out->arena, "intact %s", CRITERION_WORDS[criterion.kind]);
+    findings_text(out, "measure", criterion.kind ? "change is in" : NULL,
+                  CRITERION_NAMES[criterion.kind]);
+    findings_number(out, "baseline_value",
+                    criterion.kind == CRITERION_LOGIT_DIFFERENCE ? intact : NULL,
+                    criterion_value(criterion, effects->baseline_cost), SHOW_FIXED);
     if (!each) {
         findings_number(out, "loss", "loss", effects->loss, SHOW_FIXED);
-        findings_number(out, "change", "change", effects->change, SHOW_SIGNED);
+        findings_number(out, "change", "change", criterion_value(criterion, effects->change),
+                        SHOW_SIGNED);
         findings_number(out, "change_error", NULL, effects->change_error, SHOW_ERROR);
         findings_number(out, "accuracy", "accuracy", effects->accuracy, SHOW_PERCENT);
     }
     report_table(trials, effects, each ? "Each removed in turn" : NULL, out);
-    findings_note(out,
-                  "What is removed is replaced by %s; attention patterns and norm scales are %s.",
-                  REPLACED_BY[ablation->with], ablation->hold ? "held" : "recomputed");
+    bool positions, others;
+    find_cut_writers(&subject->model, ablation, &positions, &others);
+    const char *patterns = ablation->hold ? "held" : "recomputed";
+    if (others || !positions)
+        findings_note(
+            out, "What is removed is replaced by %s; attention patterns and norm scales are %s.",
+            REPLACED_BY[ablation->with], patterns);
+    if (positions)
+        findings_note(out, "%s%s Patterns and norm scales are %s.", POSITIONS_BY[ablation->with],
+                      ablation->with == ABLATE_ZERO
+                          ? ""
+                          : " For the logits and the last layer's queries, those are the scored "
+                            "positions alone.",
+                      patterns);
     if (ablation->with != ABLATE_ZERO && subject->data.n_rows == 1)
         findings_note(out, "Those come from %lld reference rows.",
                       (long long)subject->reference.n_rows);
@@ -158,7 +207,8 @@ static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Fi
     const AblateOptions *options = chosen;
     Choice choice;
     Trials trials = {.ablation = {.with = options->with, .hold = options->hold}};
-    if (!choose(arena, &subject->model, options, &choice, err) ||
+    if (!read_criterion(&subject->model, options->criterion, &trials.ablation.criterion, err) ||
+        !choose(arena, &subject->model, options, &choice, err) ||
         !list_trials(arena, &subject->model, &choice, &trials, err))
         return false;
     if (trials.ablation.n_trials == 0)
@@ -187,6 +237,7 @@ static const Flag FLAGS[] = {
      .help = "what takes their place: mean (the default), zero or resample"},
     {"--hold", NULL, FLAG_SWITCH, offsetof(AblateOptions, hold),
      .help = "hold attention patterns and norm scales at their intact values"},
+    CRITERION_FLAGS(offsetof(AblateOptions, criterion)),
     {0},
 };
 

@@ -214,9 +214,27 @@ static bool choose_heads(Arena *arena, const char *list, Job *job, Error *err) {
     return true;
 }
 
-static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Findings *out,
+static bool put_on_rules(Arena *arena, StringList typed, Model *model, Error *err) {
+    const Rule *const *rules;
+    Head *heads = arena_copy(arena, model->heads, (size_t)model->total_heads * sizeof(Head));
+    if (!read_rules(arena, model, typed, &rules, err)) return false;
+    for (int h = 0; h < model->total_heads; h++) {
+        if (!rules[h]) continue;
+        if (!rule_is_surely_finite(rules[h], model->spec.n_ctx, model->spec.d_vocab))
+            return bad_input(err, "the rule of %s may not be a finite number, as x %% 0 is not",
+                             heads[h].name);
+        heads[h].clamp.pattern = rules[h];
+    }
+    model->heads = heads;
+    return true;
+}
+
+static bool analyse(Arena *arena, const Subject *intact, const void *chosen, Findings *out,
                     Error *err) {
     const AttentionOptions *options = chosen;
+    Subject ruled = *intact, *subject = &ruled;
+    if (options->rules.count && !put_on_rules(arena, options->rules, &ruled.model, err))
+        return false;
     const Model *model = &subject->model;
     Data shown = subject->data;
     Job job = {.model = model, .side = shown.max_length};
@@ -248,6 +266,8 @@ static const Flag FLAGS[] = {
      .help = "weight attention by the length of what the source would write"},
     {"--average", NULL, FLAG_SWITCH, offsetof(AttentionOptions, average),
      .help = "show the mean over the data's rows, instead of the first row"},
+    {"--rule", "HEAD=RULE", FLAG_TEXTS, offsetof(AttentionOptions, rules),
+     .help = "give the head this rule's pattern in place of its own"},
     {0},
 };
 

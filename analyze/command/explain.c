@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "analyze/data/saved.h"
 #include "analyze/explain/explanation.h"
 #include "analyze/linalg/ranking.h"
 
@@ -12,24 +13,48 @@ static void report_figures(const Explanation *found, Findings *out) {
     static const char *const VERDICTS[] = {[VERDICT_CIRCUIT] = "circuit",
                                            [VERDICT_NOT_COMPACT] = "not_compact",
                                            [VERDICT_UNFAITHFUL] = "unfaithful",
-                                           [VERDICT_NOTHING_LEARNT] = "nothing_learnt"};
-    bool any = found->verdict != VERDICT_NOTHING_LEARNT;
-    double circuit = any ? found->circuit.loss : NAN, gap = found->floor_loss - found->full_loss;
+                                           [VERDICT_NOTHING_LEARNT] = "nothing_learnt",
+                                           [VERDICT_TOO_LITTLE_EVIDENCE] = "too_little_evidence"};
+    bool any = has_circuit(found);
+    Criterion criterion = found->criterion;
+    double circuit = any ? found->circuit.loss : NAN, cost = any ? found->circuit.cost : NAN,
+           gap = found->floor.cost - found->floor.baseline_cost;
     findings_text(out, "verdict", NULL, VERDICTS[found->verdict]);
-    findings_number(out, "faithfulness", any ? "faithfulness" : NULL, faithfulness(found, circuit),
+    findings_number(out, "faithfulness", any ? "faithfulness" : NULL, faithfulness(found, cost),
                     SHOW_FIXED);
     findings_number(out, "faithfulness_error", NULL, any ? found->circuit.change_error / gap : NAN,
                     SHOW_ERROR);
-    findings_number(out, "full_loss", "loss of the model", found->full_loss, SHOW_FIXED);
+    findings_number(out, "full_loss", "loss of the model", found->learning.full_loss, SHOW_FIXED);
     findings_number(out, "circuit_loss", any ? "  of the circuit alone" : NULL, circuit,
                     SHOW_FIXED);
     findings_number(out, "loss_without_circuit", any ? "  of all but the circuit" : NULL,
                     any ? found->without_circuit.loss : NAN, SHOW_FIXED);
-    findings_number(out, "floor_loss", "  with everything ablated", found->floor_loss, SHOW_FIXED);
-    findings_number(out, "guess_loss", any ? NULL : "  of guessing", found->guess_loss, SHOW_FIXED);
+    findings_number(out, "floor_loss", "  with everything ablated", found->learning.floor_loss,
+                    SHOW_FIXED);
+    findings_number(out, "guess_loss", any ? NULL : "  of guessing", found->learning.guess_loss,
+                    SHOW_FIXED);
+    bool shown = criterion.kind != CRITERION_LOSS;
+    findings_text(out, "measure", NULL, CRITERION_NAMES[criterion.kind]);
+    findings_number(out, "full_value", shown ? CRITERION_WORDS[criterion.kind] : NULL,
+                    criterion_value(criterion, found->floor.baseline_cost), SHOW_FIXED);
+    findings_number(out, "circuit_value", shown && any ? "  of the circuit alone" : NULL,
+                    criterion_value(criterion, cost), SHOW_FIXED);
+    findings_number(out, "floor_value", shown ? "  with everything ablated" : NULL,
+                    criterion_value(criterion, found->floor.cost), SHOW_FIXED);
     findings_number(out, "threshold", NULL, found->threshold, SHOW_GENERAL);
     findings_integer(out, "search_rows", NULL, found->search_rows);
     findings_integer(out, "test_rows", NULL, found->test_rows);
+}
+
+/* A role's score where it matters, and not over all positions alike. */
+static double weighted_score(Arena *arena, const Sample *sample, Role role) {
+    static const char *const PLACES[N_ROLES] = {[ROLE_PREVIOUS_TOKEN] = "s == d - 1",
+                                                [ROLE_INDUCTION] = "tok[s-1] == tok[d]",
+                                                [ROLE_DUPLICATE_TOKEN] =
+                                                    "tok[s] == tok[d] and s < d",
+                                                [ROLE_SELF] = "s == d",
+                                                [ROLE_FIRST_TOKEN] = "s == 0"};
+    return PLACES[role] ? attention_share(arena, sample, PLACES[role]) : NAN;
 }
 
 static void report_heads(const Explanation *found, Findings *out) {
@@ -40,6 +65,7 @@ static void report_heads(const Explanation *found, Findings *out) {
         {"copying_score", "copying", SHOW_SHORT},
         {"change", "extra loss if ablated", SHOW_BAR},
         {"change_error", NULL, SHOW_ERROR},
+        {"weighted_score", "score where it matters", SHOW_SHORT},
         {0},
     };
     Finding *table = findings_table(out, "heads", NULL, COLUMNS);
@@ -50,23 +76,26 @@ static void report_heads(const Explanation *found, Findings *out) {
         put_row(table, cell_text(found->model->heads[h].name), cell_text(ROLE_NAMES[role]),
                 cell_number(role == ROLE_NONE ? NAN : found->scores[h].score[role]),
                 cell_number(found->copying[h]), cell_number(found->head_effects[h].change),
-                cell_number(found->head_effects[h].change_error));
+                cell_number(found->head_effects[h].change_error),
+                cell_number(weighted_score(out->arena, &found->account.heads[h].sample, role)));
     }
 }
 
 /* A few edges are listed in the graph's order; many, by how much they matter. */
 static void report_edges(const Explanation *found, Findings *out) {
-    static const Column COLUMNS[] = {
+    static const char *const COSTS[] = {"extra loss if cut", "extra KL if cut",
+                                        "logit difference lost if cut"};
+    const Column columns[] = {
         {.name = "from"},
         {.name = "to"},
         {"into", NULL, SHOW_HIDDEN},
         {"", "into", SHOW_FIXED},
-        {"change", "extra loss if cut", SHOW_BAR},
+        {"change", COSTS[found->criterion.kind], SHOW_BAR},
         {"change_error", NULL, SHOW_ERROR},
         {0},
     };
     const Model *model = found->model;
-    Finding *table = findings_table(out, "edges", found->n_edges ? "Edges" : NULL, COLUMNS);
+    Finding *table = findings_table(out, "edges", found->n_edges ? "Edges" : NULL, columns);
     table->text_rows = EDGES_SHOWN;
     size_t n_edges = (size_t)found->n_edges;
     Ranked *ranked = arena_new(out->arena, Ranked, n_edges);
@@ -106,7 +135,7 @@ static void report_curve(const Explanation *found, Findings *out) {
     int own = 0;
     for (int p = 0; p < found->n_points; p++) {
         put_row(table, cell_integer(found->curve[p].n_edges), cell_number(found->curve[p].loss),
-                cell_number(faithfulness(found, found->curve[p].loss)));
+                cell_number(faithfulness(found, found->curve[p].cost)));
         if (found->curve[p].n_edges == found->n_edges) own = p;
     }
     if (found->n_points == 0) return;
@@ -120,7 +149,7 @@ static void report_curve(const Explanation *found, Findings *out) {
                    SHOW_SHORT);
     put_cells(table, cell_text("faithfulness"));
     for (int p = first; p < end; p++)
-        put_cells(table, cell_number(faithfulness(found, found->curve[p].loss)));
+        put_cells(table, cell_number(faithfulness(found, found->curve[p].cost)));
     end_row(table);
 }
 
@@ -131,6 +160,7 @@ static void report_groups(const Explanation *found, Findings *out) {
         {.name = "change"},
         {"change_error", NULL, SHOW_ERROR},
         {.name = "largest_single_change"},
+        {.name = "cover"},
         {0},
     };
     Finding *table = findings_table(out, "groups", NULL, COLUMNS);
@@ -142,13 +172,17 @@ static void report_groups(const Explanation *found, Findings *out) {
                 text_printf(&names, "%s%s", names.size ? "," : "", found->model->heads[h].name);
         put_row(table, cell_text(text_string(&names)), cell_text(ROLE_NAMES[group->role]),
                 cell_number(group->together.change), cell_number(group->together.change_error),
-                cell_number(group->largest_single));
+                cell_number(group->largest_single), cell_bool(group->cover));
     }
 }
 
 static void report(const Explanation *found, Findings *out) {
-    explanation_tell(found, out);
+    Telling telling =
+        found->account.model ? telling_new(out->arena, &found->account) : (Telling){0};
+    if (out->arena->failed) return;
+    explanation_tell(found, &telling, out);
     report_figures(found, out);
+    if (telling.account) report_account(&telling, "rules", NULL, out);
     report_heads(found, out);
     report_edges(found, out);
     report_circuit(found, out);
@@ -156,11 +190,13 @@ static void report(const Explanation *found, Findings *out) {
     report_groups(found, out);
     if (found->search_rows)
         findings_note(out,
-                      "Pruned at %.2g nats an edge on %" PRId64
+                      "Pruned at %.2g%s an edge on %" PRId64
                       " rows; every figure is from the other %" PRId64 ".",
-                      found->threshold, found->search_rows, found->test_rows);
+                      found->threshold,
+                      found->criterion.kind == CRITERION_LOGIT_DIFFERENCE ? "" : " nats",
+                      found->search_rows, found->test_rows);
     else
-        findings_note(out, "Measured on the first %" PRId64 " rows.", found->test_rows);
+        findings_note(out, "Measured on %" PRId64 " of the rows.", found->test_rows);
 }
 
 static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Findings *out,
@@ -170,11 +206,17 @@ static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Fi
         return bad_input(err, "--threshold steers the search, which --circuit replaces; pass one");
     Explanation found;
     bool *circuit = options->circuit ? ablation_new_cuts(arena, &subject->model, 1, err) : NULL;
-    bool ok = (!options->circuit ||
-               (circuit && edge_set_parse(&subject->model, options->circuit, circuit, err))) &&
-              explanation_find(arena, subject, circuit, options->threshold, &found, err);
-    if (ok) report(&found, out);
-    return ok;
+    ExplanationRequest request = {circuit, .threshold = options->threshold};
+    Split split;
+    if ((options->circuit &&
+         (!circuit || !edge_set_parse(&subject->model, options->circuit, circuit, err))) ||
+        !read_criterion(&subject->model, options->criterion, &request.criterion, err) ||
+        !explanation_split(arena, subject, &split, err) ||
+        (out->wants_tensors && !saved_begin(&split.test.data, 0, out, err)) ||
+        !explanation_find(arena, &split, request, &found, err))
+        return false;
+    report(&found, out);
+    return true;
 }
 
 const ExplainOptions EXPLAIN_DEFAULTS = {.threshold = NAN};
@@ -185,14 +227,16 @@ static const Flag FLAGS[] = {
      .help = "cut edges that cost less than this (0.03, or less for a model that gains little)"},
     {"--circuit", "EDGES", FLAG_TEXT, offsetof(ExplainOptions, circuit),
      .help = "test these edges instead of searching, as in tokens:L0H0.v,L0H0:L1H0.k,L1H0:logits"},
+    CRITERION_FLAGS(offsetof(ExplainOptions, criterion)),
     {0},
 };
 
 const Command EXPLAIN_COMMAND = {
     .name = "explain",
-    .summary = "what is the circuit?",
+    .summary = "what is the algorithm, and its circuit?",
     .about =
-        "Prunes the graph of edges (from tokens, positions and heads into queries, keys, values "
+        "Tells what each head does, from its rule (see the rules command). Prunes the graph of "
+        "edges (from tokens, positions and heads into queries, keys, values "
         "and the logits) down to a small circuit, then tests it on rows that the search did "
         "not see. Faithfulness is (floor - circuit loss) / (floor - full loss), where cut edges "
         "carry another row's activations and the floor has everything mean-ablated.",

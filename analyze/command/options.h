@@ -7,10 +7,32 @@
 #include "analyze/history/reading.h"
 #include "analyze/measure/ablation.h"
 #include "analyze/measure/probe_target.h"
+#include "analyze/rules/telling.h"
 
 extern const Command INFO_COMMAND, EVAL_COMMAND, PATHS_COMMAND, CIRCUITS_COMMAND, ATTENTION_COMMAND,
     SCORES_COMMAND, COMPOSITION_COMMAND, HEADS_COMMAND, ABLATE_COMMAND, PATCH_COMMAND,
-    EXPLAIN_COMMAND, TIMELINE_COMMAND, SWEEP_COMMAND, EXPORT_COMMAND;
+    RULES_COMMAND, EXPLAIN_COMMAND, TIMELINE_COMMAND, SWEEP_COMMAND, EXPORT_COMMAND;
+
+typedef struct {
+    CriterionKind kind;
+    const char *versus; /* the rival output, which implies a logit difference */
+} CriterionOptions;
+
+/* The flags that fill in the CriterionOptions which lie at `at` in a command's options. */
+#define CRITERION_FLAGS(at)                                                                        \
+    {"--measure",                                                                                  \
+     "WHAT",                                                                                       \
+     FLAG_CHOICE,                                                                                  \
+     (at) + offsetof(CriterionOptions, kind),                                                      \
+     .choices = CRITERION_NAMES,                                                                   \
+     .help = "loss (the default), kl from the intact model, or logit_difference"},                 \
+    {                                                                                              \
+        "--versus", "TOKEN", FLAG_TEXT, (at) + offsetof(CriterionOptions, versus),                 \
+            .help = "measure the target's logit less this one's (by default, less the likeliest "  \
+                    "wrong output's)"                                                              \
+    }
+
+bool read_criterion(const Model *model, CriterionOptions options, Criterion *criterion, Error *err);
 
 typedef struct {
     int worst;         /* how many of the worst predictions to list */
@@ -40,6 +62,7 @@ typedef struct {
     const char *heads;   /* NULL for all */
     bool value_weighted; /* draw and rank attention times the size of what the source offers */
     bool average;        /* over the data's rows, instead of showing the first */
+    StringList rules;    /* each "L0H0=RULE" */
 } AttentionOptions;
 
 typedef struct {
@@ -61,22 +84,39 @@ typedef struct {
     bool each;              /* one at a time instead of together */
     AblateWith with;
     bool hold;
+    CriterionOptions criterion;
 } AblateOptions;
 
-/* The clean input is the subject's one row. */
+/* The clean inputs are the subject's rows. */
 typedef struct {
-    const char *corrupt; /* the other input, as typed */
+    const char *corrupt; /* for one row, the other input as typed; */
     int position;        /* and `target`: see focus_choose */
     const char *target;
-    const char *versus; /* if not NULL, the measure is the target's logit less this output's */
-    bool reverse;       /* patch the corrupted run into the clean one */
+    CriterionOptions criterion;
+    bool reverse;             /* patch the corrupted run into the clean one */
+    const char *corrupt_data; /* for any number of rows, a file with the other input of each */
 } PatchOptions;
 
 extern const PatchOptions PATCH_DEFAULTS;
 
 typedef struct {
+    int terms;
+    const char *heads; /* NULL for all */
+    StringList rules;  /* each "L0H0=RULE" */
+} RulesOptions;
+
+/* Reads each "L0H0=RULE" into a new array, [total_heads], which is NULL for other heads. */
+bool read_rules(Arena *arena, const Model *model, StringList typed, const Rule *const **rules,
+                Error *err);
+
+/* The figures of the proof, the table of heads under this name and title, and `terms` and
+ * `division`. */
+void report_account(const Telling *telling, const char *name, const char *title, Findings *out);
+
+typedef struct {
     double threshold;    /* in nats an edge; NaN to let the search choose */
     const char *circuit; /* edges to test instead of searching */
+    CriterionOptions criterion;
 } ExplainOptions;
 
 extern const ExplainOptions EXPLAIN_DEFAULTS;

@@ -135,10 +135,11 @@ Row data_new_row(Arena *arena, const Data *data, bool described) {
 
 void data_row(const Data *data, int64_t index, Row *row) {
     Sequence *sequence = &row->sequence;
+    index = data->order ? data->order[data->first + index] : data->first + index;
     if (data->task)
-        task_held_out_row(data->task, data->first + index, sequence);
+        task_held_out_row(data->task, index, sequence);
     else
-        dataset_row(data->dataset, (size_t)(data->first + index), sequence);
+        dataset_row(data->dataset, (size_t)index, sequence);
     for (int i = 0; i < sequence->length; i++) {
         bool placed = !data->positions || data->positions[i] ||
                       (data->last_position && i == sequence->length - 1);

@@ -12,6 +12,7 @@ typedef struct {
     const Task *task;       /* its held-out rows, */
     const Dataset *dataset; /* or else these */
     int64_t first, n_rows;  /* which of them; n_rows is 0 if there is no data */
+    const int64_t *order;   /* if not NULL, row i of those is row order[i] of the source */
     int max_length, d_vocab_out;
     bool is_repeated;        /* see repeated.h */
     const char *description; /* "512 rows of the induction task" */

@@ -109,7 +109,10 @@ bool for_each_row(const Subject *subject, const Data *data, const RowLoop *loop,
 }
 
 void tally_add(Tally *tally, double sum, double count) {
-    if (count == 0) return;
+    if (count != 0) tally_add_ratio(tally, sum, count);
+}
+
+void tally_add_ratio(Tally *tally, double sum, double count) {
     tally->rows += 1;
     tally->count += count;
     tally->sum += sum;
@@ -125,10 +128,10 @@ double tally_mean(const Tally *tally) {
 /* Of a ratio of sums: the spread over rows of (sum - mean * count), over the total count. */
 double tally_error(const Tally *tally) {
     if (tally->rows < 2) return NAN;
-    double mean = tally_mean(tally);
+    double mean = tally->sum / tally->count;
     double spread =
         tally->sum_squares - 2 * mean * tally->products + mean * mean * tally->count_squares;
-    return sqrt((spread < 0 ? 0 : spread) * tally->rows / (tally->rows - 1)) / tally->count;
+    return sqrt((spread < 0 ? 0 : spread) * tally->rows / (tally->rows - 1)) / fabs(tally->count);
 }
 
 bool check_loss(const Tally *loss, Error *err) {

@@ -46,6 +46,9 @@ typedef struct {
 /* Adds one row, whose `count` positions came to `sum`. */
 void tally_add(Tally *tally, double sum, double count);
 
+/* For any other ratio of two sums over rows: `count` may be 0 or negative. */
+void tally_add_ratio(Tally *tally, double sum, double count);
+
 /* NaN with nothing tallied; the standard error also with a single row. */
 double tally_mean(const Tally *tally);
 double tally_error(const Tally *tally);

@@ -165,17 +165,23 @@ bool parse_typed_tokens(Arena *arena, const Subject *subject, const char *flag, 
     return dataset_parse(arena, flag, (Bytes){typed, strlen(typed)}, &options, rows, err);
 }
 
-static bool read_rows(Arena *arena, const Request *request, Subject *subject, Error *err) {
+bool subject_read_rows(Arena *arena, const Subject *subject, const char *path, Dataset *rows,
+                       Error *err) {
     DatasetOptions options = options_for(&subject->model);
-    options.header = request->header;
-    options.index = request->index;
-    options.cells = request->cells;
+    options.header = subject->header;
+    options.index = subject->index;
+    options.cells = subject->cells;
+    return dataset_read(arena, path, &options, rows, err);
+}
+
+static bool read_rows(Arena *arena, const Request *request, Subject *subject, Error *err) {
     Dataset *rows = arena_new(arena, Dataset, 1);
     if (!arena_ok(arena, err)) return false;
+    DatasetOptions options = options_for(&subject->model);
     if (request->text ? !prose_parse_row(arena, "--text", request->text, &options, rows, err)
         : request->tokens
             ? !parse_typed_tokens(arena, subject, "--tokens", request->tokens, rows, err)
-            : !dataset_read(arena, request->data, &options, rows, err))
+            : !subject_read_rows(arena, subject, request->data, rows, err))
         return false;
     Data *data = &subject->data;
     *data = data_of_dataset(rows);
@@ -326,6 +332,8 @@ bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *
     *subject = (Subject){.pool = request->pool,
                          .watcher = request->watcher,
                          .path = request->path,
+                         .header = request->header,
+                         .index = request->index,
                          .cells = request->cells};
     const char *weights;
     return find_weights(arena, request->path, &weights, err) &&

@@ -64,7 +64,8 @@ typedef struct {
     const char *path; /* as the user gave it */
     const char *weights_path;
     Watcher watcher;
-    Cells cells; /* whether the user types ids or names */
+    Answer header, index; /* of the user's files */
+    Cells cells;          /* whether the user types ids or names */
     Checkpoint checkpoint;
     const Task *own_task;     /* NULL if unknown, and perhaps if the data comes from elsewhere */
     const char *task_problem; /* why the model's task could not be opened, or NULL */
@@ -76,6 +77,10 @@ bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *
 /* Reads tokens that the user typed after `flag`, as ids or as the model's names. */
 bool parse_typed_tokens(Arena *arena, const Subject *subject, const char *flag, const char *typed,
                         Dataset *rows, Error *err);
+
+/* Reads a file of rows for this model, as the request said to read its own. */
+bool subject_read_rows(Arena *arena, const Subject *subject, const char *path, Dataset *rows,
+                       Error *err);
 
 /* The same data under other weights of the same run: for walking through its checkpoints. */
 bool subject_with_weights(Arena *arena, const Subject *subject, const char *weights_path,

@@ -3,14 +3,17 @@
 #ifndef HEADLIGHT_EXPLAIN_EXPLANATION_H
 #define HEADLIGHT_EXPLAIN_EXPLANATION_H
 
+#include "analyze/explain/learning.h"
 #include "analyze/measure/ablation.h"
 #include "analyze/measure/head_scores.h"
+#include "analyze/rules/telling.h"
 
 typedef enum {
     VERDICT_CIRCUIT,
     VERDICT_NOT_COMPACT, /* faithful, but most of the model */
     VERDICT_UNFAITHFUL,
     VERDICT_NOTHING_LEARNT,
+    VERDICT_TOO_LITTLE_EVIDENCE, /* that it has learnt anything */
 } Verdict;
 
 typedef struct {
@@ -20,15 +23,16 @@ typedef struct {
 
 typedef struct {
     int n_edges;
-    double loss;
+    double loss, cost;
 } CurvePoint;
 
-/* Heads that cover for one another. */
+/* Heads that cost more to remove together than one by one. */
 typedef struct {
     bool *members; /* [total_heads] */
     Role role;
     Effect together;       /* of mean-ablating them all */
     double largest_single; /* change in loss from mean-ablating one */
+    bool cover;            /* for each other: each alone is cheap to remove */
 } HeadGroup;
 
 typedef struct {
@@ -37,10 +41,11 @@ typedef struct {
     bool given; /* by the user, and not searched for */
     int64_t search_rows, test_rows;
     double threshold; /* NaN if there was no search */
-    double full_loss, floor_loss;
-    double guess_loss; /* of the best prediction that ignores the input */
+    Criterion criterion;
+    Learning learning;
+    Effect floor; /* of mean-ablating everything, by the criterion */
 
-    /* The rest is zero if the model has learnt nothing. */
+    /* The rest is zero unless the model has learnt something, or at least seems to have. */
     Effect circuit;         /* of cutting every other edge */
     Effect without_circuit; /* of mean-ablating its edges */
     CircuitEdge *edges;     /* [n_edges], in the graph's order */
@@ -55,20 +60,31 @@ typedef struct {
     HeadScores *scores;
     double *copying;
     Effect *head_effects; /* of mean-ablating each in the whole model */
+
+    Account account; /* if the model has heads */
 } Explanation;
 
-static inline double faithfulness(const Explanation *found, double loss) {
-    return (found->floor_loss - loss) / (found->floor_loss - found->full_loss);
+static inline bool has_circuit(const Explanation *found) {
+    return found->in_circuit != NULL;
 }
 
-/* The same against guessing, where the floor is worse than that and so flatters a circuit. */
-static inline double strict_faithfulness(const Explanation *found) {
-    double floor = found->guess_loss < found->floor_loss ? found->guess_loss : found->floor_loss;
-    return (floor - found->circuit.loss) / (floor - found->full_loss);
+static inline double faithfulness(const Explanation *found, double cost) {
+    return (found->floor.cost - cost) / (found->floor.cost - found->floor.baseline_cost);
 }
 
-/* `circuit` is a set of edges to test, or NULL to search. A NaN threshold is chosen to suit. */
-bool explanation_find(Arena *arena, const Subject *subject, const bool *circuit, double threshold,
+/* The circuit's, against guessing where the floor's loss is worse than that and so flatters it. */
+Estimate strict_faithfulness(const Explanation *found);
+
+typedef struct {
+    const bool *circuit; /* a set of edges to test, or NULL to search */
+    double threshold;    /* NaN to have it chosen to suit */
+    Criterion criterion;
+} ExplanationRequest;
+
+/* The rows that an explanation searches on and tests on. */
+bool explanation_split(Arena *arena, const Subject *subject, Split *split, Error *err);
+
+bool explanation_find(Arena *arena, const Split *split, ExplanationRequest request,
                       Explanation *found, Error *err);
 
 /* Fills in the groups, given the rest. A head joins one if it covers `least` nats for the others.
@@ -77,6 +93,6 @@ bool find_groups(Arena *arena, const Subject *subject, double least, Explanation
                  Error *err);
 
 /* Adds the summary: plain sentences built from the figures. */
-void explanation_tell(const Explanation *found, Findings *out);
+void explanation_tell(const Explanation *found, const Telling *telling, Findings *out);
 
 #endif

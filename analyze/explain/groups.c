@@ -4,10 +4,6 @@
 
 #include "analyze/explain/explanation.h"
 
-/* Heads are redundant if removing them one at a time adds up to at most this share of the cost of
- * removing them together. */
-static const double REDUNDANT_SHARE = 0.9;
-
 /* Mean-ablates the members; and then, if `sparing_each`, all but the first of them, and so on. */
 static bool ablate_members(Arena *arena, const Subject *subject, const bool *members,
                            bool sparing_each, Effect *effects, Error *err) {
@@ -57,7 +53,10 @@ static bool try_group(Arena *arena, const Subject *subject, double least, HeadGr
         !ablate_members(arena, subject, group.members, false, effects, err))
         return false;
     group.together = effects[0];
-    if (singles <= REDUNDANT_SHARE * group.together.change)
+    group.cover =
+        group.largest_single <= COVERS * fmin(group.together.change, found->learning.gain.mean) &&
+        is_yes(judge_above(effect_change(&group.together), least));
+    if (group.cover || singles <= OVERLAPPING * group.together.change)
         found->groups[found->n_groups++] = group;
     return true;
 }

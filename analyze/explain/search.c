@@ -27,13 +27,14 @@ static const Stage STAGES[] = {{1.0 / 9, .only_logits = true},
 typedef struct {
     Subject subject; /* its passes are many and short, so they show no progress of their own */
     Watcher watcher;
+    Criterion criterion;
     const Model *model;
     Edge *edges;      /* [n_edges], in the graph's order */
     double *costs;    /* of each when it was last measured; -INFINITY before that */
     int *measured_at; /* n_cut at that time */
     int n_edges, n_cut;
     bool *cut;
-    double loss; /* with those cut */
+    double cost; /* with those cut */
     Pruning *result;
 
     Ranked *line;    /* the edges of one pass, */
@@ -45,10 +46,10 @@ static bool is_live(const Search *search, int e) {
     return !search->cut[edge_place(search->model, search->edges[e])];
 }
 
-static void cut_edge(Search *search, int e, double loss) {
+static void cut_edge(Search *search, int e, double cost) {
     search->cut[edge_place(search->model, search->edges[e])] = true;
     search->result->edges[search->n_cut++] = search->edges[e];
-    search->result->losses[search->n_cut] = search->loss = loss;
+    search->result->costs[search->n_cut] = search->cost = cost;
 }
 
 static bool is_read(const Search *search, int head) {
@@ -65,7 +66,7 @@ static void cut_unread_heads(Search *search) {
         int reader = search->edges[e].reader;
         if (is_live(search, e) && reader != logits_reader(search->model) &&
             !is_read(search, reader / READERS_PER_HEAD))
-            cut_edge(search, e, search->loss);
+            cut_edge(search, e, search->cost);
     }
 }
 
@@ -80,7 +81,8 @@ static bool run_pass(Search *search, size_t count, bool cumulative, Error *err) 
     Ablation ablation = {.with = ABLATE_RESAMPLE,
                          .n_trials = (int)count,
                          .cuts = search->trials,
-                         .baseline_cut = search->cut};
+                         .baseline_cut = search->cut,
+                         .criterion = search->criterion};
     return count == 0 || ablation_measure(&search->subject, &ablation, search->effects, err);
 }
 
@@ -99,7 +101,7 @@ static bool update_costs(Search *search, Stage stage, double bar, Error *err) {
     for (size_t t = 0; t < count; t++) {
         search->costs[search->line[t].at[0]] = search->effects[t].change;
         search->measured_at[search->line[t].at[0]] = search->n_cut;
-        search->result->losses[search->n_cut] = search->loss = search->effects[t].baseline_loss;
+        search->result->costs[search->n_cut] = search->cost = search->effects[t].baseline_cost;
     }
     return true;
 }
@@ -122,9 +124,9 @@ static bool run_stage(Search *search, Stage stage, double threshold, Error *err)
         size_t count = line_up(search, stage, bar), taken = 0;
         if (!run_pass(search, count, true, err)) return false;
         /* The first was just measured alone, so every round with a line cuts something. */
-        for (; taken < count && (taken == 0 || search->effects[taken].loss - search->loss < bar);
+        for (; taken < count && (taken == 0 || search->effects[taken].cost - search->cost < bar);
              taken++)
-            cut_edge(search, search->line[taken].at[0], search->effects[taken].loss);
+            cut_edge(search, search->line[taken].at[0], search->effects[taken].cost);
         cut_unread_heads(search);
         again = taken < count || (stage.thorough && taken > 0);
     }
@@ -145,11 +147,12 @@ static bool run_search(Search *search, double threshold, Error *err) {
     return true;
 }
 
-bool prune_edges(Arena *arena, const Subject *subject, double threshold, Pruning *pruning,
-                 Error *err) {
+bool prune_edges(Arena *arena, const Subject *subject, Criterion criterion, double threshold,
+                 Pruning *pruning, Error *err) {
     Arena scratch = {0};
     Search search = {.subject = *subject,
                      .watcher = subject->watcher,
+                     .criterion = criterion,
                      .model = &subject->model,
                      .result = pruning};
     search.subject.watcher = (Watcher){0};
@@ -162,7 +165,7 @@ bool prune_edges(Arena *arena, const Subject *subject, double threshold, Pruning
     search.cut = arena_new(&scratch, bool, edge_set_size(search.model));
     search.trials = ablation_new_cuts(&scratch, search.model, search.n_edges, err);
     *pruning = (Pruning){.edges = arena_new(arena, Edge, n_edges),
-                         .losses = arena_new(arena, double, n_edges + 1),
+                         .costs = arena_new(arena, double, n_edges + 1),
                          .n_edges = search.n_edges};
     bool ok = search.trials && arena_ok(&scratch, err) && arena_ok(arena, err) &&
               run_search(&search, threshold, err);

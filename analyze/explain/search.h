@@ -7,15 +7,15 @@
 /* Every edge, from the first to be cut to the last. The circuit is the last `n_kept`. */
 typedef struct {
     Edge *edges;
-    double *losses; /* [n_edges - n_kept + 1]: with the first so many cut */
+    double *costs; /* [n_edges - n_kept + 1]: with the first so many cut */
     int n_edges, n_kept;
 } Pruning;
 
-/* Cuts edges, the cheapest first, until each that is left costs `threshold` nats or more. */
-bool prune_edges(Arena *arena, const Subject *subject, double threshold, Pruning *pruning,
-                 Error *err);
+/* Cuts edges, the cheapest first, until each that is left costs `threshold` or more. */
+bool prune_edges(Arena *arena, const Subject *subject, Criterion criterion, double threshold,
+                 Pruning *pruning, Error *err);
 
-/* The same list for a circuit that is given, as a set of edges. It has no losses. */
+/* The same list for a circuit that is given, as a set of edges. It has no costs. */
 bool list_circuit(Arena *arena, const Model *model, const bool *circuit, Pruning *pruning,
                   Error *err);
 

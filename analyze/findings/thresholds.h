@@ -19,6 +19,25 @@
 #define FIXED_PLACES 0.7     /* of the repeats, found by looking at fixed places (repeats.h) */
 #define LOOKS_BACK 0.5       /* of a head's attention, at one distance */
 
+/* ---- Circuits ---- */
+
+#define LEAST_GAIN 0.005 /* nats over ignoring the input, for a model to have learnt something */
+#define FAITHFUL_CIRCUIT 0.8 /* of that gain, which a circuit keeps */
+#define OVERLAPPING                                                                                \
+    0.9            /* of what a group of heads costs: the most that they may cost one by one       \
+                    */
+#define COVERS 0.2 /* the most that one head may cost, of what all cost or of that gain */
+
+/* ---- Rules, and what heads move ---- */
+
+#define FAITHFUL_RULE 0.9 /* of what a head's own pattern gains over even attention */
+#define ATTENDS 0.5       /* of a head's attention, where that matters */
+#define LEANS 0.15        /* of the way from even attention to all of it */
+#define MOVES_OWN 0.8     /* of an effect on the logits, from sources that move their own most */
+#define ROUTE_SHARE 0.1   /* of a whole effect, for a part of it to be told */
+#define OWNS 3.0          /* times what removing any other head of the layer costs there */
+#define DIVIDES 0.5       /* of the cost of removing a layer's heads, which falls where each owns */
+
 /* ---- Weights ---- */
 
 #define COPIES 0.8                 /* the copying score */

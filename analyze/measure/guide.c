@@ -4,8 +4,9 @@
 
 #include "analyze/linalg/matrix.h"
 
-static void fill_by_rule(const void *rule, const int32_t *tokens, int length, double *pattern) {
-    if (!rule_pattern(rule, tokens, length, NULL, pattern, (size_t)length))
+static void fill_by_rule(const void *rule, const int32_t *tokens, int length, Mask mask,
+                         double *pattern) {
+    if (!rule_pattern(rule, tokens, length, &mask, pattern, (size_t)length))
         matrix_fill(matrix_of(pattern, length, length), NAN);
 }
 
@@ -30,7 +31,8 @@ void guided_fill(Guided *guided, const Model *model, const Guide *guides, int64_
         if (row != guided->row) guided->filled_by[h] = NULL;
         guided->patterns[h] = guides[h].fill ? guided->room[h] : NULL;
         if (!guides[h].fill || guided->filled_by[h] == guides[h].context) continue;
-        guides[h].fill(guides[h].context, tokens, length, guided->room[h]);
+        guides[h].fill(guides[h].context, tokens, length, head_mask(model, h, length),
+                       guided->room[h]);
         guided->filled_by[h] = guides[h].context;
     }
     guided->row = row;

@@ -7,8 +7,10 @@
 
 /* A zeroed Guide leaves the head its own attention. */
 typedef struct {
-    /* pattern is [length, length]. It may be called from any thread. */
-    void (*fill)(const void *context, const int32_t *tokens, int length, double *pattern);
+    /* pattern is [length, length], and zero where the mask hides. It may be called from any thread.
+     */
+    void (*fill)(const void *context, const int32_t *tokens, int length, Mask mask,
+                 double *pattern);
     const void *context;
 } Guide;
 

@@ -14,45 +14,60 @@ typedef struct {
     double **stand_ins, *mixed;
 } Scratch;
 
-typedef struct {
-    const Model *model;
-    const InputPair *pair;
-    Site *sites;
-    Cache host, donor;
+typedef struct PatchJob {
+    Patching *patching;
+    Pool *pool;
     void **scratch; /* one per thread */
+    int max_length;
+    Cache clean, corrupt;
+    const InputPair *pair;
+    int first_difference;
+    double unpatched, gap,
+        scored; /* of this pair: the host's value, the donor's less that, and its targets */
 } Job;
 
 static void *new_scratch(Arena *arena, const void *context) {
     const Job *job = context;
-    const Model *model = job->model;
+    const Model *model = job->patching->model;
     Scratch scratch = {.cut = arena_new(arena, bool, edge_set_size(model)),
                        .is_known = arena_new(arena, bool, (size_t)model->total_heads),
                        .stand_ins = arena_new(arena, double *, (size_t)count_writers(model)),
-                       .mixed = matrix_new(arena, job->pair->length, model->spec.d_model).data};
-    cache_create(arena, model, job->pair->length, &scratch.cache);
+                       .mixed = matrix_new(arena, job->max_length, model->spec.d_model).data};
+    cache_create(arena, model, job->max_length, &scratch.cache);
     return arena_copy(arena, &scratch, sizeof scratch);
 }
 
+/* The sum over the scored positions. */
 static double measure(const Job *job, const Cache *run) {
-    int n_outputs = job->model->spec.d_vocab_out;
-    const double *logits = run->logits + (size_t)job->pair->position * (size_t)n_outputs;
-    return job->pair->versus < 0 ? cross_entropy(logits, n_outputs, job->pair->target)
-                                 : logits[job->pair->target] - logits[job->pair->versus];
+    const InputPair *pair = job->pair;
+    int n = job->patching->model->spec.d_vocab_out;
+    double sum = 0;
+    for (ptrdiff_t i = 0; i < pair->length; i++) {
+        if (pair->targets[i] == UNSCORED) continue;
+        Criterion criterion = job->patching->criterion;
+        if (!criterion.has_rival && pair->rivals && pair->rivals[i] != UNSCORED &&
+            pair->rivals[i] != pair->targets[i])
+            criterion = (Criterion){criterion.kind, true, pair->rivals[i]};
+        sum += criterion_value(criterion,
+                               criterion_cost(criterion, run->logits + i * n,
+                                              job->clean.logits + i * n, n, pair->targets[i]));
+    }
+    return sum;
 }
 
-static void patch_site(void *context, int item, int thread) {
-    const Job *job = context;
-    const Model *model = job->model;
-    Site *site = &job->sites[item];
-    Scratch *scratch = job->scratch[thread];
-    int length = job->host.length, d_model = model->spec.d_model;
+static double patch(const Job *job, const Site *site, Scratch *scratch) {
+    const Model *model = job->patching->model;
+    bool reverse = job->patching->reverse;
+    const Cache *host = reverse ? &job->clean : &job->corrupt,
+                *donor = reverse ? &job->corrupt : &job->clean;
+    int length = host->length, d_model = model->spec.d_model;
 
     /* Nothing upstream of the writer changes, so elsewhere its live output is the host's. */
     Matrix64 mixed = matrix_of(scratch->mixed, length, d_model);
-    Matrix64 donated = matrix_of(job->donor.writes[site->writer], length, d_model);
+    Matrix64 donated = matrix_of(donor->writes[site->writer], length, d_model);
     int first = site->position == EVERY ? 0 : site->position,
         count = site->position == EVERY ? length : 1;
-    matrix_copy(mixed, matrix_of(job->host.writes[site->writer], length, d_model));
+    matrix_copy(mixed, matrix_of(host->writes[site->writer], length, d_model));
     matrix_copy(matrix_rows(mixed, first, count), matrix_rows(donated, first, count));
     scratch->stand_ins[site->writer] = mixed.data;
 
@@ -64,57 +79,79 @@ static void patch_site(void *context, int item, int thread) {
     find_untouched_heads(model, NULL, scratch->cut, scratch->is_known);
     Intervention change = {.cut = scratch->cut,
                            .stand_ins = scratch->stand_ins,
-                           .known = &job->host,
+                           .known = host,
                            .is_known = scratch->is_known};
-    forward(model, job->pair->host, length, &change, &scratch->cache);
-    site->measure = measure(job, &scratch->cache);
+    forward(model, reverse ? job->pair->clean : job->pair->corrupt, length, &change,
+            &scratch->cache);
+    return measure(job, &scratch->cache);
 }
 
-/* The two inputs have the same positions, and the same activations before they first differ, unless
- * the model sees the future. */
-static bool list_sites(Arena *arena, const Model *model, const InputPair *pair, Patching *result,
-                       Error *err) {
-    int n_edges, n_writers = count_writers(model), length = pair->length, first_difference = 0;
-    while (!model_sees_future(model) &&
-           pair->host[first_difference] == pair->donor[first_difference])
-        first_difference++;
-    const Edge *edges = graph_edges(arena, model, &n_edges);
-    size_t room = (size_t)n_writers * ((size_t)length + 1) + (size_t)n_edges;
-    Site *sites = result->sites = arena_new(arena, Site, room > INT32_MAX ? SIZE_MAX : room);
+/* The two runs are the same before the inputs first differ, unless the model sees the future. */
+static void patch_site(void *context, int item, int thread) {
+    const Job *job = context;
+    Site *site = &job->patching->sites[item];
+    bool differs = site->position == EVERY ||
+                   (site->position >= job->first_difference && site->position < job->pair->length);
+    double value = differs ? patch(job, site, job->scratch[thread]) : job->unpatched;
+    tally_add(&site->value, value, job->scored);
+    tally_add_ratio(&site->effect, value - job->unpatched, job->gap);
+}
+
+static bool list_sites(Arena *arena, int first, int length, Patching *patching, Error *err) {
+    int n_edges, n_writers = count_writers(patching->model);
+    const Edge *edges = graph_edges(arena, patching->model, &n_edges);
+    size_t room = (size_t)n_writers * ((size_t)length + 1) + (size_t)n_edges, n = 0;
+    Site *sites = patching->sites = arena_new(arena, Site, room > INT32_MAX ? SIZE_MAX : room);
     if (!arena_ok(arena, err)) return false;
-    size_t n = 0;
     for (int w = 0; w < n_writers; w++)
-        if (w != WRITER_POSITIONS) sites[n++] = (Site){w, EVERY, EVERY, 0};
-    result->n_writers = n;
-    for (size_t w = 0; w < result->n_writers; w++)
-        for (int i = first_difference; i < length; i++)
-            sites[n++] = (Site){sites[w].writer, EVERY, i, 0};
-    result->n_placed = n - result->n_writers;
+        if (w != WRITER_POSITIONS) sites[n++] = (Site){w, EVERY, .position = EVERY};
+    patching->n_writers = n;
+    for (size_t w = 0; w < patching->n_writers; w++)
+        for (int i = first; i < length; i++)
+            sites[n++] = (Site){sites[w].writer, EVERY, .position = i};
+    patching->n_placed = n - patching->n_writers;
     for (int e = 0; e < n_edges; e++)
         if (edges[e].writer != WRITER_POSITIONS)
-            sites[n++] = (Site){edges[e].writer, edges[e].reader, EVERY, 0};
-    result->n_sites = n;
+            sites[n++] = (Site){edges[e].writer, edges[e].reader, .position = EVERY};
+    patching->n_sites = n;
     return true;
 }
 
-bool patching_measure(Arena *arena, const Subject *subject, const InputPair *pair, Patching *result,
-                      Error *err) {
-    Job job = {.model = &subject->model, .pair = pair};
-    job.scratch = scratch_for_threads(arena, subject->pool, new_scratch, &job, err);
-    if (!job.scratch) return false;
-    cache_create(arena, job.model, pair->length, &job.host);
-    cache_create(arena, job.model, pair->length, &job.donor);
-    if (!list_sites(arena, job.model, pair, result, err)) return false;
-    forward(job.model, pair->host, pair->length, NULL, &job.host);
-    forward(job.model, pair->donor, pair->length, NULL, &job.donor);
-    result->host = measure(&job, &job.host);
-    result->donor = measure(&job, &job.donor);
-    job.sites = result->sites;
-    pool_run(subject->pool, (int)result->n_sites, patch_site, &job);
-    return true;
+bool patching_begin(Arena *arena, const Subject *subject, int first, int length, Patching *patching,
+                    Error *err) {
+    Job *job = patching->job = arena_new(arena, Job, 1);
+    if (!arena_ok(arena, err)) return false;
+    patching->model = &subject->model;
+    *job = (Job){patching, subject->pool, .max_length = length};
+    job->scratch = scratch_for_threads(arena, subject->pool, new_scratch, job, err);
+    if (!job->scratch) return false;
+    cache_create(arena, patching->model, length, &job->clean);
+    cache_create(arena, patching->model, length, &job->corrupt);
+    return list_sites(arena, model_sees_future(&subject->model) ? 0 : first, length, patching, err);
 }
 
-double patching_effect(const Patching *patching, double measure) {
-    double gap = patching->donor - patching->host;
-    return fabs(gap) < LEAST_GAP ? NAN : (measure - patching->host) / gap + 0.0;
+void patching_add(Patching *patching, const InputPair *pair) {
+    Job *job = patching->job;
+    job->pair = pair;
+    job->scored = job->first_difference = 0;
+    for (int i = 0; i < pair->length; i++) {
+        job->scored += pair->targets[i] != UNSCORED;
+        job->first_difference += job->first_difference == i && pair->clean[i] == pair->corrupt[i];
+    }
+    if (model_sees_future(patching->model)) job->first_difference = 0;
+    if (job->scored == 0) return;
+    forward(patching->model, pair->clean, pair->length, NULL, &job->clean);
+    forward(patching->model, pair->corrupt, pair->length, NULL, &job->corrupt);
+    double clean = measure(job, &job->clean), corrupt = measure(job, &job->corrupt);
+    tally_add(&patching->clean, clean, job->scored);
+    tally_add(&patching->corrupt, corrupt, job->scored);
+    job->unpatched = patching->reverse ? clean : corrupt;
+    job->gap = (patching->reverse ? corrupt : clean) - job->unpatched;
+    pool_run(job->pool, (int)patching->n_sites, patch_site, job);
+}
+
+Estimate patching_effect(const Site *site) {
+    const Tally *ratio = &site->effect;
+    if (fabs(ratio->count) < LEAST_GAP) return (Estimate){NAN, NAN, ratio->rows};
+    return (Estimate){ratio->sum / ratio->count + 0.0, tally_error(ratio), ratio->rows};
 }

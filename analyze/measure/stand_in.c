@@ -1,6 +1,5 @@
 #include "analyze/measure/stand_in.h"
 
-#include "analyze/linalg/matrix.h"
 #include "common/base/random.h"
 
 /* How many rows are drawn in search of a donor that is long enough. */
@@ -13,6 +12,8 @@ static int longest_row(const Subject *subject) {
 
 static Donor donor_with(Arena *arena, const Subject *subject, bool runs) {
     Donor donor = {.moved_to = arena_new(arena, int, (size_t)longest_row(subject))};
+    donor.scored_positions = matrix_new(arena, longest_row(subject), subject->model.spec.d_model);
+    donor.scored_turns = matrix_new(arena, longest_row(subject), subject->model.spec.d_head);
     if (!runs) return donor;
     donor.row = data_new_row(arena, &subject->reference, false);
     cache_create(arena, &subject->model, longest_row(subject), &donor.cache);
@@ -170,6 +171,51 @@ static void resample(const Subject *subject, const Visit *visit, Donor *donor) {
     shuffle_positions(model, length, &random, donor);
 }
 
+/* ---- The scored positions ---- */
+
+static bool count_scored(Arena *arena, StandIns *stand_ins, Error *err) {
+    const Subject *subject = stand_ins->subject;
+    const Data *data = subject->data.n_rows > 1 ? &subject->data : &subject->reference;
+    double *share = arena_new(arena, double, (size_t)longest_row(subject)), total = 0;
+    Row row = data_new_row(arena, data, false);
+    int longest = 0;
+    if (!arena_ok(arena, err)) return false;
+    for (int64_t r = 0; r < data->n_rows; r++) {
+        data_row(data, r, &row);
+        for (int i = 0; i < row.sequence.length; i++) {
+            bool scored = row.sequence.targets[i] != UNSCORED;
+            share[i] += scored;
+            total += scored;
+        }
+        if (row.sequence.length > longest) longest = row.sequence.length;
+    }
+    bool gaps = false;
+    for (int i = 0; i + 1 < longest; i++) gaps |= share[i] == 0;
+    matrix_scale(matrix_of(share, 1, longest_row(subject)), 1 / total);
+    stand_ins->scored_share = gaps && total > 0 ? share : NULL;
+    return true;
+}
+
+/* Each row of `to` becomes the mean of the table's rows at the scored positions; or, given
+ * `random`, one of them. */
+static const double *among_scored(const double *table, const double *share, Random *random,
+                                  int length, Matrix64 to) {
+    Matrix64 rows = matrix_of(table, to.rows, to.cols);
+    if (!table) return NULL;
+    matrix_fill(to, 0);
+    for (int p = 0; !random && p < to.rows; p++)
+        matrix_add(matrix_rows(to, 0, 1), matrix_rows(rows, p, 1), share[p]);
+    if (!random) extend(to, 1);
+    for (int i = 0; random && i < length; i++) {
+        int drawn = 0;
+        double left = random_uniform(random);
+        for (int p = 0; p < to.rows && left >= 0; left -= share[p++])
+            if (share[p] > 0) drawn = p;
+        matrix_copy(matrix_rows(to, i, 1), matrix_rows(rows, drawn, 1));
+    }
+    return to.data;
+}
+
 /* ---- Any of them ---- */
 
 bool stand_ins_create(Arena *arena, const Subject *subject, const Ablation *ablation,
@@ -182,19 +228,28 @@ bool stand_ins_create(Arena *arena, const Subject *subject, const Ablation *abla
     bool in_turn = with == ABLATE_MEAN && ablation->means_in_turn;
     int further = in_turn ? count_further_passes(&subject->model, ablation->cuts) : 0;
     *stand_ins = (StandIns){.subject = subject, .with = with};
-    bool ok = true;
+    bool ok = with == ABLATE_ZERO || !spec_has_positions(&subject->model.spec) ||
+              count_scored(arena, stand_ins, err);
     for (int pass = 0; ok && with != ABLATE_RESAMPLE && pass <= further; pass++)
         ok = make_fixed(arena, stand_ins, pass > 0 ? ablation : NULL, err);
     return ok;
 }
 
 Intervention stand_ins_for(const StandIns *stand_ins, const Visit *visit, Donor *donor) {
-    switch (stand_ins->with) {
-    case ABLATE_MEAN: return (Intervention){.stand_ins = stand_ins->fixed};
-    case ABLATE_ZERO: /* every position acts as position 0 */
-        return (Intervention){.stand_ins = stand_ins->fixed, .moved_to = donor->moved_to};
-    default:
-        resample(stand_ins->subject, visit, donor);
-        return (Intervention){.stand_ins = donor->cache.writes, .moved_to = donor->moved_to};
-    }
+    const Subject *subject = stand_ins->subject;
+    bool resamples = stand_ins->with == ABLATE_RESAMPLE;
+    /* Under ABLATE_ZERO moved_to stays zero: every position acts as position 0. */
+    Intervention change = {.stand_ins = resamples ? donor->cache.writes : stand_ins->fixed,
+                           .moved_to = stand_ins->with == ABLATE_MEAN ? NULL : donor->moved_to};
+    if (resamples) resample(subject, visit, donor);
+    if (!stand_ins->scored_share) return change;
+    Random random =
+        random_stream(0, RANDOM_ANALYSIS, 2, (uint64_t)(subject->data.first + visit->index));
+    int length = visit->row->sequence.length;
+    change.scored_positions =
+        among_scored(subject->model.W_pos, stand_ins->scored_share, resamples ? &random : NULL,
+                     length, donor->scored_positions);
+    change.scored_turns = among_scored(subject->model.turns, stand_ins->scored_share,
+                                       resamples ? &random : NULL, length, donor->scored_turns);
+    return change;
 }

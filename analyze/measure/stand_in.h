@@ -2,19 +2,23 @@
 #ifndef HEADLIGHT_MEASURE_STAND_IN_H
 #define HEADLIGHT_MEASURE_STAND_IN_H
 
+#include "analyze/linalg/matrix.h"
 #include "analyze/measure/ablation.h"
 
 typedef struct {
     const Subject *subject;
     AblateWith with;
-    double **fixed; /* [count_writers][max_length, d_model]: the zeros or the means */
+    double **fixed;       /* [count_writers][max_length, d_model]: the zeros or the means */
+    double *scored_share; /* [max_length] of the scored positions; NULL if all but the last are
+                             scored */
 } StandIns;
 
 /* One thread's scratch for stand_ins_for. */
 typedef struct {
     Row row;
     Cache cache;
-    int *moved_to; /* [max_length] */
+    int *moved_to;                           /* [max_length] */
+    Matrix64 scored_positions, scored_turns; /* see Intervention */
 } Donor;
 
 /* Check the arena afterwards. */

@@ -1,4 +1,4 @@
-/* The memory of a forward pass. */
+/* The memory and the work of a forward pass. */
 #include "analyze/model/forward.h"
 
 /* Numbers in each kind of array. With the spec's limits none overflows. */
@@ -63,4 +63,10 @@ void cache_create(Arena *arena, const Model *model, int max_length, Cache *cache
         if (w >= WRITER_HEADS) cache->heads[w - WRITER_HEADS] = head;
         cache->writes[w] = head.result;
     }
+}
+
+double pass_cost(const ModelSpec *spec, int length) {
+    double head = (4.0 * spec->d_model + length) * spec->d_head + 10.0 * length;
+    return length *
+           (spec->n_layers * spec->n_heads * head + spec->d_vocab_out * (spec->d_model + 20.0));
 }

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "analyze/linalg/matrix.h"
-#include "common/rule/rule.h"
 #include "analyze/model/masked.h"
+#include "common/rule/rule.h"
 
 typedef struct {
     const Model *model;
@@ -91,16 +91,30 @@ static bool is_cut(const Pass *pass, int writer, int reader) {
     return cut && cut[(size_t)reader * (size_t)count_writers(pass->model) + (size_t)writer];
 }
 
-static Matrix64 heard_from(const Pass *pass, int writer, int reader) {
-    return as_stream(pass, is_cut(pass, writer, reader) ? pass->change->stand_ins[writer]
-                                                        : pass->cache->writes[writer]);
+static bool reads_scored_only(const Pass *pass, int reader) {
+    const Model *model = pass->model;
+    return reader == logits_reader(model) ||
+           (reader % READERS_PER_HEAD == INTO_Q &&
+            model->heads[reader / READERS_PER_HEAD].layer + 1 == model->spec.n_layers);
 }
 
-/* Whether two readers at one depth have the same edges cut from the stream; -1 has none cut. */
+/* A reader of -1 has no edge cut. */
+static const double *heard(const Pass *pass, int writer, int reader) {
+    const Intervention *change = pass->change;
+    if (reader < 0 || !is_cut(pass, writer, reader)) return pass->cache->writes[writer];
+    bool scored =
+        writer == WRITER_POSITIONS && change->scored_positions && reads_scored_only(pass, reader);
+    return scored ? change->scored_positions : change->stand_ins[writer];
+}
+
+static Matrix64 heard_from(const Pass *pass, int writer, int reader) {
+    return as_stream(pass, heard(pass, writer, reader));
+}
+
+/* Whether two readers at one depth hear the same from the stream. */
 static bool hear_alike(const Pass *pass, int n_writers, int reader, int other) {
     for (int w = 0; w < n_writers; w++)
-        if (writes_to_stream(pass->model, w) &&
-            is_cut(pass, w, reader) != (other >= 0 && is_cut(pass, w, other)))
+        if (writes_to_stream(pass->model, w) && heard(pass, w, reader) != heard(pass, w, other))
             return false;
     return true;
 }
@@ -150,6 +164,11 @@ static void rotate_for(const Pass *pass, int reader, double *x) {
     int length = pass->cache->length, d_head = pass->model->spec.d_head;
     if (!is_cut(pass, WRITER_POSITIONS, reader)) {
         rotate(pass->model, x, length);
+        return;
+    }
+    if (pass->change->scored_turns && reads_scored_only(pass, reader)) {
+        for (ptrdiff_t i = 0; i < length; i++)
+            turn_pairs(x + i * d_head, pass->change->scored_turns + i * d_head, d_head);
         return;
     }
     const int *moved_to = pass->change->moved_to;

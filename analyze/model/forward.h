@@ -76,6 +76,11 @@ typedef struct {
      * distance) i acts as moved_to[i], which is below the length; NULL averages over them all. */
     const int *moved_to;
 
+    /* The logits and the last layer's queries matter only at scored positions, so a position tells
+     * them only which of those it is. If not NULL, these stand in on their cut edges: as vectors
+     * [length, d_model], and as turns [length, d_head]. */
+    const double *scored_positions, *scored_turns;
+
     /* If not NULL, attention patterns and norm scales are taken from this run of the same row. */
     const Cache *held;
 
@@ -91,6 +96,9 @@ typedef struct {
 
 /* For rows of up to max_length tokens. Check the arena afterwards. */
 void cache_create(Arena *arena, const Model *model, int max_length, Cache *cache);
+
+/* The multiply-adds of one forward pass, roughly. */
+double pass_cost(const ModelSpec *spec, int length);
 
 /* Runs one row of valid tokens, 1 <= length <= max_length. `intervention` may be NULL. */
 void forward(const Model *model, const int32_t *tokens, int length,

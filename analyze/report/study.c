@@ -17,12 +17,6 @@ enum { LEAST_ROWS = 16, LEAST_CHECKPOINTS = 6, MOST_CHECKPOINTS = 200, OTHER_PAS
 enum { MAPS_PER_CARD = 5, NARROWED_SIDE = 32 };
 enum { TOP_ENTRIES = 100 }; /* enough that a minor head has skip-trigrams among them */
 
-double pass_cost(const ModelSpec *spec, int length) {
-    double head = (4.0 * spec->d_model + length) * spec->d_head + 10.0 * length;
-    return length *
-           (spec->n_layers * spec->n_heads * head + spec->d_vocab_out * (spec->d_model + 20.0));
-}
-
 static bool consult(Page *page, const Study *study, const Command *command, const void *options,
                     Analysis *analysis, Error *err) {
     *analysis = (Analysis){findings_new(page->arena),

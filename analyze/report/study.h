@@ -4,6 +4,7 @@
 #define HEADLIGHT_REPORT_STUDY_H
 
 #include "analyze/command/command.h"
+#include "analyze/model/forward.h"
 #include "analyze/report/page.h"
 
 /* Heat maps on a page hold about this many cells in all, at some 20 bytes each. */
@@ -29,9 +30,6 @@ typedef struct {
 
 /* An analysis that refuses this model or data is left out, and the page says why. */
 bool study_model(Page *page, const Request *request, Study *study, Error *err);
-
-/* The multiply-adds of one forward pass, roughly. */
-double pass_cost(const ModelSpec *spec, int length);
 
 /* ---- Reading findings ---- */
 

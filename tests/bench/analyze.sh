@@ -36,7 +36,7 @@ grown() {
 }
 
 printf '%-14s %8s %8s %8s\n' command seconds CPU MB
-for name in info eval paths circuits attention scores composition heads ablate explain timeline; do
+for name in info eval paths circuits attention scores composition heads ablate rules explain timeline; do
     timed "$name"
 done
 timed report -o "$scratch/report.html"

@@ -157,7 +157,12 @@ TEST(analyses_of_a_model) {
     try_analysis("heads", run, test_format("%s --csv", data));
     try_analysis("ablate", run, test_format("%s --heads L0H0", data));
     try_analysis("patch", run, "--tokens '1 2 1' --corrupt '1 3 1'");
+    try_analysis("patch", run,
+                 test_format("--data %s --corrupt-data %s --measure kl",
+                             scratch_file("clean.txt", "1 2 1\n2 3 2\n"),
+                             scratch_file("corrupt.txt", "1 3 1\n2 1 2\n")));
     try_analysis("explain", run, data);
+    try_analysis("rules", run, test_format("%s --rule 'L0H0=s - d'", saving));
     try_analysis("probe", run, test_format("%s --feature tok[d-1] --points 3", saving));
     try_analysis("eval", run, "--text '1 2 1' --where 'd > 0'");
 }

@@ -66,13 +66,29 @@ static const Value *run_program(const char *command) {
     return json;
 }
 
-const char *train(const char *config, int seed, const char *change) {
+static const char *train_file(const char *path, const char *name, int seed, const char *change) {
     const char *run =
-        in_lab(lab_format("%s%s%s-seed%d", config, change ? "-" : "", change ? change : "", seed));
-    run_program(lab_format(TRAINER " configs/%s.toml --out '%s' --quiet --set seed=%d %s %s %s",
-                           config, run, seed, change ? "--set" : "", change ? change : "",
-                           lab_flags));
+        in_lab(lab_format("%s%s%s-seed%d", name, change ? "-" : "", change ? change : "", seed));
+    run_program(lab_format(TRAINER " '%s' --out '%s' --quiet --set seed=%d %s %s %s", path, run,
+                           seed, change ? "--set" : "", change ? change : "", lab_flags));
     return run;
+}
+
+const char *train(const char *config, int seed, const char *change) {
+    return train_file(lab_format("configs/%s.toml", config), config, seed, change);
+}
+
+static const char *write_file(const char *name, const char *text) {
+    Error err;
+    lab_check(arena_ok(&lab_arena, &err) && file_publish(in_lab(name), text, strlen(text), &err),
+              &err);
+    return in_lab(name);
+}
+
+const char *train_on_rows(const char *name, const char *config, const char *rows, int seed) {
+    write_file(lab_format("%s.jsonl", name), rows);
+    const char *whole = lab_format("%s\n[task]\nname = 'file'\npath = '%s.jsonl'\n", config, name);
+    return train_file(write_file(lab_format("%s.toml", name), whole), name, seed, NULL);
 }
 
 const RunCheckpoint *checkpoints_of(const char *run, size_t *count) {

@@ -25,6 +25,9 @@ void lab_check(bool ok, const Error *err);
  * run's folder. */
 const char *train(const char *config, int seed, const char *change);
 
+/* The same for a task that is not built in: `rows` is JSON Lines, and `config` the other tables. */
+const char *train_on_rows(const char *name, const char *config, const char *rows, int seed);
+
 /* A run's checkpoints, of which there is at least one. */
 const RunCheckpoint *checkpoints_of(const char *run, size_t *count);
 
@@ -97,6 +100,7 @@ typedef struct {
 } Experiment;
 
 /* Each list ends in a NULL name. */
-extern const Experiment CIRCUIT_EXPERIMENTS[], DYNAMICS_EXPERIMENTS[], PROCESS_EXPERIMENTS[];
+extern const Experiment CIRCUIT_EXPERIMENTS[], DYNAMICS_EXPERIMENTS[], PROCESS_EXPERIMENTS[],
+    RULE_EXPERIMENTS[];
 
 #endif

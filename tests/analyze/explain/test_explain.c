@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analyze/command/options.h"
+#include "analyze/explain/explanation.h"
 #include "tests/support/planted.h"
 #include "tests/support/tasks.h"
 
@@ -34,19 +35,20 @@ TEST(a_planted_circuit_is_found_among_decoys_in_a_random_basis) {
     assert_close(findings_value(out, "faithfulness"), 1, 1e-6);
     assert_close(cell_of(out, "curve", "7", "faithfulness").number, 1, 1e-6);
     assert_true(cell_of(out, "curve", "6", "faithfulness").number < 0.5);
-    assert_contains(sentences_of(out, "summary"),
-                    "This is induction. L0H1 attends to the previous token");
+    assert_contains(sentences_of(out, "summary"), "This is induction.");
+    assert_contains(sentences_of(out, "summary"), "L0H1 attends to the previous token");
 }
 
 TEST(a_circuit_of_the_users_own_is_tested) {
     Subject subject = on_induction(planted_induction());
-    Findings *out = explain(subject, (ExplainOptions){NAN, PLANTED});
+    Findings *out = explain(subject, (ExplainOptions){NAN, .circuit = PLANTED});
     assert_close(findings_value(out, "faithfulness"), 1, 1e-6);
     assert_close(findings_value(out, "search_rows"), 0, 0);
 
     out = explain(
         subject,
-        (ExplainOptions){NAN, "positions:L0H0,tokens:L0H0,L0H0:L1H2.k,tokens:L1H2,L1H2:logits"});
+        (ExplainOptions){
+            NAN, .circuit = "positions:L0H0,tokens:L0H0,L0H0:L1H2.k,tokens:L1H2,L1H2:logits"});
     assert_string_equal(text_of(out, "verdict"), "unfaithful");
     assert_true(findings_value(out, "faithfulness") < 0.1);
     assert_null(strstr(sentences_of(out, "summary"), "induction"));
@@ -103,7 +105,7 @@ TEST(copying_from_a_fixed_lag_is_not_called_induction) {
     assert_string_equal(text_of(out, "circuit"),
                         "positions>L1H1.q,positions>L1H1.k,tokens>L1H1.v,L1H1>logits");
     assert_string_equal(cell_of(out, "heads", "L1H1", "role").text, "none");
-    assert_contains(sentences_of(out, "summary"), "L1H1 attends 3 positions back");
+    assert_contains(sentences_of(out, "summary"), "L1H1 attends to the token 3 back");
     assert_null(strstr(sentences_of(out, "summary"), "induction"));
 }
 
@@ -111,13 +113,18 @@ TEST(the_search_does_not_see_the_test_rows) {
     TestModel *model = planted_model(1, 2);
     plant_lag(model, 0, 0, 1), plant_copy(model, 0, 0, SPACE_OUTPUT, 2);
     plant_lag(model, 0, 1, 2), plant_copy(model, 0, 1, SPACE_OUTPUT, 2);
-    /* The first half, which is for testing, wants one head; the second wants the other. */
+    /* The rows for testing want one head, and the others want the other. */
     Dataset *rows = random_rows(&model->model.spec, 64, false, 0);
-    for (size_t at = 0; at < rows->n_tokens; at++)
-        rows->targets[at] = at % PLANTED_CONTEXT < 2
-                                ? UNSCORED
-                                : rows->tokens[at - (at < rows->n_tokens / 2 ? 1 : 2)];
-    Findings *out = explain(subject_on_rows(model, rows), (ExplainOptions){.threshold = 0.3});
+    Subject subject = subject_on_rows(model, rows);
+    Split split;
+    assert_ok(explanation_split(&test_arena, &subject, &split, &test_error));
+    for (int64_t r = 0; r < 64; r++) {
+        int64_t first = PLANTED_CONTEXT * split.test.data.order[r];
+        int lag = r < split.test.data.n_rows ? 1 : 2;
+        for (int i = 0; i < PLANTED_CONTEXT; i++)
+            rows->targets[first + i] = i < 2 ? UNSCORED : rows->tokens[first + i - lag];
+    }
+    Findings *out = explain(subject, (ExplainOptions){.threshold = 0.3});
     assert_int_equal(finding_rows(table_of(out, "heads")), 1);
     assert_string_equal(finding_cell(table_of(out, "heads"), 0, "name").text, "L0H1");
     assert_string_equal(text_of(out, "verdict"), "unfaithful");
@@ -125,6 +132,26 @@ TEST(the_search_does_not_see_the_test_rows) {
     Subject few = subject_on_rows(model, random_rows(&model->model.spec, 7, false, 0));
     assert_refused(command_run(&EXPLAIN_COMMAND, NULL, &few, &EXPLAIN_DEFAULTS, out, &test_error),
                    "at least 8");
+}
+
+/* In the file's order, the two halves would have no answer in common. */
+TEST(a_sorted_file_is_split_fairly) {
+    TestModel *model = planted_model(1, 1);
+    plant_lag(model, 0, 0, 2);
+    plant_copy(model, 0, 0, SPACE_OUTPUT, 8);
+    Dataset *rows = random_rows(&model->model.spec, 120, false, 0);
+    for (size_t at = 0; at < rows->n_tokens; at++) {
+        if (at % PLANTED_CONTEXT == 0) rows->tokens[at] = (int32_t)(at / PLANTED_CONTEXT / 10);
+        rows->targets[at] = at % PLANTED_CONTEXT == 2 ? rows->tokens[at - 2] : UNSCORED;
+    }
+    Subject subject = subject_on_rows(model, rows);
+    Findings *out = explain(subject, EXPLAIN_DEFAULTS);
+    assert_string_equal(text_of(out, "verdict"), "circuit");
+    assert_close(findings_value(out, "faithfulness"), 1, 0.01);
+    bool seen[PLANTED_VOCAB] = {0};
+    for (size_t r = 0; r < 60; r++)
+        seen[(int)tensor_of(out, "tokens")->values[r * PLANTED_CONTEXT]] = true;
+    assert_null(memchr(seen, false, sizeof seen));
 }
 
 /* The model copies each token. One embedding is so long that their mean is confidently wrong. */
@@ -151,7 +178,7 @@ TEST(the_demo_is_explained_and_ablate_confirms_each_figure) {
     run_ok(TRAIN " configs/induction.toml --out %s --quiet", run);
     const Value *found = analyze_json(test_format("explain %s --rows 192", run));
     assert_true(json_field(found, "faithfulness") > 0.9);
-    assert_contains(value_get(found, "summary")->items[1]->string, "This is induction");
+    assert_contains(value_get(found, "summary")->items[0]->string, "This is induction");
 
     const char *circuit = value_get(found, "circuit")->string;
     double full = json_field(analyze_json(test_format("eval %s --rows 96", run)), "loss");
@@ -171,6 +198,7 @@ int main(void) {
         cmocka_unit_test(an_untrained_model_gets_no_claims),
         cmocka_unit_test(copying_from_a_fixed_lag_is_not_called_induction),
         cmocka_unit_test(the_search_does_not_see_the_test_rows),
+        cmocka_unit_test(a_sorted_file_is_split_fairly),
         cmocka_unit_test(the_demo_is_explained_and_ablate_confirms_each_figure),
         cmocka_unit_test(a_noisy_floor_does_not_hide_what_was_learnt),
     };

@@ -205,7 +205,8 @@ static double edge_cell(const Findings *out, const char *name, const char *colum
 TEST(patching_matches_the_plain_model) {
     TestModel *model = random_model(SPEC, 6);
     int32_t clean[] = {1, 2, 3, 4}, corrupt[] = {1, 5, 3, 4};
-    PatchOptions options = {.corrupt = "1 5 3 4", .position = -1, .target = "2", .versus = "6"};
+    PatchOptions options = {
+        .corrupt = "1 5 3 4", .position = -1, .target = "2", .criterion.versus = "6"};
     Findings *out = patch(model, "1 2 3 4", options);
     double **donated = run_row(&model->model, clean, 4)->writes;
     Matrix64 logits =
@@ -221,7 +222,7 @@ TEST(patching_matches_the_plain_model) {
            run_row(&model->model, corrupt, 4)->writes[WRITER_HEADS] + 2 * 9, 9 * sizeof(double));
     logits = plain_logits(&model->model, clean, 4,
                           edges_named(model, "L0H0:L1H0,L0H0:L1H1,L0H0:logits"), donated);
-    options.versus = NULL, options.reverse = true;
+    options.criterion.versus = NULL, options.reverse = true;
     out = patch(model, "1 2 3 4", options);
     from = findings_value(out, "clean");
     assert_close(tensor_of(out, "effect")->values[1 * 4 + 2],

@@ -1,0 +1,285 @@
+#include "analyze/rules/looking.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+#include "analyze/linalg/ranking.h"
+
+enum { MOST_CLAUSES = 6, MOST_SPANS_TOLD = 4 };
+
+/* A place that even attention gives more than this is not worth naming. */
+static const double VACUOUS = 0.6;
+
+/* ---- Measuring ---- */
+
+/* The sources where `in` is not 0; with an order, those of them that are highest in it. Each is
+ * [n_cells]. */
+typedef struct {
+    const double *in, *order;
+} Place;
+
+typedef struct {
+    double real, even; /* a share of attention, and what even attention would give */
+} Share;
+
+/* Of all the attention; or, if `among`, of that which goes to the sources `in`. */
+static Share share_of(const Sample *sample, const double *attention, Place place, bool among) {
+    double real = 0, even = 0, total = 0;
+    for (size_t i = 0; attention && place.in && i < sample->n_destinations; i++) {
+        const Query *at = &sample->destinations[i];
+        double top = -INFINITY, n_in = 0, n_top = 0, to_in = 0, to_top = 0;
+        for (size_t c = at->first; c < at->end; c++) {
+            if (place.in[c] == 0) continue;
+            double rank = place.order ? place.order[c] : 0;
+            if (rank > top) n_top = to_top = 0;
+            top = fmax(top, rank);
+            n_in += 1;
+            to_in += attention[c];
+            n_top += rank == top;
+            to_top += rank == top ? attention[c] : 0;
+        }
+        double choices = among ? n_in : n_sources(at), whole = among ? to_in : 1;
+        if (n_top == 0 || n_top == choices) continue;
+        real += at->weight * to_top;
+        even += at->weight * whole * n_top / choices;
+        total += at->weight * whole;
+    }
+    return (Share){real / total, even / total};
+}
+
+double attention_share(Arena *arena, const Sample *sample, const char *condition) {
+    return share_of(sample, sample->attention,
+                    (Place){.in = sample_values(arena, sample, condition)}, false)
+        .real;
+}
+
+/* How far it has gone from even attention: up to 1, or down to -1. */
+static double lean_of(Share share) {
+    return (share.real - share.even) / (share.real > share.even ? 1 - share.even : share.even);
+}
+
+/* Where a slope's mean under the attention lies, in the same way, between its plain mean and its
+ * highest. */
+static double slope_lean(const Sample *sample, const double *slope) {
+    double real = 0, most = 0;
+    for (size_t i = 0; slope && i < sample->n_destinations; i++) {
+        const Query *at = &sample->destinations[i];
+        double mean = 0, top = -INFINITY;
+        for (size_t c = at->first; c < at->end; c++) {
+            real += at->weight * sample->attention[c] * slope[c];
+            mean += slope[c] / (n_sources(at));
+            top = fmax(top, slope[c]);
+        }
+        real -= at->weight * mean;
+        most += at->weight * (top - mean);
+    }
+    return real / most;
+}
+
+/* ---- Naming ---- */
+
+/* "3", "3 to 9", "11 and up", "src0 and src1". Sets *several unless it is one value. */
+static const char *values_words(Arena *arena, const Factor *factor, const char *const *names,
+                                int size, bool *several) {
+    List list = list_new(arena);
+    *several = factor->n_spans > 1 || factor->spans->low < factor->spans->high;
+    for (const Span *span = factor->spans; span < factor->spans + factor->n_spans; span++) {
+        if (span->high == INT_MAX && !size)
+            list_add(&list, arena_format(arena, "%d or more", span->low));
+        else
+            list_range(&list, names, span->low < 0 ? 0 : span->low,
+                       span->high == INT_MAX ? size - 1 : span->high);
+    }
+    return list_text(&list);
+}
+
+static const char *factor_words(Arena *arena, const Model *model, const Factor *factor) {
+    QuantityKind kind = factor->quantity->kind;
+    if (is_two_valued(factor->quantity)) return factor->quantity->words[factor->spans->low];
+    int lag = factor->spans->low;
+    if (kind == OF_LAG && lag < 0 && model_sees_future(model))
+        return factor->n_spans > 1 || lag < factor->spans->high
+                   ? arena_format(arena, "the sources where %s",
+                                  term_text(arena, &(RuleTerm){.feature = *factor}, NULL))
+               : lag == -1 ? "the next token"
+                           : arena_format(arena, "the token %d ahead", -lag);
+    bool several, is_token = kind == OF_TOKEN || kind == OF_FROM;
+    int size = is_token                               ? model->spec.d_vocab
+               : kind == OF_POSITION || kind == OF_AT ? model->spec.n_ctx
+                                                      : 0;
+    const char *values =
+        values_words(arena, factor, is_token ? model->token_names : NULL, size, &several);
+    const char *s = several ? "s" : "";
+    if (is_token && !several && !isdigit((unsigned char)*values) && strlen(values) > 1)
+        return values;
+    if (is_token) return arena_format(arena, "the token%s %s", s, values);
+    if (kind == OF_MIRROR)
+        return arena_format(arena,
+                            several ? "positions that add up with its own to %s"
+                                    : "the mirror position, %s less its own",
+                            values);
+    if (kind == OF_POSITION && !several && factor->spans->low == 0) return "the first token";
+    if (kind != OF_LAG) return arena_format(arena, "position%s %s", s, values);
+    if (!several && factor->spans->low < 2)
+        return factor->spans->low ? "the previous token" : "the current token";
+    return arena_format(arena, "the token%s %s back", s, values);
+}
+
+/* "from the token dst0 ", or "" without a gate on destinations. */
+static const char *from_words(Arena *arena, const Model *model, const RuleTerm *term) {
+    if (!term->gate.quantity || !is_of_destination(term->gate.quantity)) return "";
+    return arena_format(arena, "from %s ", factor_words(arena, model, &term->gate));
+}
+
+static const char *source_words(Arena *arena, const Model *model, const RuleTerm *term) {
+    const Quantity *gate = term->gate.quantity, *feature = term->feature.quantity;
+    const char *words = feature->kind == OF_SLOPE ? feature->words[term->weight > 0]
+                                                  : factor_words(arena, model, &term->feature);
+    if (!gate || is_of_destination(gate)) return words;
+    return arena_format(arena, "%s, among %s", words, factor_words(arena, model, &term->gate));
+}
+
+/* ---- Clauses ---- */
+
+typedef struct {
+    Arena *arena;
+    const Model *model;
+    const Sample *sample;
+    const double *by_rule; /* the rule's attention */
+    List *clauses;
+    Predicate *figures;
+    Looking looking;
+} Teller;
+
+/* The lesser of the head's lean and its rule's: the words must be true of one, and explain the
+ * other. */
+static double shared_lean(const Teller *teller, Place place, bool among) {
+    double real = lean_of(share_of(teller->sample, teller->sample->attention, place, among));
+    double ruled = lean_of(share_of(teller->sample, teller->by_rule, place, among));
+    return real >= ruled ? ruled : real < ruled ? real : NAN;
+}
+
+static Place place_of(const Teller *teller, const char *in, const char *order) {
+    return (Place){sample_values(teller->arena, teller->sample, in),
+                   order ? sample_values(teller->arena, teller->sample, order) : NULL};
+}
+
+static void say_place(Teller *teller, Place place, const char *from, const char *to,
+                      const char *after) {
+    double share = share_of(teller->sample, teller->sample->attention, place, false).real;
+    list_add(teller->clauses,
+             arena_format(teller->arena, "%s %sto %s (" FIGURE ")%s",
+                          share >= ATTENDS ? VERB("attend") : VERB("lean"), from, to, after));
+    predicate_add_figure(teller->figures, share);
+}
+
+/* Several terms in the tokens' values may add up to one of these. */
+static bool tell_by_value(Teller *teller) {
+    static const struct {
+        const char *in, *order, *words;
+    } PLACES[] = {{"1", "tok[s]", "the largest token"},
+                  {"1", "-tok[s]", "the smallest token"},
+                  {"tok[s] > tok[d]", "-tok[s]", "the next larger token"},
+                  {"tok[s] < tok[d]", "tok[s]", "the next smaller token"}};
+    size_t best = 0;
+    double leans[COUNT_OF(PLACES)];
+    for (size_t i = 0; i < COUNT_OF(PLACES); i++) {
+        leans[i] =
+            fmax(shared_lean(teller, place_of(teller, PLACES[i].in, PLACES[i].order), false), 0);
+        if (leans[i] > leans[best]) best = i;
+    }
+    if (leans[best] < LEANS) return false;
+    say_place(teller, place_of(teller, PLACES[best].in, PLACES[best].order), "", PLACES[best].words,
+              "");
+    return true;
+}
+
+/* To avoid tokens that differ is to look for those that match. */
+static bool find_mirror_image(const RuleTerm *term, RuleTerm *image) {
+    const Factor *match = term->feature.quantity->kind == OF_MATCH ? &term->feature : &term->gate;
+    if (term->weight > 0 || !match->quantity || match->quantity->kind != OF_MATCH ||
+        match->spans->low)
+        return false;
+    *image = (RuleTerm){.weight = 1, .feature = {match->quantity, 1, {{1, 1}}}};
+    if (term->gate.quantity && is_of_destination(term->gate.quantity)) image->gate = term->gate;
+    return true;
+}
+
+static void tell_term(Teller *teller, const RuleTerm *term) {
+    Arena *arena = teller->arena;
+    RuleTerm image;
+    if (term->feature.n_spans > MOST_SPANS_TOLD || term->gate.n_spans > MOST_SPANS_TOLD) return;
+    if (find_mirror_image(term, &image)) term = &image;
+    const char *text = term_text(arena, term, NULL), *from = from_words(arena, teller->model, term);
+    const char *words = source_words(arena, teller->model, term);
+    if (term->feature.quantity->kind == OF_SLOPE) {
+        const double *slope = sample_values(
+            arena, teller->sample, arena_format(arena, "%s%s", term->weight < 0 ? "-" : "", text));
+        if (slope_lean(teller->sample, slope) >= LEANS)
+            list_add(teller->clauses, arena_format(arena, VERB("lean") " %sto %s", from, words));
+        return;
+    }
+    Place place = place_of(teller, text, NULL);
+    if (term->weight < 0) {
+        if (lean_of(share_of(teller->sample, teller->sample->attention, place, false)) <= -ATTENDS)
+            list_add(teller->clauses,
+                     arena_format(arena, VERB("avoid") " %s%s%.*s", words, *from ? ", " : "",
+                                  (int)strlen(from) - (*from != 0), from));
+        return;
+    }
+    if (!(shared_lean(teller, place, false) >= LEANS) ||
+        share_of(teller->sample, teller->sample->attention, place, false).even > VACUOUS)
+        return;
+    bool by_token = term->feature.quantity->kind == OF_MATCH ||
+                    (term->feature.quantity->kind == OF_TOKEN && term->feature.n_spans == 1);
+    bool latest = by_token && shared_lean(teller, place_of(teller, text, "s"), true) >= ATTENDS;
+    bool earliest = by_token && shared_lean(teller, place_of(teller, text, "-s"), true) >= ATTENDS;
+    say_place(teller, place, from, words,
+              latest && teller->sample->mask.sees_future ? ", preferring the last"
+              : latest                                   ? ", preferring the most recent"
+              : earliest                                 ? ", preferring the earliest"
+                                                         : "");
+    bool attends = teller->figures->low[teller->figures->n_figures - 1] >= ATTENDS;
+    const char *feature = term_text(arena, &(RuleTerm){.feature = term->feature}, NULL);
+    bool induction = attends && !teller->sample->mask.sees_future &&
+                     strcmp(feature, "(tok[s-1] == tok[d])") == 0;
+    teller->looking.previous_token |= attends && strcmp(feature, "(s == d - 1)") == 0;
+    teller->looking.induction |= induction;
+    teller->looking.latest |= induction && latest;
+}
+
+static bool is_by_value(const RuleTerm *term) {
+    const Quantity *feature = term->feature.quantity;
+    return feature->kind == OF_ORDER ||
+           (term->gate.quantity && term->gate.quantity->kind == OF_ORDER) ||
+           (feature->kind == OF_SLOPE && feature->text[0] != '(');
+}
+
+Looking describe_looking(const Model *model, const HeadAccount *head, List *clauses,
+                         Predicate *figures) {
+    Arena *arena = clauses->text.arena;
+    const RuleTerm *terms = head->formula.terms, *end = terms + head->formula.n_terms;
+    Teller teller = {
+        arena,   model, &head->sample, sample_attention(arena, &head->sample, head->rule), clauses,
+        figures, {0}};
+    bool by_value = false;
+    for (const RuleTerm *term = terms; term < end; term++) by_value |= is_by_value(term);
+    by_value = by_value && tell_by_value(&teller);
+    Ranked order[MAX_TERMS];
+    for (int t = 0; t < head->formula.n_terms; t++) order[t] = (Ranked){head->terms[t].worth, {t}};
+    sort_ranked(order, (size_t)head->formula.n_terms);
+    int most = head->faithful ? MOST_CLAUSES : 1;
+    for (int i = 0; i < head->formula.n_terms && clauses->count < most; i++) {
+        const RuleTerm *term = &terms[order[i].at[0]];
+        if (term->weight > 0 && term->feature.quantity->kind != OF_SLOPE &&
+            !(by_value && (is_by_value(term) || term->gate.n_spans)))
+            tell_term(&teller, term);
+    }
+    /* Slopes and what is avoided are told only of a head that goes nowhere in particular. */
+    if (clauses->count > 0) return teller.looking;
+    for (int i = 0; i < head->formula.n_terms && clauses->count < most; i++)
+        tell_term(&teller, &terms[order[i].at[0]]);
+    return teller.looking;
+}
