@@ -1,8 +1,10 @@
 #include "common/config/config.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
+#include "common/config/phases.h"
 #include "common/config/tasks.h"
 
 bool config_defaults(Arena *arena, const TaskKind *task_kind, Config *config, Error *err) {
@@ -57,9 +59,10 @@ static bool unknown_key(Arena *arena, const Config *config, const Setting *setti
 
 static bool apply(Arena *arena, const Setting *setting, Config *config, Error *err) {
     const char *task_key = name_within(setting->name, "task");
-    if (name_within(setting->name, "eval") ||
+    if (name_within(setting->name, "eval") || name_within(setting->name, "phase") ||
+        strcmp(setting->name, "phase") == 0 ||
         (task_key && key_of_parts(config->task_kind->keys, task_key)))
-        return true; /* see resolve_other_tasks */
+        return true; /* see resolve_other_tasks and phases_resolve */
     Section sections[N_SECTIONS];
     config_sections(config, sections);
     for (int s = 0; s < N_SECTIONS; s++) {
@@ -186,7 +189,8 @@ bool config_resolve(Arena *arena, const Source *source, Config *config, Error *e
         if (!apply(arena, &source->settings.items[i], config, err)) return false;
     config->task.name = spelling;
     fill_automatic(config);
-    return resolve_other_tasks(arena, source, config, err) && check_together(source, config, err);
+    return resolve_other_tasks(arena, source, config, err) && check_together(source, config, err) &&
+           phases_resolve(arena, source, config, err);
 }
 
 bool config_load(Arena *arena, const char *path, StringList overrides, Config *config, Error *err) {
@@ -222,11 +226,21 @@ void config_write(Text *text, const Config *config, PathStyle paths) {
         text_printf(text, "\n[eval.%s]\n", config->evals[i].name);
         eval_write(text, &config->evals[i], paths, "\n");
     }
+    for (size_t i = 0; i < config->n_phases; i++) {
+        text_printf(text, "\n[[phase]]\nfrom_step = %" PRId64 "\n", config->phases[i].from_step);
+        phase_write(text, config, i, paths, "\n");
+    }
+}
+
+static bool has_constant_rate(const Config *config) {
+    for (size_t n = 0; n <= config->n_phases; n++)
+        if (config_after(config, n)->optimizer.schedule != SCHEDULE_CONSTANT) return false;
+    return true;
 }
 
 bool config_may_change(const Config *config, const char *name) {
     return strcmp(name, "train.eval_every") == 0 || strcmp(name, "train.checkpoint_every") == 0 ||
-           (strcmp(name, "train.steps") == 0 && config->optimizer.schedule == SCHEDULE_CONSTANT);
+           (strcmp(name, "train.steps") == 0 && has_constant_rate(config));
 }
 
 static const char *written(Arena *arena, const Key *key, const Section *section) {
@@ -280,6 +294,37 @@ static void compare_evals(Changes *changes, const Config *before, const Config *
     }
 }
 
+static const char *start_of(Arena *arena, const Config *config, size_t i) {
+    return i < config->n_phases ? arena_format(arena, "%" PRId64, config->phases[i].from_step)
+                                : "unset";
+}
+
+static bool has_change(const Change *changes, size_t count, const Change *change) {
+    for (const Change *c = changes; count--; c++)
+        if (!strcmp(c->name, change->name) && !strcmp(c->before, change->before) &&
+            !strcmp(c->after, change->after))
+            return true;
+    return false;
+}
+
+/* A difference that a phase merely inherits is listed once, where it arises. */
+static void compare_phase(Changes *changes, const Config *before, const Config *after, size_t i) {
+    Arena *arena = changes->arena;
+    Change start = {arena_format(arena, "phase.%zu.from_step", i), start_of(arena, before, i),
+                    start_of(arena, after, i)};
+    if (strcmp(start.before, start.after) != 0) add_change(changes, start);
+    if (i >= before->n_phases || i >= after->n_phases) return;
+    Config old = *config_after(before, i), new = *config_after(after, i);
+    old.n_phases = new.n_phases = 0;
+    Change *inherited, *own;
+    size_t n_inherited = config_compare(arena, &old, &new, &inherited);
+    size_t n_own = config_compare(arena, &before->phases[i].config, &after->phases[i].config, &own);
+    for (size_t c = 0; c < n_own; c++)
+        if (!key_is_of_whole_run(own[c].name) && !has_change(inherited, n_inherited, &own[c]))
+            add_change(changes, (Change){arena_format(arena, "phase.%zu.%s", i, own[c].name),
+                                         own[c].before, own[c].after});
+}
+
 size_t config_compare(Arena *arena, const Config *before, const Config *after, Change **changes) {
     Section old[N_SECTIONS], new[N_SECTIONS];
     config_sections(before, old);
@@ -287,6 +332,8 @@ size_t config_compare(Arena *arena, const Config *before, const Config *after, C
     Changes found = {.arena = arena};
     for (int s = 0; s < N_SECTIONS; s++) compare_sections(&found, old[s], new[s]);
     compare_evals(&found, before, after);
+    for (size_t i = 0; i < before->n_phases || i < after->n_phases; i++)
+        compare_phase(&found, before, after, i);
     *changes = found.items;
     return found.count;
 }

@@ -41,6 +41,9 @@ typedef struct {
     int64_t eval_every;
     int64_t checkpoint_every; /* 0 if the checkpoints are log-spaced and no more */
     Spacing checkpoint_spacing;
+
+    const struct Phase *phases; /* [n_phases], in order of step; see phases.h */
+    size_t n_phases;
 } Config;
 
 /* Checks every setting against its key, and fills in the rest. */
@@ -82,7 +85,7 @@ void section_write(Text *text, const Section *section, PathStyle paths);
 void config_write(Text *text, const Config *config, PathStyle paths);
 
 /* Whether a run can go on with another value for this key: how often it is evaluated and saved, and
- * under a constant rate its steps. */
+ * under a rate that is constant in every phase its steps. */
 bool config_may_change(const Config *config, const char *name);
 
 typedef struct {

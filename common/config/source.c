@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/config/phases.h"
 #include "common/format/toml.h"
 
 enum { MAX_SETTINGS = 500 }; /* ten times as many as there are keys */
@@ -51,12 +52,29 @@ typedef struct {
 
 /* Whether a table of this dotted name holds keys, and is not itself the value of one. */
 static bool holds_keys(const char *name) {
-    static const char *const SHAPES[] = {"eval.*", "eval.*.parts", "eval.*.parts.*", "task.parts",
-                                         "task.parts.*"};
+    static const char *const SHAPES[] = {"eval.*",     "eval.*.parts", "eval.*.parts.*",
+                                         "task.parts", "task.parts.*", "phase.*"};
+    if (name_in_phase(name)) return holds_keys(name_in_phase(name));
     size_t n_dots = count_dots(name);
     for (size_t i = 0; i < COUNT_OF(SHAPES); i++)
         if (n_dots == count_dots(SHAPES[i]) && fnmatch(SHAPES[i], name, 0) == 0) return true;
-    return n_dots == 0 && strcmp(name, "seed") != 0;
+    return n_dots == 0 && strcmp(name, "seed") != 0 && strcmp(name, FROM_STEP_KEY.name) != 0;
+}
+
+static bool add_members(Reading *reading, Settings *settings, const char *prefix,
+                        const Value *table, Error *err);
+
+/* Turns the first [[phase]]'s from_step into "phase.0.from_step". */
+static bool add_phases(Reading *reading, const Value *list, const char *place, Error *err) {
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->items[i]->type != VALUE_TABLE || list->items[i]->count == 0)
+            return bad_input(err, "%s: phase.%zu must be a table with from_step, under [[phase]]",
+                             place, i);
+        if (!add_members(reading, &reading->source->settings,
+                         arena_format(reading->arena, "phase.%zu.", i), list->items[i], err))
+            return false;
+    }
+    return true;
 }
 
 /* Turns [model]'s d_model into "model.d_model". What lies deeper is a key's own value, and so is a
@@ -77,6 +95,10 @@ static bool add_members(Reading *reading, Settings *settings, const char *prefix
         if (opens && member->count == 0 && strncmp(name, "eval.", 5) == 0)
             return bad_input(err, "%s: [%s] is empty; give the task's keys that differ", place,
                              name);
+        if (table == reading->root && strcmp(name, "phase") == 0 && member->type == VALUE_ARRAY) {
+            if (!add_phases(reading, member, place, err)) return false;
+            continue;
+        }
         if (opens) {
             reading->source->is_sweep |= is_sweep;
             const char *inner = is_sweep ? "" : arena_format(arena, "%s.", name);

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "common/config/phases.h"
+
 #include "common/config/tasks.h"
 
 #define AT(field) offsetof(Config, field)
@@ -60,7 +62,8 @@ static const Key MODEL_KEYS[] = {
     {"freeze", KEY_STRINGS, AT(freeze), "[]", .help = "patterns of tensors that never change"},
     {"clamp", KEY_VALUE, AT(clamp), "[]",
      .help = "heads that attend by a rule or are silent, each {heads = NAMES, pattern = RULE} or "
-             "{heads = NAMES, silence = true}", .quiet = true},
+             "{heads = NAMES, silence = true}",
+     .quiet = true},
     {0},
 };
 
@@ -121,6 +124,9 @@ const char *section_key_name(Arena *arena, const Section *section, const Key *ke
 }
 
 const Key *config_key(const char *name) {
+    const char *phased = name_in_phase(name);
+    if (phased)
+        return strcmp(phased, FROM_STEP_KEY.name) == 0 ? &FROM_STEP_KEY : config_key(phased);
     const char *nested = nested_key_name(name);
     const Key *key = nested ? key_find(PART_KEYS, nested) : NULL;
     if (nested && !key) return config_key(phrase_format("task.%s", nested).text);

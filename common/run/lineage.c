@@ -1,6 +1,6 @@
 #include "common/run/lineage.h"
 
-#include "common/config/config.h"
+#include "common/config/phases.h"
 #include "common/model/checkpoint.h"
 #include "common/run/commit.h"
 #include "common/run/task_label.h"
@@ -34,15 +34,39 @@ static bool find_parent(Arena *arena, const char *path, Generation *run, Error *
     return ok;
 }
 
-/* Newest first. Bad input means that the line is lost beyond those listed. */
-static bool list_trainings(Arena *arena, Generation run, Training *trainings, size_t *count,
-                           Error *err) {
-    for (*count = 0; *count < MOST_GENERATIONS;) {
+typedef struct {
+    Training *items;
+    size_t count, capacity;
+} Trainings;
+
+/* One for each phase that the run trained in. */
+static bool add_trainings(Arena *arena, Generation run, const Config *config, Trainings *all,
+                          Error *err) {
+    Task *own = arena_new(arena, Task, 1);
+    if (!arena_ok(arena, err) ||
+        (config->n_phases && !task_open(arena, &config->task, config->model.n_ctx, own, err)))
+        return false;
+    const Task **tasks = phases_open_tasks(arena, config, config->n_phases ? own : run.task, err);
+    for (size_t n = 0, begun = phases_begun(config, run.step); tasks && n <= begun; n++) {
+        const Config *in_force = config_after(config, n);
+        int64_t end = n < begun ? config->phases[n].from_step : run.step;
+        all->items = arena_grow(arena, all->items, all->count, &all->capacity, sizeof(Training));
+        if (!arena_ok(arena, err)) return false;
+        all->items[all->count++] = (Training){tasks[n],
+                                              {(uint64_t)in_force->seed, end, in_force->batch_size},
+                                              n ? config->phases[n - 1].from_step : 0};
+    }
+    return tasks != NULL;
+}
+
+/* Bad input means that the line is lost beyond those listed. */
+static bool list_trainings(Arena *arena, Generation run, Trainings *all, Error *err) {
+    for (int generation = 0; generation < MOST_GENERATIONS; generation++) {
         Config config;
         const char *path = path_join(arena, run.folder, RUN_CONFIG);
-        if (!config_load(arena, path, (StringList){0}, &config, err)) return false;
-        trainings[(*count)++] =
-            (Training){run.task, {(uint64_t)config.seed, run.step, config.batch_size}};
+        if (!config_load(arena, path, (StringList){0}, &config, err) ||
+            !add_trainings(arena, run, &config, all, err))
+            return false;
         if (!*config.init_from) return true;
         if (!find_parent(arena, config.init_from, &run, err)) return false;
     }
@@ -52,12 +76,10 @@ static bool list_trainings(Arena *arena, Generation run, Training *trainings, si
 bool run_overlap(const char *folder, const Task *task, int64_t step, int64_t n_rows,
                  Overlap *overlap, Error *err) {
     Arena scratch = {0};
-    Training trainings[MOST_GENERATIONS];
-    size_t count;
-    bool traced =
-        list_trainings(&scratch, (Generation){folder, task, step}, trainings, &count, err);
+    Trainings all = {0};
+    bool traced = list_trainings(&scratch, (Generation){folder, task, step}, &all, err);
     bool ok = (traced || err->status == STATUS_BAD_INPUT) && arena_ok(&scratch, err) &&
-              task_overlap(task, n_rows, trainings, count, overlap, err);
+              task_overlap(task, n_rows, all.items, all.count, overlap, err);
     if (ok && !traced && overlap->share < 1) overlap->complete = false;
     arena_free(&scratch);
     return ok;

@@ -1,4 +1,5 @@
-/* What a run's weights were trained on: its own rows, and through init_from its ancestors'. */
+/* What a run's weights were trained on: its own rows in each phase, and through init_from its
+ * ancestors'. */
 #ifndef HEADLIGHT_RUN_LINEAGE_H
 #define HEADLIGHT_RUN_LINEAGE_H
 

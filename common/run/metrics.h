@@ -1,7 +1,7 @@
 /* metrics.csv, read back. Its columns are step, train_loss, eval_loss, optimal_loss, accuracy and
  * lr; then eval_loss_C, optimal_loss_C and accuracy_C for each class C of positions; then
  * reference_loss_R for each of the task's reference predictors R; then NAME.eval_loss,
- * NAME.optimal_loss and NAME.accuracy for each [eval.NAME]. */
+ * NAME.optimal_loss and NAME.accuracy for each [eval.NAME]; then grad_norm and weight_norm. */
 #ifndef HEADLIGHT_RUN_METRICS_H
 #define HEADLIGHT_RUN_METRICS_H
 

@@ -35,12 +35,13 @@ static void count_held_out(const Task *task, int64_t n_rows, const RowCounts *co
 static bool replay(Training training, const RowCounts *counts, Sequence *row, int64_t *unseen) {
     const Task *task = training.task;
     Batch next = training.next;
-    double seen = (double)next.step * next.size;
-    int64_t limit = task->n_train ? task->n_train : MOST_TOKENS_REPLAYED / task->n_ctx;
+    double seen = (double)(next.step - training.first) * next.size;
+    int64_t epochs = training.first ? 2 : 1; /* a later start may fall within one */
+    int64_t limit = task->n_train ? epochs * task->n_train : MOST_TOKENS_REPLAYED / task->n_ctx;
     int64_t n_replayed = seen < (double)limit ? (int64_t)seen : limit;
     uint64_t hash = 0;
     for (int64_t i = 0; *unseen > 0 && i < n_replayed; i++) {
-        Batch batch = {next.seed, i / next.size, next.size};
+        Batch batch = {next.seed, training.first + i / next.size, next.size};
         task_train_row(task, batch, (int)(i % next.size), row);
         struct Slot *slot = slot_of(counts, row, &hash);
         *unseen -= slot->count;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/base/file.h"
+#include "common/data/vocabulary.h"
 #include "common/model/spec.h"
 #include "common/task/generator.h"
 
@@ -75,6 +76,15 @@ bool task_check_vocabulary(const Task *task, const Task *model, Error *err) {
                          task->d_vocab, task->d_vocab_out, model->d_vocab, model->d_vocab_out);
     return check_names(model->token_names, task->token_names, task->d_vocab, err) &&
            check_names(model->output_names, task->output_names, task->d_vocab_out, err);
+}
+
+/* Tokens that go only by their ids fit any names. */
+bool task_open_fitting(Arena *arena, const TaskSettings *settings, const Task *own, Task *task,
+                       Error *err) {
+    if (!task_open_within(arena, settings, own->n_ctx, own, task, err)) return false;
+    if (names_are_ids(task->token_names, (size_t)task->d_vocab)) task->token_names = NULL;
+    if (names_are_ids(task->output_names, (size_t)task->d_vocab_out)) task->output_names = NULL;
+    return task_check_vocabulary(task, own, err);
 }
 
 Sequence task_new_row(Arena *arena, const Task *task, bool described) {

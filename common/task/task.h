@@ -108,6 +108,10 @@ bool task_open_within(Arena *arena, const TaskSettings *settings, int n_ctx, con
 /* Refuses a task whose tokens and outputs are not the first of those of `model`, by their names. */
 bool task_check_vocabulary(const Task *task, const Task *model, Error *err);
 
+/* Both of those, for another task that the model of `own` is to run on. */
+bool task_open_fitting(Arena *arena, const TaskSettings *settings, const Task *own, Task *task,
+                       Error *err);
+
 /* Room for one row, with all the optional outputs that the task has if `described`. Check the
  * arena afterwards. */
 Sequence task_new_row(Arena *arena, const Task *task, bool described);
@@ -137,10 +141,11 @@ static inline bool is_held_out(Overlap overlap) {
     return overlap.complete && overlap.share == 0;
 }
 
-/* A stretch of training: the batches of a task before `next`. */
+/* A stretch of training: the batches of a task from step `first`, and before `next`. */
 typedef struct {
     const Task *task;
     Batch next;
+    int64_t first;
 } Training;
 
 /* Compares the first `n_rows` held-out rows with all that these trainings saw. Each takes some tens

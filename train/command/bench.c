@@ -89,8 +89,9 @@ static bool time_steps(Arena *arena, const Setup *setup, Pool *pool, double seco
     double *times = arena_new(arena, double, MOST_STEPS), total = 0;
     Stepper *stepper = stepper_create(arena, &setup->layout, config->batch_size, pool, err);
     Optimizer optimizer;
-    if (!stepper || !optimizer_create(arena, &config->optimizer, &setup->layout, setup->rules, pool,
-                                      &optimizer, err))
+    if (!stepper || !optimizer_create(arena, setup->layout.n_params, &optimizer, err) ||
+        !optimizer_configure(arena, &config->optimizer, &setup->layout, setup->rules, pool,
+                             &optimizer, err))
         return false;
     setup_weights(setup, weights);
     int n = 0;

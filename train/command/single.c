@@ -115,7 +115,7 @@ static void write_text(Text *text, const Display *display, const Summary *summar
 static bool find_overlap(const Setup *setup, const char *folder, int64_t step, Overlap *overlap,
                          Error *err) {
     enum { GLANCE_ROWS = 8192 };
-    const Task *task = setup->task;
+    const Task *task = setup_at(setup, step)->task;
     int rows = evaluator_rows(task, setup->config.eval_rows);
     int64_t first_steps = 1 + GLANCE_ROWS / setup->config.batch_size;
     Overlap found;

@@ -23,7 +23,7 @@ double cost_disk(const Setup *setup) {
     const Task *task = setup->task;
     double weights = (double)(setup->layout.n_params * sizeof(float));
     double columns =
-        (double)(6 + 3 * task->classes.count + task->references.count + 3 * setup->config.n_evals);
+        (double)(8 + 3 * task->classes.count + task->references.count + 3 * setup->config.n_evals);
     double metrics = count_rows(&setup->config) * columns * cell;
     double files = count_checkpoints(&setup->config) + 1;
     return files * ceil((weights + header) / block) * block + round(3 * weights + 2 * metrics) +
@@ -49,8 +49,13 @@ double cost_work(const Setup *setup) {
     for (size_t i = 0; i < config->n_evals; i++)
         rows += evaluator_rows(&setup->evals[i], config->eval_rows);
     double evaluation = row_work(&setup->layout.spec) * rows;
-    return (double)(config->optimizer.steps + 1) * step_work(setup, config->batch_size) +
-           count_rows(config) * evaluation;
+    double work = count_rows(config) * evaluation, end = (double)config->optimizer.steps + 1;
+    for (size_t n = config->n_phases + 1; n-- > 0;) {
+        double start = n ? fmin(end, (double)config->phases[n - 1].from_step) : 0;
+        work += (end - start) * step_work(setup, config_after(config, n)->batch_size);
+        end = start;
+    }
+    return work;
 }
 
 static bool time_steps(Arena *arena, const Setup *setup, double *speed, Error *err) {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/base/portable_math.h"
+#include "common/format/name_index.h"
 
 /* Sums over the scored positions of one class, or of all. */
 typedef struct {
@@ -29,6 +30,9 @@ typedef struct {
 struct Evaluator {
     Sample own, *sets; /* [config->n_evals] */
     const Config *config;
+    double *values; /* of one row, in the order of list_columns */
+    size_t *places; /* [n_columns]: where each of the file's columns is in those, or NAME_ABSENT */
+    size_t n_columns;
 };
 
 int evaluator_rows(const Task *task, int wanted) {
@@ -93,22 +97,6 @@ static bool draw_sample(Arena *arena, const Task *task, int wanted_rows, bool de
     return true;
 }
 
-Evaluator *evaluator_create(Arena *arena, const Setup *setup, Error *err) {
-    const Config *config = &setup->config;
-    Sample *sets = arena_new(arena, Sample, config->n_evals);
-    Evaluator *evaluator = arena_new(arena, Evaluator, 1);
-    if (!arena_ok(arena, err)) return NULL;
-    *evaluator = (Evaluator){.sets = sets, .config = config};
-    bool ok = draw_sample(arena, setup->task, config->eval_rows, true, &evaluator->own, err);
-    for (size_t i = 0; ok && i < config->n_evals; i++)
-        ok = draw_sample(arena, &setup->evals[i], config->eval_rows, false, &sets[i], err);
-    return ok ? evaluator : NULL;
-}
-
-void evaluator_drop_classes(Evaluator *evaluator) {
-    evaluator->own.n_classes = 0;
-}
-
 /* Letters of any script and digits stay, so that no cell needs quotes. */
 static void put_name(Text *csv, const char *prefix, const char *name) {
     text_printf(csv, ",%s_", prefix);
@@ -132,21 +120,76 @@ bool evaluator_check_columns(Arena *arena, const Task *task, Error *err) {
     return arena_ok(arena, err);
 }
 
-void evaluator_header(const Evaluator *evaluator, Text *csv) {
-    const Task *task = evaluator->own.task;
-    text_puts(csv, "step,train_loss,eval_loss,optimal_loss,accuracy,lr");
-    for (size_t c = 0; c < evaluator->own.n_classes; c++) {
+/* Appends ",NAME" for each column of the task. */
+static void list_task_columns(const Task *task, Text *csv) {
+    for (size_t c = 0; c < task->classes.count; c++) {
         put_name(csv, "eval_loss", task->classes.items[c]);
         put_name(csv, "optimal_loss", task->classes.items[c]);
         put_name(csv, "accuracy", task->classes.items[c]);
     }
     for (size_t r = 0; r < task->references.count; r++)
         put_name(csv, "reference_loss", task->references.items[r]);
-    for (size_t i = 0; i < evaluator->config->n_evals; i++) {
-        const char *name = evaluator->config->evals[i].name;
-        text_printf(csv, ",%s.eval_loss,%s.optimal_loss,%s.accuracy", name, name, name);
+}
+
+/* The names of the columns that follow the step, each after a comma, with those of every phase. */
+static const char *list_columns(Arena *arena, const Setup *setup) {
+    Text csv = text_new(arena);
+    text_puts(&csv, ",train_loss,eval_loss,optimal_loss,accuracy,lr");
+    for (size_t n = 0; n <= setup->config.n_phases; n++)
+        list_task_columns(setup_after(setup, n)->task, &csv);
+    for (size_t i = 0; i < setup->config.n_evals; i++) {
+        const char *name = setup->config.evals[i].name;
+        text_printf(&csv, ",%s.eval_loss,%s.optimal_loss,%s.accuracy", name, name, name);
+    }
+    text_puts(&csv, ",grad_norm,weight_norm");
+    return text_string(&csv);
+}
+
+/* Steps to the next name of such a list, which may end in a newline. */
+static bool next_column(const char **name, size_t *size) {
+    *name += *size;
+    if (**name != ',') return false;
+    *size = strcspn(++*name, ",\n");
+    return true;
+}
+
+void evaluator_header(const Setup *setup, Text *csv) {
+    NameIndex seen = {0};
+    const char *name = list_columns(csv->arena, setup);
+    text_puts(csv, "step");
+    for (size_t size = 0; next_column(&name, &size);) {
+        if (name_index_find(&seen, name, size) != NAME_ABSENT) continue;
+        name_index_add(csv->arena, &seen, name, size, 0);
+        text_printf(csv, ",%.*s", (int)size, name);
     }
     text_putc(csv, '\n');
+}
+
+static void match_columns(Arena *arena, const Setup *setup, const char *header, Evaluator *e) {
+    Setup alone = *setup;
+    alone.config.n_phases = 0;
+    NameIndex own = {0};
+    size_t count = 0, size = 0;
+    for (const char *name = list_columns(arena, &alone); next_column(&name, &size); count++)
+        if (name_index_find(&own, name, size) == NAME_ABSENT)
+            name_index_add(arena, &own, name, size, count);
+    e->values = arena_new(arena, double, count);
+    e->places = arena_new(arena, size_t, strcspn(header, "\n"));
+    for (size = strcspn(header, ",\n"); e->places && next_column(&header, &size);)
+        e->places[e->n_columns++] = name_index_find(&own, header, size);
+}
+
+Evaluator *evaluator_create(Arena *arena, const Setup *setup, const char *header, Error *err) {
+    const Config *config = &setup->config;
+    Sample *sets = arena_new(arena, Sample, config->n_evals);
+    Evaluator *evaluator = arena_new(arena, Evaluator, 1);
+    if (!arena_ok(arena, err)) return NULL;
+    *evaluator = (Evaluator){.sets = sets, .config = config};
+    match_columns(arena, setup, header, evaluator);
+    bool ok = draw_sample(arena, setup->task, config->eval_rows, true, &evaluator->own, err);
+    for (size_t i = 0; ok && i < config->n_evals; i++)
+        ok = draw_sample(arena, &setup->evals[i], config->eval_rows, false, &sets[i], err);
+    return ok ? evaluator : NULL;
 }
 
 static void fill_sample_row(const void *context, int row, Sequence *sequence) {
@@ -178,35 +221,45 @@ static void evaluate(Sample *e, Stepper *stepper, const float *weights) {
     }
 }
 
-static void put_cell(Text *csv, double value) {
-    text_putc(csv, ',');
-    if (isfinite(value)) text_printf(csv, "%.9g", value + 0.0);
+static double mean_over(double sum, const Tally *tally) {
+    return tally->scored > 0 ? sum / tally->scored : NAN;
 }
 
-static void put_mean(Text *csv, double sum, const Tally *tally) {
-    put_cell(csv, tally->scored > 0 ? sum / tally->scored : NAN);
+static double *put_tally(double *next, const Tally *tally) {
+    *next++ = mean_over(tally->loss, tally);
+    *next++ = mean_over(tally->optimal_loss, tally);
+    *next++ = mean_over(tally->correct, tally);
+    return next;
 }
 
-static void put_tally(Text *csv, const Tally *tally) {
-    put_mean(csv, tally->loss, tally);
-    put_mean(csv, tally->optimal_loss, tally);
-    put_mean(csv, tally->correct, tally);
+static void measure(Evaluator *evaluator, Stepper *stepper, const float *weights,
+                    TrainingFacts facts) {
+    Sample *own = &evaluator->own;
+    double *next = evaluator->values;
+    evaluate(own, stepper, weights);
+    *next++ = facts.train_loss;
+    next = put_tally(next, &own->all);
+    *next++ = facts.lr;
+    for (size_t c = 0; c < own->n_classes; c++) next = put_tally(next, &own->by_class[c]);
+    for (size_t r = 0; r < own->n_references; r++)
+        *next++ = mean_over(own->reference_losses[r], &own->all);
+    for (size_t i = 0; i < evaluator->config->n_evals; i++) {
+        evaluate(&evaluator->sets[i], stepper, weights);
+        next = put_tally(next, &evaluator->sets[i].all);
+    }
+    *next++ = facts.grad_norm;
+    *next = facts.weight_norm;
 }
 
 void evaluator_row(Evaluator *evaluator, Stepper *stepper, const float *weights,
                    TrainingFacts facts, Text *csv) {
-    Sample *own = &evaluator->own;
-    evaluate(own, stepper, weights);
+    measure(evaluator, stepper, weights, facts);
     text_printf(csv, "%" PRId64, facts.step);
-    put_cell(csv, facts.train_loss);
-    put_tally(csv, &own->all);
-    put_cell(csv, facts.lr);
-    for (size_t c = 0; c < own->n_classes; c++) put_tally(csv, &own->by_class[c]);
-    for (size_t r = 0; r < own->n_references; r++)
-        put_mean(csv, own->reference_losses[r], &own->all);
-    for (size_t i = 0; i < evaluator->config->n_evals; i++) {
-        evaluate(&evaluator->sets[i], stepper, weights);
-        put_tally(csv, &evaluator->sets[i].all);
+    for (size_t c = 0; c < evaluator->n_columns; c++) {
+        size_t place = evaluator->places[c];
+        text_putc(csv, ',');
+        if (place != NAME_ABSENT && isfinite(evaluator->values[place]))
+            text_printf(csv, "%.9g", evaluator->values[place] + 0.0);
     }
     text_putc(csv, '\n');
 }

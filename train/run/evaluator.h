@@ -17,19 +17,18 @@ size_t evaluator_memory(const Task *task, int wanted_rows);
 /* Refuses classes whose columns would have the same names. */
 bool evaluator_check_columns(Arena *arena, const Task *task, Error *err);
 
-/* For the setup's task, and each of its further sets. */
-Evaluator *evaluator_create(Arena *arena, const Setup *setup, Error *err);
+/* Appends the line of column names: all that any phase of the run has. */
+void evaluator_header(const Setup *setup, Text *csv);
 
-/* Leaves out the columns of the task's classes. */
-void evaluator_drop_classes(Evaluator *evaluator);
-
-/* Appends the line of column names. */
-void evaluator_header(const Evaluator *evaluator, Text *csv);
+/* For the setup's task and each of its further sets. Rows have the columns of `header`, the first
+ * line of the run's metrics: so a run keeps those that it began with, and one that this task lacks
+ * is left empty. */
+Evaluator *evaluator_create(Arena *arena, const Setup *setup, const char *header, Error *err);
 
 /* What the trainer knows of a row. */
 typedef struct {
     int64_t step;
-    double train_loss, lr; /* NaN for an empty cell */
+    double train_loss, lr, grad_norm, weight_norm; /* NaN for an empty cell */
 } TrainingFacts;
 
 /* Evaluates the weights and appends their row. */

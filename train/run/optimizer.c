@@ -43,13 +43,16 @@ static void add_spans(struct OptimizerPlan *plan, const Portion *portion, bool d
     }
 }
 
-bool optimizer_create(Arena *arena, const OptimizerOptions *options, const Layout *layout,
-                      const TensorRule *rules, Pool *pool, Optimizer *optimizer, Error *err) {
+bool optimizer_create(Arena *arena, size_t n_params, Optimizer *optimizer, Error *err) {
+    *optimizer = (Optimizer){.first_moment = arena_new(arena, float, n_params),
+                             .second_moment = arena_new(arena, float, n_params)};
+    return arena_ok(arena, err);
+}
+
+bool optimizer_configure(Arena *arena, const OptimizerOptions *options, const Layout *layout,
+                         const TensorRule *rules, Pool *pool, Optimizer *optimizer, Error *err) {
     const Kernels *kernels = kernels_choose(err);
     if (!kernels) return false;
-    *optimizer = (Optimizer){0};
-    optimizer->first_moment = arena_new(arena, float, layout->n_params);
-    optimizer->second_moment = arena_new(arena, float, layout->n_params);
     optimizer->plan = arena_new(arena, struct OptimizerPlan, 1);
     Span *spans = arena_new(arena, Span, layout->n_params / SPAN + layout->n_portions);
     if (!arena_ok(arena, err)) return false;
@@ -82,14 +85,19 @@ static void sum_squares(void *context, int item, int thread) {
     span->square_sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-/* As torch.nn.utils.clip_grad_norm_. */
-static float clipping_scale(Job *job) {
-    const struct OptimizerPlan *plan = job->plan;
-    if (plan->options.grad_clip <= 0) return 1;
-    pool_run(plan->pool, plan->n_spans, sum_squares, job);
+double optimizer_norm(const Optimizer *optimizer, const float *gradient) {
+    const struct OptimizerPlan *plan = optimizer->plan;
+    pool_run(plan->pool, plan->n_spans, sum_squares, &(Job){plan, .whole.gradient = gradient});
     double sum = 0;
     for (int i = 0; i < plan->n_spans; i++) sum += plan->spans[i].square_sum;
-    double scale = plan->options.grad_clip / (sqrt(sum) + 1e-6);
+    return sqrt(sum);
+}
+
+/* As torch.nn.utils.clip_grad_norm_. */
+static float clipping_scale(const Optimizer *optimizer, const float *gradient) {
+    double most = optimizer->plan->options.grad_clip;
+    if (most <= 0) return 1;
+    double scale = most / (optimizer_norm(optimizer, gradient) + 1e-6);
     return scale >= 1 ? 1 : (float)scale;
 }
 
@@ -138,7 +146,7 @@ bool optimizer_update(Optimizer *optimizer, int64_t step, const float *gradient,
     job.whole.m = optimizer->first_moment;
     job.whole.v = optimizer->second_moment;
     job.whole.gradient = gradient;
-    job.whole.gradient_scale = clipping_scale(&job);
+    job.whole.gradient_scale = clipping_scale(optimizer, gradient);
     pool_run(plan->pool, plan->n_spans, update_span, &job);
     return !job.broken;
 }

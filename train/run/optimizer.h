@@ -20,9 +20,13 @@ typedef struct {
     struct OptimizerPlan *plan;
 } Optimizer;
 
-/* `rules` has an entry per portion of the layout. The pool must outlive the optimizer. */
-bool optimizer_create(Arena *arena, const OptimizerOptions *options, const Layout *layout,
-                      const TensorRule *rules, Pool *pool, Optimizer *optimizer, Error *err);
+/* Allocates the state, at zero. */
+bool optimizer_create(Arena *arena, size_t n_params, Optimizer *optimizer, Error *err);
+
+/* Says how to update from now on, and leaves the state alone. `rules` has an entry per portion of
+ * the layout. The pool must outlive the optimizer. */
+bool optimizer_configure(Arena *arena, const OptimizerOptions *options, const Layout *layout,
+                         const TensorRule *rules, Pool *pool, Optimizer *optimizer, Error *err);
 
 /* The rate of the update that takes the weights from step `step` (from 0) to step + 1:
  *   during warm-up (step < W):  lr (step + 1) / W
@@ -31,6 +35,9 @@ bool optimizer_create(Arena *arena, const OptimizerOptions *options, const Layou
  *     linear    lr_final + (lr - lr_final) (1 - u)
  *     cosine    lr_final + (lr - lr_final) (1 + cos(pi u)) / 2 */
 double optimizer_rate(const OptimizerOptions *options, int64_t step);
+
+/* The Euclidean norm of a gradient, over the weights that are not frozen. */
+double optimizer_norm(const Optimizer *optimizer, const float *gradient);
 
 /* Updates the weights in place. Returns false if that left any of them, or any of the state, not
  * finite; neither may be used or saved after that. */

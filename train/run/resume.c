@@ -187,7 +187,8 @@ static bool find_damage(Arena *arena, const Setup *setup, const char *folder, co
 
     Checkpoint model;
     path = path_join(arena, folder, RUN_MODEL);
-    bool opens = checkpoint_read_as(arena, path, &setup->layout.spec, &model, err);
+    bool opens = checkpoint_read_as(arena, path, &setup_at(setup, commit->state.step)->layout.spec,
+                                    &model, err);
     damage->model = !opens || !is_committed(&model, commit);
     return opens || only_wrong(err);
 }

@@ -5,6 +5,7 @@
 #include "common/base/machine.h"
 #include "common/cli/terminal.h"
 #include "common/run/lock.h"
+#include "train/kernel/kernel.h"
 
 static void take_result(const Commit *commit, RunResult *result) {
     result->state = commit->state;
@@ -58,6 +59,7 @@ bool run_train(Arena *arena, const Setup *setup, const char *folder, int threads
     if (result->state.status != RUN_PENDING && result->state.status != RUN_UNFINISHED) return true;
 
     while (threads > 1 && setup_memory(setup, threads) > machine_memory()) threads /= 2;
+    if (!kernels_choose(err)) return false; /* before any file is written */
     Pool *pool = pool_create(arena, threads, err);
     Trainer *trainer = pool ? trainer_create(arena, setup, pool, err) : NULL;
     Lock lock = {0};

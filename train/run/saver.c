@@ -35,10 +35,11 @@ bool save_weights(const Setup *setup, const char *path, int64_t step, const floa
                   Error *err) {
     Arena scratch = {0};
     const Task *task = setup->task;
-    CheckpointLabels labels = {step, task_label(&scratch, task), task->token_names,
+    const Setup *in_force = setup_at(setup, step);
+    CheckpointLabels labels = {step, task_label(&scratch, in_force->task), task->token_names,
                                task->output_names};
     bool ok =
-        arena_ok(&scratch, err) && checkpoint_write(path, &setup->layout, weights, &labels, err);
+        arena_ok(&scratch, err) && checkpoint_write(path, &in_force->layout, weights, &labels, err);
     arena_free(&scratch);
     return ok;
 }

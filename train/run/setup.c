@@ -1,11 +1,11 @@
 #include "train/run/setup.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "common/base/hash.h"
 #include "common/base/machine.h"
 #include "common/base/portable_math.h"
-#include "common/data/vocabulary.h"
 #include "common/model/clamp.h"
 #include "common/run/folder.h"
 #include "common/task/leak.h"
@@ -26,41 +26,78 @@ static bool open_start(Arena *arena, Setup *setup, Error *err) {
     return true;
 }
 
-/* Tokens that go only by their ids fit any names. */
-static bool open_eval(Arena *arena, const EvalSet *set, const Task *own, Task *task, Error *err) {
-    if (!task_open_within(arena, &set->task, own->n_ctx, own, task, err)) return false;
-    if (names_are_ids(task->token_names, (size_t)task->d_vocab)) task->token_names = NULL;
-    if (names_are_ids(task->output_names, (size_t)task->d_vocab_out)) task->output_names = NULL;
-    return task_check_vocabulary(task, own, err);
-}
-
 static bool open_evals(Arena *arena, Setup *setup, Error *err) {
     const Config *config = &setup->config;
     Task *evals = arena_new(arena, Task, config->n_evals);
     if (!arena_ok(arena, err)) return false;
     for (size_t i = 0; i < config->n_evals; i++)
-        if (!open_eval(arena, &config->evals[i], setup->task, &evals[i], err) ||
-            !task_check_leak(&evals[i], &setup->layout, err))
+        if (!task_open_fitting(arena, &config->evals[i].task, setup->task, &evals[i], err))
             return error_in(err, "eval.%s: ", config->evals[i].name);
     setup->evals = evals;
+    return true;
+}
+
+static bool check_leaks(const Setup *setup, Error *err) {
+    for (size_t i = 0; i < setup->config.n_evals; i++)
+        if (!task_check_leak(&setup->evals[i], &setup->layout, err))
+            return error_in(err, "eval.%s: ", setup->config.evals[i].name);
+    return task_check_leak(setup->task, &setup->layout, err);
+}
+
+/* The model has the vocabulary of the run's own task. */
+static bool plan_model(Arena *arena, const Task *own, Setup *setup, Error *err) {
+    const Config *config = &setup->config;
+    ModelSpec spec = config->model;
+    spec.d_vocab = own->d_vocab;
+    spec.d_vocab_out = own->d_vocab_out;
+    if (!layout_create(arena, &spec, &setup->layout, err) ||
+        !clamps_read(arena, config->clamp, own->token_names, &setup->layout.spec, err))
+        return false;
+    setup->inits = arena_new(arena, Init, setup->layout.n_portions);
+    setup->rules = arena_new(arena, TensorRule, setup->layout.n_portions);
+    return arena_ok(arena, err) &&
+           init_plan(arena, config, &setup->layout, setup->inits, setup->rules, err) &&
+           evaluator_check_columns(arena, setup->task, err) && check_leaks(setup, err);
+}
+
+static bool check_same_tensors(const Layout *before, const Layout *after, Error *err) {
+    for (size_t t = 0; t < before->n_tensors + after->n_tensors; t++) {
+        const TensorInfo *tensor =
+            t < before->n_tensors ? &before->tensors[t] : &after->tensors[t - before->n_tensors];
+        const TensorInfo *old = layout_named(before, tensor->name);
+        const TensorInfo *new = layout_named(after, tensor->name);
+        if (!old || !new || memcmp(old->shape, new->shape, sizeof old->shape) != 0)
+            return bad_input(err, "it would %s %s, and a phase must keep the model's tensors",
+                             !old   ? "add"
+                             : !new ? "remove"
+                                    : "reshape",
+                             tensor->name);
+    }
+    return true;
+}
+
+static bool open_phases(Arena *arena, Setup *setup, Error *err) {
+    const Config *config = &setup->config;
+    Setup *phases = arena_new(arena, Setup, config->n_phases);
+    const Task **tasks = phases_open_tasks(arena, config, setup->task, err);
+    if (!tasks) return false;
+    setup->phases = phases;
+    for (size_t i = 0; i < config->n_phases; i++) {
+        phases[i] = (Setup){config->phases[i].config, tasks[i + 1], .evals = setup->evals};
+        phases[i].config.evals = config->evals;
+        phases[i].config.n_evals = config->n_evals;
+        if (!plan_model(arena, setup->task, &phases[i], err) ||
+            !check_same_tensors(&setup->layout, &phases[i].layout, err))
+            return error_in(err, "phase.%zu: ", i);
+    }
     return true;
 }
 
 bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup *setup,
                      Error *err) {
     *setup = (Setup){.config = *config, .task = task};
-    ModelSpec spec = config->model;
-    spec.d_vocab = task->d_vocab;
-    spec.d_vocab_out = task->d_vocab_out;
-    if (!layout_create(arena, &spec, &setup->layout, err) ||
-        !clamps_read(arena, config->clamp, task->token_names, &setup->layout.spec, err))
-        return false;
-    setup->inits = arena_new(arena, Init, setup->layout.n_portions);
-    setup->rules = arena_new(arena, TensorRule, setup->layout.n_portions);
-    return arena_ok(arena, err) &&
-           init_plan(arena, config, &setup->layout, setup->inits, setup->rules, err) &&
-           task_check_leak(task, &setup->layout, err) &&
-           evaluator_check_columns(arena, task, err) && open_evals(arena, setup, err) &&
+    return open_evals(arena, setup, err) && plan_model(arena, task, setup, err) &&
+           open_phases(arena, setup, err) &&
            machine_fits(setup_memory(setup, 1), "training this model", err) &&
            open_start(arena, setup, err);
 }
@@ -90,7 +127,12 @@ size_t setup_memory(const Setup *setup, int threads) {
                             stepper_memory(&setup->layout, setup->config.batch_size, threads));
     for (size_t i = 0; setup->evals && i < setup->config.n_evals; i++)
         bytes = size_add(bytes, evaluator_memory(&setup->evals[i], setup->config.eval_rows));
-    return size_add(bytes, evaluator_memory(setup->task, setup->config.eval_rows));
+    bytes = size_add(bytes, evaluator_memory(setup->task, setup->config.eval_rows));
+    for (size_t i = 0; setup->phases && i < setup->config.n_phases; i++) {
+        size_t in_phase = setup_memory(&setup->phases[i], threads);
+        if (in_phase > bytes) bytes = in_phase;
+    }
+    return bytes;
 }
 
 static uint64_t hash_further(uint64_t hash, uint64_t more) {
@@ -101,6 +143,8 @@ uint64_t setup_data_hash(const Setup *setup, bool with_classes) {
     uint64_t hash = setup->task->content_hash;
     for (size_t i = 0; i < setup->config.n_evals; i++)
         hash = hash_further(hash, setup->evals[i].content_hash);
+    for (size_t i = 0; i < setup->config.n_phases; i++)
+        hash = hash_further(hash, setup->phases[i].task->content_hash);
     return hash_further(hash, with_classes ? setup->task->class_hash : 0);
 }
 

@@ -2,11 +2,12 @@
 #ifndef HEADLIGHT_RUN_SETUP_H
 #define HEADLIGHT_RUN_SETUP_H
 
+#include "common/config/phases.h"
 #include "common/model/checkpoint.h"
 #include "train/run/init.h"
 #include "train/step/step.h"
 
-typedef struct {
+typedef struct Setup {
     Config config;
     const Task *task;
     const Task *evals; /* [config.n_evals] */
@@ -14,9 +15,22 @@ typedef struct {
     Init *inits;             /* [n_portions] */
     TensorRule *rules;       /* [n_portions] */
     const Checkpoint *start; /* that of init_from, or NULL */
+
+    /* [config.n_phases]. Each has its own config, task, layout and rules, and this one's sets. */
+    const struct Setup *phases;
 } Setup;
 
-/* Opens the config's task and its init_from, and refuses a run too large for the machine. */
+/* The setup after that many phases, and the one in force at a step. */
+static inline const Setup *setup_after(const Setup *setup, size_t n_phases) {
+    return n_phases ? &setup->phases[n_phases - 1] : setup;
+}
+
+static inline const Setup *setup_at(const Setup *setup, int64_t step) {
+    return setup_after(setup, phases_begun(&setup->config, step));
+}
+
+/* Opens the config's task, its phases and its init_from, and refuses a run too large for the
+ * machine. */
 bool setup_open(Arena *arena, const Config *config, Setup *setup, Error *err);
 
 /* Its two halves, for runs that share a task. */

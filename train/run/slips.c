@@ -4,14 +4,23 @@
 
 #include "common/cli/terminal.h"
 
+/* A setting is idle only if it is so in every phase. */
 static bool idle_momentum(const Setup *setup) {
-    const OptimizerOptions *optimizer = &setup->config.optimizer;
-    return optimizer->momentum != 0 && optimizer->kind != OPTIMIZER_SGD;
+    bool set = false, used = false;
+    for (size_t n = 0; n <= setup->config.n_phases; n++) {
+        set |= config_after(&setup->config, n)->optimizer.momentum != 0;
+        used |= config_after(&setup->config, n)->optimizer.kind == OPTIMIZER_SGD;
+    }
+    return set && !used;
 }
 
 static bool idle_final_rate(const Setup *setup) {
-    const OptimizerOptions *optimizer = &setup->config.optimizer;
-    return optimizer->lr_final != 0 && optimizer->schedule == SCHEDULE_CONSTANT;
+    bool set = false, used = false;
+    for (size_t n = 0; n <= setup->config.n_phases; n++) {
+        set |= config_after(&setup->config, n)->optimizer.lr_final != 0;
+        used |= config_after(&setup->config, n)->optimizer.schedule != SCHEDULE_CONSTANT;
+    }
+    return set && !used;
 }
 
 static bool idle_init(const Setup *setup) {
@@ -22,8 +31,13 @@ static bool idle_reinit(const Setup *setup) {
     return !setup->start && setup->config.reinit.count > 0;
 }
 
+static bool late_phase(const Setup *setup) {
+    return phases_begun(&setup->config, setup->config.optimizer.steps) < setup->config.n_phases;
+}
+
 static bool dropped_clamps(const Setup *setup) {
-    return setup->start && setup->start->layout.spec.clamps && !setup->layout.spec.clamps;
+    return setup->start && setup->start->layout.spec.clamps &&
+           !setup_at(setup, 0)->layout.spec.clamps;
 }
 
 static bool renamed_tokens(const Setup *setup) {
@@ -41,9 +55,12 @@ static const struct {
 } KINDS[] = {
     {idle_momentum, "train.momentum has no effect unless train.optimizer is sgd"},
     {idle_final_rate, "train.lr_final has no effect while train.schedule is constant"},
-    {idle_init, "model.init has no effect beside model.init_from, except on what model.reinit names"},
+    {idle_init,
+     "model.init has no effect beside model.init_from, except on what model.reinit names"},
     {idle_reinit, "model.reinit has no effect without model.init_from"},
-    {dropped_clamps, "model.init_from has clamped heads, which this run releases; model.clamp keeps them"},
+    {late_phase, "a phase has its from_step beyond train.steps, so it never begins"},
+    {dropped_clamps,
+     "model.init_from has clamped heads, which this run releases; model.clamp keeps them"},
     {renamed_tokens,
      "model.init_from names its tokens differently from this task; they are matched by number"},
 };

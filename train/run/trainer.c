@@ -19,10 +19,15 @@ static const double FIRST_COMMIT_SECONDS = 1, LONGEST_COMMIT_SECONDS = 30;
 struct Trainer {
     Arena *arena;
     const Setup *setup;
-    Stepper *stepper;
+    Pool *pool;
     Optimizer optimizer;
-    Evaluator *evaluator;
     float *weights, *gradient; /* [n_params] */
+
+    /* What belongs to the phase in force, in an arena of its own. */
+    Arena phase_arena;
+    const Setup *phase;
+    Stepper *stepper;
+    Evaluator *evaluator;
 
     const char *folder, *config_text;
     uint64_t data_hash;
@@ -45,22 +50,32 @@ Trainer *trainer_create(Arena *arena, const Setup *setup, Pool *pool, Error *err
     if (!arena_ok(arena, err)) return NULL;
     *t = (Trainer){.arena = arena,
                    .setup = setup,
+                   .pool = pool,
                    .weights = weights,
                    .gradient = gradient,
                    .config_text = config_text.data,
                    .data_hash = setup_data_hash(setup, true),
                    .metrics = text_new(arena)};
-    t->stepper = stepper_create(arena, &setup->layout, config->batch_size, pool, err);
-    if (!t->stepper || !optimizer_create(arena, &config->optimizer, &setup->layout, setup->rules,
-                                         pool, &t->optimizer, err))
-        return NULL;
-    t->evaluator = evaluator_create(arena, setup, err);
-    return t->evaluator ? t : NULL;
+    return optimizer_create(arena, setup->layout.n_params, &t->optimizer, err) ? t : NULL;
+}
+
+static bool follow_phase(Trainer *t, Error *err) {
+    const Setup *phase = setup_at(t->setup, t->at.step);
+    if (phase == t->phase) return true;
+    Arena *arena = &t->phase_arena;
+    arena_free(arena);
+    t->phase = phase;
+    t->stepper = stepper_create(arena, &phase->layout, phase->config.batch_size, t->pool, err);
+    if (!t->stepper || !optimizer_configure(arena, &phase->config.optimizer, &phase->layout,
+                                            phase->rules, t->pool, &t->optimizer, err))
+        return false;
+    t->evaluator = evaluator_create(arena, phase, text_string(&t->metrics), err);
+    return t->evaluator != NULL;
 }
 
 static void begin_afresh(Trainer *t) {
     setup_weights(t->setup, t->weights);
-    evaluator_header(t->evaluator, &t->metrics);
+    evaluator_header(t->setup, &t->metrics);
     t->last_row = -1;
 }
 
@@ -70,8 +85,6 @@ static void restore(Trainer *t, const Commit *commit) {
     memcpy(t->optimizer.first_moment, commit->arrays[COMMIT_FIRST_MOMENT], bytes);
     memcpy(t->optimizer.second_moment, commit->arrays[COMMIT_SECOND_MOMENT], bytes);
     text_append(&t->metrics, commit->metrics.data, commit->metrics.size);
-    /* A run that began without its file's classes keeps the columns that it began with. */
-    if (commit->data_hash != t->data_hash) evaluator_drop_classes(t->evaluator);
     t->data_hash = commit->data_hash;
     t->optimizer.updates = commit->updates;
     t->last_row = commit->last_row;
@@ -112,12 +125,20 @@ static bool keep_time(Trainer *t, Error *err) {
     return save_commit(t->saver, &commit, false, err);
 }
 
+static double weight_norm(const Trainer *t) {
+    double sum = 0;
+    for (size_t i = 0; i < t->setup->layout.n_params; i++)
+        sum += (double)t->weights[i] * t->weights[i];
+    return sqrt(sum);
+}
+
 static bool record(Trainer *t, Error *err) {
     const Config *config = &t->setup->config;
     int64_t step = t->at.step;
     bool last = step == config->optimizer.steps;
     if (step > t->last_row && (step % config->eval_every == 0 || last)) {
-        TrainingFacts facts = {step, t->at.loss, optimizer_rate(&config->optimizer, step)};
+        TrainingFacts facts = {step, t->at.loss, optimizer_rate(&t->phase->config.optimizer, step),
+                               optimizer_norm(&t->optimizer, t->gradient), weight_norm(t)};
         evaluator_row(t->evaluator, t->stepper, t->weights, facts, &t->metrics);
         t->last_row = step;
         if (!arena_ok(t->arena, err)) return false;
@@ -131,7 +152,8 @@ static bool record(Trainer *t, Error *err) {
 static bool take_step(Trainer *t, RunStatus *status, Error *err) {
     BatchPlace place;
     int64_t step = t->at.step;
-    Rows rows = setup_batch(t->setup, step, &place);
+    if (!follow_phase(t, err)) return false;
+    Rows rows = setup_batch(t->phase, step, &place);
     BatchLoss batch = stepper_gradient(t->stepper, t->weights, rows, t->gradient);
     t->at.loss = batch.scored ? batch.loss / (double)batch.scored : NAN;
     if (!isfinite(batch.loss)) {
@@ -161,7 +183,8 @@ static bool fall_back(Trainer *t, Error *err) {
     memset(t->optimizer.second_moment, 0, layout->n_params * sizeof(float));
     while (count-- > 0) {
         Checkpoint good;
-        if (checkpoint_read_as(t->arena, list[count].path, &layout->spec, &good, err)) {
+        const ModelSpec *spec = &setup_at(t->setup, list[count].step)->layout.spec;
+        if (checkpoint_read_as(t->arena, list[count].path, spec, &good, err)) {
             for (size_t i = 0; i < layout->n_params; i++) t->weights[i] = (float)good.weights[i];
             t->at.step = list[count].step;
             return true;
@@ -202,8 +225,10 @@ bool trainer_run(Trainer *t, const char *folder, const Resume *resume, Watcher w
     t->started = machine_seconds();
     t->next_append = t->started + APPEND_SECONDS;
     t->next_commit = t->started + FIRST_COMMIT_SECONDS;
-    t->saver = saver_start(t->arena, t->setup, folder, err);
+    if (arena_ok(t->arena, err) && follow_phase(t, err))
+        t->saver = saver_start(t->arena, t->setup, folder, err);
     bool ok = t->saver && train_and_commit(t, last, err);
     saver_finish(t->saver);
+    arena_free(&t->phase_arena);
     return ok;
 }

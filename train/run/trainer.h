@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct Trainer Trainer;
 
-/* Allocates what the steps need. It writes nothing. */
+/* Allocates the weights and the optimizer. It writes nothing. */
 Trainer *trainer_create(Arena *arena, const Setup *setup, Pool *pool, Error *err);
 
 /* Trains from the history until the run finishes, diverges or is asked to stop, and sets `last` to

@@ -3,7 +3,16 @@
 #include <string.h>
 
 #include "common/base/hash.h"
+#include "common/config/phases.h"
 #include "common/config/tasks.h"
+
+static uint64_t hash_phase(Arena *arena, const Phase *phase, size_t number) {
+    Config config = phase->config, defaults;
+    Error ignored; /* only memory can fail, and that stays in the arena */
+    if (!config_defaults(arena, config.task_kind, &defaults, &ignored)) return 0;
+    config.optimizer.steps = 0; /* the run's own config counts those */
+    return identity_of(arena, &config, &defaults, number, (uint64_t)phase->from_step).lineage;
+}
 
 Identity identity_of(Arena *arena, const Config *config, const Config *defaults, uint64_t data_hash,
                      uint64_t start_hash) {
@@ -32,5 +41,6 @@ Identity identity_of(Arena *arena, const Config *config, const Config *defaults,
         fixed += hash_bytes(text_string(&value), value.size,
                             hash_bytes(set->name, strlen(set->name), 0));
     }
+    for (size_t i = 0; i < config->n_phases; i++) fixed += hash_phase(arena, &config->phases[i], i);
     return (Identity){fixed, fixed + changeable};
 }

@@ -20,7 +20,7 @@ static uint64_t content(Sequence row) {
 
 static Overlap overlap_of(const Task *task, Batch next, int64_t n_rows) {
     Overlap overlap;
-    assert_ok(task_overlap(task, n_rows, &(Training){task, next}, 1, &overlap, &test_error));
+    assert_ok(task_overlap(task, n_rows, &(Training){task, next, 0}, 1, &overlap, &test_error));
     return overlap;
 }
 

@@ -43,8 +43,9 @@ static Optimizer new_optimizer(const OptimizerOptions *options, const TensorRule
     Optimizer optimizer;
     assert_ok(layout_create(&test_arena, &SPEC, &layout, &test_error));
     assert_int_equal(layout.n_params, N);
+    assert_ok(optimizer_create(&test_arena, N, &optimizer, &test_error));
     assert_ok(
-        optimizer_create(&test_arena, options, &layout, rules, NULL, &optimizer, &test_error));
+        optimizer_configure(&test_arena, options, &layout, rules, NULL, &optimizer, &test_error));
     return optimizer;
 }
 

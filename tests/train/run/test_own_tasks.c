@@ -95,7 +95,7 @@ TEST(a_run_that_began_without_classes_keeps_its_columns) {
     for (int steps = 30; steps <= 40; steps += 10)
         run_ok(TRAIN " %s --out %s --set train.steps=%d", config, run, steps);
     Metrics metrics = metrics_of(run);
-    assert_true(metrics.n_columns == 6 && metrics_last(&metrics, "step") == 40);
+    assert_true(metrics.n_columns == 8 && metrics_last(&metrics, "step") == 40);
 }
 
 static const char *mixed_config(void) {
