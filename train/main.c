@@ -9,6 +9,7 @@
 #include "common/run/folder.h"
 #include "train/command/bench.h"
 #include "train/command/list_keys.h"
+#include "train/command/llc.h"
 #include "train/command/sample.h"
 #include "train/command/single.h"
 #include "train/command/sweep.h"
@@ -18,6 +19,7 @@ static const struct {
     bool (*run)(Arena *arena, int n_words, char *const *words, Error *err);
 } COMMANDS[] = {
     {"sample", "CONFIG", "show the task's sequences, or save them as a data file", sample_command},
+    {"llc", "RUN", "estimate the local learning coefficient", llc_command},
     {"bench", "CONFIG", "time the training step", bench_command},
     {"keys", "[TASK]", "list the keys of a config, and the tasks", keys_command},
 };

@@ -15,6 +15,7 @@ typedef enum {
     RANDOM_SPLIT,       /* which rows of a file are held out */
     RANDOM_ANALYSIS,    /* resampling, nulls and probes */
     RANDOM_TEST,
+    RANDOM_LANGEVIN, /* the batches and the noise of a chain */
 } RandomPurpose;
 
 typedef struct {

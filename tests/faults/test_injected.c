@@ -110,6 +110,20 @@ TEST(a_run_that_goes_on_from_files) {
                        train_command(test_format("%s --set train.steps=8", flags)), 8, 8, false});
 }
 
+TEST(a_run_in_phases) {
+    const char *flags = "--set phase.0.from_step=2 --set phase.0.task.name=bigram "
+                        "--set \"phase.0.model.clamp=[{heads='L0', pattern='s'}]\"";
+    try_all((Scenario){NULL, train_command(flags), 16, LONG_MAX, false});
+}
+
+TEST(a_learning_coefficient) {
+    const char *llc =
+        test_format(FAULTY_TRAIN " llc %s --by-head --class seen --chains 1 --draws 8 "
+                                 "--burn-in 0 --step-size 1e-9 --threads 1",
+                    scratch_path("work/out"));
+    try_all((Scenario){starting_from(""), llc, 2, 2, true});
+}
+
 TEST(a_sweep_that_grows) {
     try_all((Scenario){starting_from("--set 'sweep.seed=[0]'"),
                        train_command("--set 'sweep.seed={from=0, to=1}' --set train.steps=8"), 8, 8,
@@ -224,6 +238,8 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_run),
         cmocka_unit_test(a_run_that_goes_on_from_files),
+        cmocka_unit_test(a_run_in_phases),
+        cmocka_unit_test(a_learning_coefficient),
         cmocka_unit_test(a_sweep_that_grows),
         cmocka_unit_test(the_trainer_s_other_commands),
         cmocka_unit_test(analyses_of_a_model),

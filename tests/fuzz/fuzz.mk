@@ -3,7 +3,7 @@
 # It needs clang. Inputs that reach new code are kept in $(BUILD)/fuzz/corpus for the next time, and
 # one that fails is left in $(BUILD)/fuzz/.
 
-FUZZ_TARGETS ?= toml json safetensors zip pickle npy tokens rule text
+FUZZ_TARGETS ?= toml json safetensors zip pickle npy tokens rule text clamps llc
 FUZZ_SECONDS ?= 300
 FUZZ_CC ?= clang
 FUZZ := $(BUILD)/fuzz
@@ -22,5 +22,6 @@ fuzz: $(BUILD)/tests/fuzz/test_fuzz
 
 $(BUILD)/fuzzer: $(addprefix $(BUILD)/tests/,fuzz/fuzzer.o support/fuzz_targets.o support/torch_file.o \
                    support/support.o) $(call objects,common/base) $(call objects,common/format) \
-                 $(call objects,common/model) $(call objects,common/rule) $(call objects,common/data)
+                 $(call objects,common/model) $(call objects,common/rule) $(call objects,common/data) \
+                 $(BUILD)/common/run/coefficients.o
 	$(call SHOW,link) $(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(CMOCKA_LIBS) $(LDLIBS)

@@ -51,6 +51,10 @@ TEST(text_seeds) {
     seed("text", bytes_of("\xef\xbb\xbf"
                           "a b\r\n\xc3\xa9 a <unknown>\t<unused3>"));
     seed("text", bytes_of("ab a\n"));
+    seed("clamps", bytes_of("[{\"heads\": [\"L0\", \"l*h1\"], \"pattern\": \"d % (s + 1)\"},"
+                            "{\"heads\": \"L1H0\", \"silence\": true}]"));
+    seed("llc", bytes_of("[{\"step\": 1, \"tensors\": \"\", \"class\": \"a\", \"llc\": null, "
+                         "\"doubted\": true, \"nbeta\": 30, \"localization\": 0, \"draws\": 8}]"));
     seed("rule", bytes_of("5.1*(tok[s-1] == tok[d]) - min(abs(d - s) % 3, max(+.5, 1e-3))"));
     seed("rule", bytes_of("not tok[s] != 'SEP' or s <= d and \"\\x61\" > '\\'\\n'"));
 }

@@ -9,8 +9,10 @@
 #include "common/format/npy.h"
 #include "common/format/safetensors.h"
 #include "common/format/toml.h"
+#include "common/model/clamp.h"
 #include "common/model/labels.h"
 #include "common/rule/rule.h"
+#include "common/run/coefficients.h"
 #include "tests/support/torch_file.h"
 
 static void promise(bool kept, const char *what) {
@@ -144,6 +146,7 @@ static void check_patterns(const Rule *rule, const Rule *twin, const Mask *mask)
     double first[3][3], second[3][3];
     bool finite = rule_pattern(rule, tokens, 3, mask, first[0], 3);
     promise(finite || !rule_is_condition(rule), "a condition has a pattern");
+    promise(finite || !rule_is_surely_finite(rule, 3, 3), "a rule that is surely finite is");
     promise(finite == rule_pattern(twin, tokens, 3, mask, second[0], 3), "ids fail as names do");
     for (int d = 0; finite && d < 3; d++) {
         promise(fabs(first[d][0] + first[d][1] + first[d][2] - 1) < 1e-15, "attention sums to 1");
@@ -170,14 +173,32 @@ static bool run_rule(Arena *arena, Bytes input, Error *err) {
     return true;
 }
 
+static bool run_clamps(Arena *arena, Bytes input, Error *err) {
+    ModelSpec spec = {.n_layers = 2, .n_heads = 2, .n_ctx = 3, .d_vocab = 3}, again = spec;
+    const Value *list = json_parse(arena, "f", input, err);
+    if (!list || !clamps_read(arena, list, NULL, &spec, err)) return false;
+    Text text = text_new(arena);
+    clamps_write_json(&(JsonWriter){.text = &text}, NULL, &spec);
+    list = json_parse(arena, "f", (Bytes){text.data, text.size}, err);
+    promise(list && clamps_read(arena, list, NULL, &again, err) &&
+                strcmp(clamps_describe(arena, &spec), clamps_describe(arena, &again)) == 0,
+            "written clamps are read as the same");
+    return true;
+}
+
+static bool run_coefficients(Arena *arena, Bytes input, Error *err) {
+    return coefficients_parse(arena, "f", input, &(Coefficients){0}, err);
+}
+
 bool fuzz_run(const char *target, Bytes input) {
     static const struct {
         const char *name;
         bool (*run)(Arena *arena, Bytes input, Error *err);
     } targets[] = {
-        {"toml", run_toml},     {"json", run_json}, {"safetensors", run_safetensors},
-        {"zip", run_weights},   {"npy", run_npy},   {"pickle", run_pickle},
-        {"tokens", run_tokens}, {"rule", run_rule}, {"text", run_text},
+        {"toml", run_toml},     {"json", run_json},        {"safetensors", run_safetensors},
+        {"zip", run_weights},   {"npy", run_npy},          {"pickle", run_pickle},
+        {"tokens", run_tokens}, {"rule", run_rule},        {"text", run_text},
+        {"clamps", run_clamps}, {"llc", run_coefficients},
     };
     size_t i = 0;
     while (strcmp(target, targets[i].name) != 0) promise(++i < COUNT_OF(targets), "a known target");
