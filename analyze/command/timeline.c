@@ -6,6 +6,7 @@
 
 #include "analyze/history/curve_findings.h"
 #include "analyze/history/eval_sets.h"
+#include "analyze/history/records.h"
 #include "analyze/linalg/ranking.h"
 #include "common/base/words.h"
 
@@ -271,6 +272,10 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
     add_long_table(&t, out);
     add_digest(&t, out);
     if (!add_eval_sets(arena, &t.metrics, options->rule, out, err)) return false;
+    if (!add_coefficients(subject.path, t.checkpoints, t.history.series[0].values, t.n_checkpoints,
+                          out, err) ||
+        !add_phases(subject.path, out, err))
+        return false;
     add_parts(&t, &t.formed, "parts", NULL, out);
     add_parts(&t, &t.parts, "_parts", t.parts.count ? "When each part formed" : NULL, out);
     note_links(&t.history, out);

@@ -255,7 +255,7 @@ static void add_tips(const Chart *chart, const Curve *curve, size_t count, const
         Text tip = text_new(chart->figure->arena);
         text_printf(&tip, "%s %.0f", x_name, curve->x[i]);
         for (const Curve *s = curve; s < curve + count; s++)
-            if (isfinite(s->y[i]))
+            if (i < s->count && s->x[i] == curve->x[i] && isfinite(s->y[i]))
                 text_printf(&tip, "\n%s\t%s", s->name, phrase_figure(s->y[i]).text);
         strip.width = end - strip.x;
         tip_region(chart->figure, strip, text_string(&tip));

@@ -61,7 +61,7 @@ void chart_include(Chart *chart, const Curve *curve);
 void chart_line(const Chart *chart, const Curve *curve);
 
 /* Draws each curve, names it beside its end in the margin to the right, and shows the values
- * under the pointer, headed by `x_name`. All have the x of the first. */
+ * under the pointer, headed by `x_name`. Those are at the x of the first. */
 void chart_lines(const Chart *chart, const Curve *curve, size_t count, const char *x_name);
 
 #endif

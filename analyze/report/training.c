@@ -4,11 +4,12 @@
 #include <string.h>
 
 #include "analyze/figure/chart.h"
+#include "analyze/history/records.h"
 #include "analyze/report/sections.h"
 #include "common/run/metrics.h"
 
 enum { MOST_CURVES = 8, LEFT = 58, RIGHT = 128, LOSS_HEIGHT = 180, PANEL_HEIGHT = 96, GAP = 20 };
-enum { PANEL_LOSS, PANEL_ATTENTION, PANEL_COPYING, PANEL_COMPOSITION, N_PANELS };
+enum { PANEL_LOSS, PANEL_LLC, PANEL_ATTENTION, PANEL_COPYING, PANEL_COMPOSITION, N_PANELS };
 
 /* A transition that ends within this share of a run gets a closer view too. */
 #define EARLY 0.25
@@ -93,6 +94,26 @@ static void add_measure(Plot *plot, const char *measure, const char *head, const
     if (count) add_curve(plot, panel, curve);
 }
 
+/* Estimates that came with a warning are gaps in their line. */
+static void add_coefficient(Plot *plot, const Finding *table, size_t first) {
+    const char *tensors = text_in(table, first, "tensors"), *name = text_in(table, first, "class");
+    double *steps = arena_new(plot->arena, double, finding_rows(table));
+    double *values = arena_new(plot->arena, double, finding_rows(table));
+    size_t count = 0;
+    for (size_t r = 0; values && r < finding_rows(table); r++) {
+        if (strcmp(text_in(table, r, "tensors"), tensors) != 0 ||
+            strcmp(text_in(table, r, "class"), name) != 0)
+            continue;
+        if (r < first) return;
+        steps[count] = number_in(table, r, "step");
+        values[count++] = number_in(table, r, "doubted") > 0 ? NAN : number_in(table, r, "llc");
+    }
+    Pen pen = *tensors ? head_pen(plot->study, tensors) : (Pen){.ink = INK_TEXT, .width = 2};
+    if (*name) pen.dash = "4 2";
+    add_curve(plot, PANEL_LLC,
+              (Curve){coefficient_name(plot->arena, tensors, name), count, steps, values, pen});
+}
+
 /* What uniform attention would score. */
 static void add_chance(Plot *plot) {
     Curve line = plot->panels[PANEL_ATTENTION].curves[0];
@@ -108,6 +129,8 @@ static void add_chance(Plot *plot) {
 static void add_scores(Plot *plot) {
     const Study *study = plot->study;
     const Finding *parts = table_of(&study->timeline, "_parts");
+    const Finding *llc = table_of(&study->timeline, "llc");
+    for (size_t r = 0; r < finding_rows(llc); r++) add_coefficient(plot, llc, r);
     for (size_t r = 0; r < finding_rows(parts); r++)
         add_measure(plot, text_in(parts, r, "measure"), text_in(parts, r, "head"),
                     text_in(parts, r, "from"));
@@ -119,8 +142,8 @@ static void add_scores(Plot *plot) {
 }
 
 static Scale y_scale(const Panel *panel, int kind, double last_step) {
-    static const char *const LABELS[N_PANELS] = {"loss (nats)", "attention", "copying",
-                                                 "composition"};
+    static const char *const LABELS[N_PANELS] = {"loss (nats)", "learning coefficient", "attention",
+                                                 "copying", "composition"};
     Scale y = scale_new(LABELS[kind]);
     for (const Curve *c = panel->curves; c < panel->curves + panel->count; c++)
         for (size_t i = 0; i < c->count && (i == 0 || c->x[i - 1] < last_step); i++)
@@ -142,6 +165,21 @@ static void mark_transition(const Chart *chart, const Plot *plot, bool named) {
                   (Font){.ink = INK_MUTED, .size = SMALL_FONT_SIZE});
 }
 
+static void mark_phases(const Chart *chart, const Plot *plot, bool named) {
+    const Finding *phases = table_of(&plot->study->timeline, "phases");
+    double free_from = 0;
+    for (size_t r = 0; r < finding_rows(phases); r++) {
+        double step = number_in(phases, r, "from_step"), x = chart_x(chart, step) + 4;
+        const char *name = arena_format(plot->arena, "phase %zu", r);
+        if (step > chart->x.high) return;
+        chart_rule(chart, step, (Pen){.ink = INK_RED, .dash = "3 3"});
+        if (!named || x < free_from) continue;
+        draw_text(chart->figure, x, chart->box.y + 8, name,
+                  (Font){.ink = INK_RED, .size = SMALL_FONT_SIZE});
+        free_from = x + text_width(name, SMALL_FONT_SIZE) + 4;
+    }
+}
+
 static Figure plot_figure(const Plot *plot, double last_step) {
     Figure figure = figure_new(plot->arena, HALF_WIDTH, 0);
     Box box = {LEFT, 22, HALF_WIDTH - LEFT - RIGHT, LOSS_HEIGHT};
@@ -155,6 +193,7 @@ static Figure plot_figure(const Plot *plot, double last_step) {
         Chart chart = {&figure, box, x, y_scale(panel, p, last_step)};
         chart_frame(&chart);
         mark_transition(&chart, plot, p == PANEL_LOSS);
+        mark_phases(&chart, plot, p == PANEL_LOSS);
         chart_lines(&chart, panel->curves, panel->count, "step");
         figure.height = box_bottom(box) + 44;
         box.y = box_bottom(box) + (double)GAP;
@@ -207,6 +246,7 @@ bool section_training(Page *page, const Study *study, Error *err) {
     page_sentences(page, &timeline->found, "summary");
     (is_early(&plot) ? page_folded_table : page_table)(page, table_of(timeline, "_parts"),
                                                        "When each part formed");
+    page_table(page, table_of(timeline, "phases"), NULL);
     page_close(page);
     add_figures(page, &plot);
     page_close(page);
