@@ -130,6 +130,10 @@ const Value *analyse(const char *command, const char *model, const char *flags) 
     return run_program(lab_format(ANALYZER " %s '%s' %s %s", command, model, flags, lab_flags));
 }
 
+const Value *estimate_llc(const char *run) {
+    return run_program(lab_format(TRAINER " llc '%s' %s", run, lab_flags));
+}
+
 TensorFile analyse_and_save(const char *command, const char *model, const char *flags) {
     const char *path = in_lab("saved.safetensors");
     remove(path);

@@ -44,6 +44,9 @@ const double *difference(const Metrics *metrics, const char *name, const char *o
 const Value *analyse(const char *command, const char *model, const char *flags);
 TensorFile analyse_and_save(const char *command, const char *model, const char *flags);
 
+/* What headlight-train llc prints with --json and no other flag. */
+const Value *estimate_llc(const char *run);
+
 /* The loss less the optimal loss, on many held-out rows. */
 double excess_loss(const char *run);
 
@@ -101,6 +104,6 @@ typedef struct {
 
 /* Each list ends in a NULL name. */
 extern const Experiment CIRCUIT_EXPERIMENTS[], DYNAMICS_EXPERIMENTS[], PROCESS_EXPERIMENTS[],
-    RULE_EXPERIMENTS[];
+    RULE_EXPERIMENTS[], INTERVENTION_EXPERIMENTS[];
 
 #endif

@@ -12,7 +12,8 @@
 
 static const Experiment *experiment_at(size_t index) {
     const Experiment *const lists[] = {CIRCUIT_EXPERIMENTS, DYNAMICS_EXPERIMENTS,
-                                       PROCESS_EXPERIMENTS, RULE_EXPERIMENTS};
+                                       PROCESS_EXPERIMENTS, RULE_EXPERIMENTS,
+                                       INTERVENTION_EXPERIMENTS};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         for (const Experiment *experiment = lists[i]; experiment->name; experiment++)
             if (index-- == 0) return experiment;
