@@ -1,3 +1,4 @@
+#define _DARWIN_C_SOURCE /* F_FULLFSYNC */
 #include "common/base/file.h"
 
 #include <dirent.h>
@@ -103,18 +104,26 @@ void writer_put(Writer *writer, const void *bytes, size_t size) {
     }
 }
 
+/* On macOS fsync leaves the bytes in the drive's cache. Not every file system can do better. */
+static int sync_descriptor(int descriptor) {
+#ifdef F_FULLFSYNC
+    if (fcntl(descriptor, F_FULLFSYNC) != -1) return 0;
+#endif
+    return fsync(descriptor);
+}
+
 /* Makes a rename survive a power cut. Returns an errno, or 0. Some file systems cannot do it. */
 static int sync_folder(const char *path) {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) return errno == EACCES ? 0 : errno;
-    int failure = fsync(descriptor) == 0 || errno == EINVAL ? 0 : errno;
+    int failure = sync_descriptor(descriptor) == 0 || errno == EINVAL ? 0 : errno;
     close(descriptor);
     return failure;
 }
 
 bool writer_commit(Writer *writer, Error *err) {
     int failure = writer->failure;
-    if (!failure && writer->temporary && fsync(writer->descriptor) != 0) failure = errno;
+    if (!failure && writer->temporary && sync_descriptor(writer->descriptor) != 0) failure = errno;
     if (close(writer->descriptor) != 0 && !failure) failure = errno;
     writer->descriptor = -1;
     if (!failure && writer->temporary)

@@ -6,17 +6,24 @@
 
 #include "common/base/error.h"
 
-/* The cores in the affinity mask, capped by SLURM_CPUS_PER_TASK. At least 1. */
+/* The cores in the affinity mask, capped by SLURM_CPUS_PER_TASK and a CPU quota. At least 1. */
 int machine_cores(void);
 
 /* Physical memory in bytes, capped by the address-space and control-group limits. */
 size_t machine_memory(void);
 
-/* The least memory.max of the control group that the file `membership` names and of those above it,
- * since Slurm limits a job and runs it in a group within. SIZE_MAX if there is none. */
-size_t control_group_limit(const char *membership, const char *root);
+/* Linux's control groups, of version 1 or 2: the file that names a process's, and their folder. */
+typedef struct {
+    const char *membership, *root;
+} ControlGroups;
 
-/* Refuses, as bad input, work that needs more memory than that. `what` starts the message. */
+/* The least limit of its groups and of those above them, since Slurm limits a job and runs it in a
+ * group within. A quota is rounded up to whole cores. SIZE_MAX or INT_MAX if there is none. */
+size_t control_group_memory(ControlGroups groups);
+int control_group_cores(ControlGroups groups);
+
+/* Refuses, as bad input, work that needs more memory than machine_memory. `what` starts the
+ * message. */
 bool machine_fits(size_t bytes, const char *what, Error *err);
 
 /* The most bytes that this process has held at once, or the largest of its finished children. */

@@ -2,6 +2,7 @@
 #include "tests/support/support.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
@@ -98,15 +99,40 @@ TEST(a_descriptor_that_points_at_a_file_is_written_in_place) {
 }
 
 TEST(the_tightest_control_group_above_the_process_limits_it) {
-    const char *root = scratch_path("groups");
     assert_ok(folder_create(scratch_path("groups/job/step"), &test_error));
-    const char *membership = scratch_file("cgroup", "1:cpu:/other\n0::/job/step\n");
+    ControlGroups groups = {scratch_file("cgroup", "1:cpu:/other\n0::/job/step\n"),
+                            scratch_path("groups")};
     scratch_file("groups/job/step/memory.max", "max\n");
-    assert_int_equal(control_group_limit(membership, root), SIZE_MAX);
+    scratch_file("groups/job/step/cpu.max", "max 100000\n");
+    assert_int_equal(control_group_memory(groups), SIZE_MAX);
+    assert_int_equal(control_group_cores(groups), INT_MAX);
     scratch_file("groups/memory.max", "9000\n");
     scratch_file("groups/job/memory.max", "5000\n");
-    assert_int_equal(control_group_limit(membership, root), 5000);
-    assert_int_equal(control_group_limit(scratch_path("absent"), root), 9000);
+    scratch_file("groups/job/cpu.max", "125000 50000\n");
+    assert_int_equal(control_group_memory(groups), 5000);
+    assert_int_equal(control_group_cores(groups), 3);
+    groups.membership = scratch_path("absent");
+    assert_int_equal(control_group_memory(groups), 9000);
+}
+
+TEST(control_groups_of_version_1_limit_it_too) {
+    assert_ok(folder_create(scratch_path("old/memory/job/step"), &test_error));
+    assert_ok(folder_create(scratch_path("old/cpu/share"), &test_error));
+    ControlGroups groups = {
+        scratch_file("cgroup", "5:memory:/job/step\n4:cpu,cpuacct:/share\n3:cpuset:/job\n0::/\n"),
+        scratch_path("old")};
+    scratch_file("old/memory/job/step/memory.limit_in_bytes", "9223372036854771712\n");
+    scratch_file("old/memory/job/memory.limit_in_bytes", "7000\n");
+    scratch_file("old/cpu/share/cpu.cfs_period_us", "100000\n");
+    scratch_file("old/cpu/share/cpu.cfs_quota_us", "-1\n");
+    assert_int_equal(control_group_memory(groups), 7000);
+    assert_int_equal(control_group_cores(groups), INT_MAX);
+    scratch_file("old/cpu/share/cpu.cfs_quota_us", "50000\n");
+    assert_int_equal(control_group_cores(groups), 1);
+
+    groups.membership = scratch_file("cgroup", "5:memory:/docker/3f2a\n");
+    scratch_file("old/memory/memory.limit_in_bytes", "8000\n");
+    assert_int_equal(control_group_memory(groups), 8000);
 }
 
 enum { THREADS = 7, ITEMS = 23 };
@@ -144,6 +170,7 @@ int main(void) {
         cmocka_unit_test(a_file_appears_only_when_committed),
         cmocka_unit_test(a_descriptor_that_points_at_a_file_is_written_in_place),
         cmocka_unit_test(the_tightest_control_group_above_the_process_limits_it),
+        cmocka_unit_test(control_groups_of_version_1_limit_it_too),
         cmocka_unit_test(the_pool_runs_each_item_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
