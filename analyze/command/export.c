@@ -8,6 +8,7 @@
 #include "common/base/machine.h"
 #include "common/format/safetensors.h"
 #include "common/model/bridge.h"
+#include "common/model/labels.h"
 #include "common/model/lens_config.h"
 #include "common/model/masks.h"
 
@@ -36,7 +37,7 @@ typedef struct {
 static bool check_expressible(const ModelSpec *spec, Error *err) {
     const char *lacking = spec_is_relative(spec) ? "relative positions"
                           : spec->smeared_keys   ? "smeared keys"
-                          : spec->clamps ? "clamps (model.clamp)"
+                          : spec->clamps         ? "clamps (model.clamp)"
                                                  : NULL;
     return !lacking || bad_input(err,
                                  "TransformerLens has no %s, so it cannot run this model; the "
@@ -210,9 +211,16 @@ static bool export_weights(Arena *arena, const Subject *subject, const void *fie
 
     Text config = text_new(arena);
     lens_config_write(&config, &full.layout, adjacent);
-    const MetadataEntry metadata[] = {
-        {MARK, TARGETS[options->target]}, {"config", text_string(&config)}, {"format", "pt"}};
-    TensorFile file = {.metadata = metadata, .n_metadata = COUNT_OF(metadata)};
+    const Model *model = &subject->model;
+    MetadataEntry metadata[] = {
+        {MARK, TARGETS[options->target]},
+        {"config", text_string(&config)},
+        {"format", "pt"},
+        {"token_names", labels_names_json(arena, model->token_names, model->spec.d_vocab)},
+        {"output_names", labels_names_json(arena, model->output_names, model->spec.d_vocab_out)}};
+    TensorFile file = {.metadata = metadata};
+    for (size_t i = 0; i < COUNT_OF(metadata); i++)
+        if (metadata[i].value) metadata[file.n_metadata++] = metadata[i];
     describe(&subject->model.spec, options, text_string(&config), out);
     return list_tensors(arena, &subject->model, &full, options, &file, err) &&
            safetensors_write(options->out, &file, err);

@@ -29,7 +29,7 @@ typedef enum {
 typedef struct {
     Status status;
     Remedy remedy;
-    char message[2048];
+    char message[4096];
 } Error;
 
 void error_set(Error *err, Status status, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -1,13 +1,13 @@
-/* Finds the model and its config among a pickle's objects. */
+/* Finds the model and its configs among a pickle's objects. */
 #include "common/format/torch.h"
 
 #include <string.h>
 
-#include "common/format/npy.h"
 #include "common/format/torch_tensor.h"
+#include "common/format/torch_value.h"
 #include "common/format/utf8.h"
 
-enum { LONGEST_NAME = 200, MAX_VISITS = 2 * MAX_PICKLE_STEPS, MAX_CONFIG_KEYS = 10000 };
+enum { MAX_VISITS = 2 * MAX_PICKLE_STEPS, MAX_CONFIGS = 64 };
 
 typedef struct {
     const char *name;
@@ -22,8 +22,15 @@ typedef struct {
 typedef struct {
     Pickled *object;
     const char *key;
-    int depth;
+    const Pickled *holder; /* the dict that has it under that key */
+    int depth;             /* -1 inside the model */
 } Node;
+
+typedef struct {
+    Node node;
+    Tensors tensors;
+    size_t claim; /* the larger, the likelier that it is a model */
+} Candidate;
 
 typedef struct {
     Arena *arena;
@@ -32,17 +39,11 @@ typedef struct {
     size_t n_queued, capacity;
     size_t visits, n_names; /* shared objects could otherwise make a walk endless */
 
-    Tensors model;
-    Node place, rival; /* of the model, and of one with as good a claim */
-    size_t n_models;
-    const Pickled *config;
+    Candidate *models; /* those with the best claim so far */
+    size_t n_models, room;
+    Node configs[MAX_CONFIGS];
+    size_t n_configs;
 } Search;
-
-/* The key of a dict's entry i, if it is a string of a reasonable length. */
-static const char *key_at(const Pickled *dict, size_t i) {
-    const Pickled *key = dict->items[2 * i];
-    return key->size <= LONGEST_NAME ? pickled_text(key, PICKLED_STRING) : NULL;
-}
 
 /* Counts the entries that the caller is about to look at. */
 static size_t visit_entries(Search *s, const Pickled *dict) {
@@ -58,7 +59,7 @@ static const Pickled *attribute(Search *s, const Pickled *object, const char *na
 /* The name of a member, or NULL once there have been too many. */
 static const char *join(Search *s, const char *prefix, const char *key) {
     if (!*prefix) return key;
-    if (++s->n_names <= MAX_STORED_TENSORS && strlen(prefix) <= LONGEST_NAME)
+    if (++s->n_names <= MAX_STORED_TENSORS && strlen(prefix) <= LONGEST_PICKLED_NAME)
         return arena_format(s->arena, "%s.%s", prefix, key);
     s->visits = MAX_VISITS + 1;
     return NULL;
@@ -66,7 +67,7 @@ static const char *join(Search *s, const char *prefix, const char *key) {
 
 static void list_dict(Search *s, const Pickled *dict, const char *prefix, Tensors *tensors) {
     for (size_t i = 0, count = visit_entries(s, dict); i < count; i++) {
-        const char *key = key_at(dict, i);
+        const char *key = pickled_key(dict, i);
         const Pickled *object = dict->items[2 * i + 1];
         const char *name = key && torch_is_tensor(object) ? join(s, prefix, key) : NULL;
         if (!name || tensors->count > MAX_STORED_TENSORS) continue;
@@ -86,7 +87,7 @@ static void list_module(Search *s, const Pickled *module, const char *prefix, in
     const Pickled *children = attribute(s, module, "_modules");
     if (depth > MAX_NESTING) s->visits = MAX_VISITS + 1;
     for (size_t i = 0, count = visit_entries(s, children); i < count; i++) {
-        const char *key = key_at(children, i), *name = key ? join(s, prefix, key) : NULL;
+        const char *key = pickled_key(children, i), *name = key ? join(s, prefix, key) : NULL;
         if (name) list_module(s, children->items[2 * i + 1], name, depth + 1, tensors);
     }
 }
@@ -95,133 +96,149 @@ static bool is_usual(const char *key) {
     return !strcmp(key, "model") || !strcmp(key, "state_dict") || !strcmp(key, "model_state_dict");
 }
 
-static void consider_model(Search *s, Node node, Tensors tensors) {
-    bool marked = false;
-    for (size_t i = 0; i < tensors.count; i++)
-        marked |= s->query->marks_model(tensors.items[i].name);
-    if (!marked) return;
-    bool first = s->n_models++ == 0, level = !first && node.depth == s->place.depth;
-    if (first || (level && is_usual(node.key) && !is_usual(s->place.key))) {
-        s->model = tensors;
-        s->place = node;
-        s->rival = (Node){0};
-    } else if (level && is_usual(node.key) == is_usual(s->place.key)) {
-        s->rival = node;
-    }
+static bool is_optimizer_state(const char *name) {
+    return !strcmp(name, "exp_avg") || !strcmp(name, "momentum_buffer") ||
+           !strcmp(name, "square_avg");
 }
 
-static void enqueue(Search *s, Pickled *object, const char *key, int depth) {
+static bool asks(bool (*question)(const char *), const char *name) {
+    return question && name && question(name);
+}
+
+static void consider_model(Search *s, Node node, Tensors tensors) {
+    size_t claim = tensors.count;
+    for (size_t i = 0; i < tensors.count; i++) {
+        if (is_optimizer_state(tensors.items[i].name)) return;
+        if (asks(s->query->marks_model, tensors.items[i].name)) claim = SIZE_MAX;
+    }
+    if (claim == 0 || (s->n_models > 0 && claim < s->models[0].claim)) return;
+    if (s->n_models > 0 && claim > s->models[0].claim) s->n_models = 0;
+    Candidate *models = arena_grow(s->arena, s->models, s->n_models, &s->room, sizeof *models);
+    if (!models) return;
+    s->models = models;
+    models[s->n_models++] = (Candidate){node, tensors, claim};
+}
+
+/* One that is found again inside the model is the model's own. */
+static void consider_config(Search *s, Node node) {
+    size_t at = 0;
+    while (at < s->n_configs && s->configs[at].object != node.object) at++;
+    if (at == MAX_CONFIGS) return;
+    s->configs[at] = node;
+    s->n_configs += at == s->n_configs;
+}
+
+static void enqueue(Search *s, Node node) {
+    Pickled *object = node.object;
     if (!object || object->seen || (object->count == 0 && !object->state)) return;
-    object->seen = true;
     Node *queue = arena_grow(s->arena, s->queue, s->n_queued, &s->capacity, sizeof(Node));
     if (!queue) return;
+    object->seen = true;
     s->queue = queue;
-    queue[s->n_queued++] = (Node){object, key, depth};
+    queue[s->n_queued++] = node;
 }
 
+/* From outside, a module is listed and not entered: what is in it is its own. */
 static void examine(Search *s, Node node) {
     Pickled *object = node.object;
     Tensors tensors = {0};
-    bool is_module = attribute(s, object, "_modules") != NULL;
+    bool outside = node.depth >= 0, is_module = outside && attribute(s, object, "_modules");
     if (is_module)
         list_module(s, object, "", 0, &tensors);
-    else
+    else if (outside)
         list_dict(s, object, "", &tensors);
-    /* A module's tensors have been listed, so its parts are searched for a config alone. */
-    if (node.depth >= 0) consider_model(s, node, tensors);
-    int depth = is_module || node.depth < 0 ? -1 : node.depth + 1;
+    consider_model(s, node, tensors);
+    if (is_module) return;
 
+    int depth = outside ? node.depth + 1 : -1;
     for (size_t i = 0, count = visit_entries(s, object); i < count; i++) {
-        const char *key = key_at(object, i);
-        if (key && !s->config && s->query->marks_config(key)) s->config = object;
-        enqueue(s, object->items[2 * i + 1], key ? key : node.key, depth);
+        const char *key = pickled_key(object, i);
+        Node member = {object->items[2 * i + 1], key ? key : node.key, object, depth};
+        if (asks(s->query->marks_config, key) || (i == 0 && asks(s->query->names_config, node.key)))
+            consider_config(s, node);
+        if (member.object->kind == PICKLED_STRING && asks(s->query->names_config, key))
+            consider_config(s, member);
+        enqueue(s, member);
     }
     for (size_t i = 0; object->kind == PICKLED_LIST && i < object->count; i++)
-        enqueue(s, object->items[i], node.key, depth);
-    enqueue(s, object->state, node.key, depth);
+        enqueue(s, (Node){object->items[i], node.key, node.holder, depth});
+    enqueue(s, (Node){object->state, node.key, node.holder, depth});
 }
 
-/* A NumPy scalar is scalar(dtype("f8", ...), bytes). Protocol 2 spells bytes as Latin-1 text. */
-static bool read_numpy_scalar(const Pickled *call, double *number) {
-    if (!pickled_calls(call, "numpy.core.multiarray.scalar") &&
-        !pickled_calls(call, "numpy._core.multiarray.scalar"))
-        return false;
-    const Pickled *type = pickled_item(call->arguments, 0),
-                  *data = pickled_item(call->arguments, 1);
-    const char *code = type ? pickled_text(pickled_item(type->arguments, 0), PICKLED_STRING) : NULL;
-    if (pickled_calls(data, "_codecs.encode")) data = pickled_item(data->arguments, 0);
-    if (!code || !data || (data->kind != PICKLED_STRING && data->kind != PICKLED_BYTES))
-        return false;
-    unsigned char bytes[8] = {0};
-    const char *at = data->text, *end = at + data->size;
-    for (size_t i = 0, length = 1; i < sizeof bytes && at < end; i++, at += length) {
-        uint32_t byte = (unsigned char)*at;
-        if (data->kind == PICKLED_STRING) length = utf8_decode(at, end, &byte);
-        bytes[i] = (unsigned char)byte;
-    }
-    StoredTensor scalar = {.dtype = dtype_from_numpy(code, strlen(code)), .data = bytes};
-    if (scalar.dtype == N_DTYPES) return false;
-    *number = stored_at(&scalar, 0);
-    return true;
-}
-
-static Value scalar_value(const Pickled *object) {
-    Value value = {.type = VALUE_FLOAT};
-    switch (object->kind) {
-    case PICKLED_NONE: return (Value){.type = VALUE_NULL};
-    case PICKLED_BOOL: return (Value){.type = VALUE_BOOL, .boolean = object->integer};
-    case PICKLED_INTEGER:
-        return (Value){
-            .type = VALUE_INTEGER, .integer = object->integer, .number = (double)object->integer};
-    case PICKLED_FLOAT: return (Value){.type = VALUE_FLOAT, .number = object->number};
-    case PICKLED_STRING:
-        return (Value){.type = VALUE_STRING, .string = object->text, .count = object->size};
-    default: return read_numpy_scalar(object, &value.number) ? value : (Value){.type = VALUE_ARRAY};
-    }
-}
-
-static const Value *config_value(Arena *arena, const Pickled *dict) {
-    Value *table = value_new(arena, VALUE_TABLE);
-    for (size_t i = 0; i < dict->count / 2 && i < MAX_CONFIG_KEYS; i++) {
-        Value *member = key_at(dict, i) ? value_new(arena, VALUE_NULL) : NULL;
-        if (!member) continue;
-        *member = scalar_value(dict->items[2 * i + 1]);
-        value_set(arena, table, key_at(dict, i), member);
-    }
-    return table;
-}
-
-static bool search(Search *s, Pickled *root, Error *err) {
-    enqueue(s, root, "", 0);
+static bool walk(Search *s, Node from, Error *err) {
+    while (s->n_queued > 0) s->queue[--s->n_queued].object->seen = false;
+    enqueue(s, from);
     for (size_t i = 0; i < s->n_queued && s->visits <= MAX_VISITS; i++) examine(s, s->queue[i]);
-    if (!arena_ok(s->arena, err)) return false;
-    if (s->visits > MAX_VISITS || s->model.count > MAX_STORED_TENSORS)
-        return bad_input(err, "the pickle holds too many objects, or nests them too deeply; save "
-                              "the model's state_dict() alone");
-    if (s->rival.object)
-        return bad_input(err,
-                         "the file holds several models (under \"%s\" and \"%s\"); save the "
-                         "one that you mean in a file of its own",
-                         phrase_excerpt(s->place.key, strlen(s->place.key)).text,
-                         phrase_excerpt(s->rival.key, strlen(s->rival.key)).text);
-    return true;
+    bool too_many = s->visits > MAX_VISITS;
+    for (size_t m = 0; m < s->n_models; m++)
+        too_many |= s->models[m].tensors.count > MAX_STORED_TENSORS;
+    return arena_ok(s->arena, err) &&
+           (!too_many || bad_input(err, "the pickle holds too many objects, or nests them too "
+                                        "deeply; save the model's state_dict() alone"));
+}
+
+static bool choose_model(const Search *s, Candidate *chosen, Error *err) {
+    const Candidate *best = s->models, *rival = NULL;
+    for (const Candidate *m = best + 1; m < s->models + s->n_models; m++) {
+        if (m->node.depth > best->node.depth || is_usual(m->node.key) < is_usual(best->node.key))
+            continue;
+        rival = is_usual(m->node.key) == is_usual(best->node.key) ? m : NULL;
+        if (!rival) best = m;
+    }
+    *chosen = *best;
+    return !rival || bad_input(err,
+                               "the file holds several models (under \"%s\" and \"%s\"); save the "
+                               "one that you mean in a file of its own",
+                               phrase_excerpt(best->node.key, strlen(best->node.key)).text,
+                               phrase_excerpt(rival->node.key, strlen(rival->node.key)).text);
+}
+
+static ConfigPlace place_of(const Search *s, Node config, Node model) {
+    if (config.depth < 0) return CONFIG_INSIDE;
+    for (const Candidate *m = s->models; m < s->models + s->n_models; m++) {
+        Node other = m->node;
+        bool lies_with = config.holder == other.holder && config.holder != model.holder;
+        bool named_after = *other.key && !is_usual(other.key) && !strstr(model.key, other.key) &&
+                           strstr(config.key, other.key);
+        if (lies_with || named_after) return CONFIG_OF_OTHER;
+    }
+    return CONFIG_BESIDE;
+}
+
+static bool search(Search *s, Pickled *root, Candidate *chosen, Error *err) {
+    if (torch_is_tensor(root)) {
+        Named *alone = arena_copy(s->arena, &(Named){"", root}, sizeof *alone);
+        chosen->tensors = (Tensors){alone, 1, 1};
+        return arena_ok(s->arena, err);
+    }
+    if (!walk(s, (Node){root, "", NULL, 0}, err)) return false;
+    if (s->n_models == 0) return true;
+    if (!choose_model(s, chosen, err)) return false;
+    return !attribute(s, chosen->node.object, "_modules") ||
+           walk(s, (Node){chosen->node.object, chosen->node.key, NULL, -1}, err);
 }
 
 bool torch_parse(Arena *arena, Bytes bytes, const TorchQuery *query, TorchModel *model,
                  Error *err) {
     TorchArchive archive;
-    Search s = {.arena = arena, .query = query, .place = {.key = ""}};
+    Search s = {.arena = arena, .query = query};
+    Candidate chosen = {.node.key = ""};
     Pickled *root = torch_open(arena, bytes, &archive, err);
-    if (!root || !search(&s, root, err)) return false;
-    StoredTensor *tensors = arena_new(arena, StoredTensor, s.model.count);
-    *model = (TorchModel){.file = {.tensors = tensors, .n_tensors = s.model.count},
-                          .key = s.place.key,
-                          .n_models = s.n_models,
-                          .config = s.config ? config_value(arena, s.config) : NULL};
+    if (!root || !search(&s, root, &chosen, err)) return false;
+    StoredTensor *tensors = arena_new(arena, StoredTensor, chosen.tensors.count);
+    TorchConfig *configs = arena_new(arena, TorchConfig, s.n_configs);
+    *model = (TorchModel){{.tensors = tensors, .n_tensors = chosen.tensors.count},
+                          chosen.node.key,
+                          s.n_models,
+                          configs,
+                          s.n_configs};
+    for (size_t i = 0; configs && i < s.n_configs; i++)
+        configs[i] = (TorchConfig){s.configs[i].key, place_of(&s, s.configs[i], chosen.node),
+                                   torch_value(arena, s.configs[i].object)};
     if (!arena_ok(arena, err)) return false;
-    for (size_t i = 0; i < s.model.count; i++) {
-        const char *name = tensors[i].name = s.model.items[i].name;
-        if (!torch_tensor(&archive, s.model.items[i].object, &tensors[i], err))
+    for (size_t i = 0; i < chosen.tensors.count; i++) {
+        const char *name = tensors[i].name = chosen.tensors.items[i].name;
+        if (!torch_tensor(&archive, chosen.tensors.items[i].object, &tensors[i], err))
             return error_in(err, "tensor %s: ", phrase_excerpt(name, strlen(name)).text);
     }
     return true;

@@ -35,6 +35,20 @@ static const struct {
     {"unembed.b_U", "unembed.bias", SAME},
 };
 
+bool bridge_knows(const char *their_name) {
+    static const char BLOCKS[] = "blocks.";
+    const char *dot = strncmp(their_name, BLOCKS, strlen(BLOCKS)) == 0
+                          ? strchr(their_name + strlen(BLOCKS), '.')
+                          : NULL;
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
+        bool in_layer =
+            !strncmp(NAMES[i].theirs, "ln1.", 4) || !strncmp(NAMES[i].theirs, "attn.", 5);
+        if (in_layer == (dot != NULL) && strcmp(dot ? dot + 1 : their_name, NAMES[i].theirs) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* Renames the tensor, if it is in the table, and says what else must change. */
 static Change rename_tensor(Arena *arena, StoredTensor *t, bool to_theirs) {
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {

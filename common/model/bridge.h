@@ -6,6 +6,8 @@
 #include "common/format/tensor_file.h"
 #include "common/model/tensors.h"
 
+bool bridge_knows(const char *their_name);
+
 /* Each renames and reshapes one tensor, and leaves alone one that it does not know. */
 bool bridge_from_ours(Arena *arena, StoredTensor *tensor, Error *err);
 bool bridge_to_ours(Arena *arena, StoredTensor *tensor, size_t n_heads, Error *err);

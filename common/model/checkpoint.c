@@ -7,13 +7,14 @@
 #include "common/base/hash.h"
 #include "common/base/machine.h"
 #include "common/format/safetensors.h"
+#include "common/format/toml.h"
 #include "common/format/zip.h"
 #include "common/model/bridge.h"
+#include "common/model/buffers.h"
 #include "common/model/clamp.h"
 #include "common/model/foreign.h"
 #include "common/model/import.h"
 #include "common/model/labels.h"
-#include "common/model/lens_config.h"
 
 StoredTensor *layout_stored(Arena *arena, const Layout *layout, Dtype dtype, const void *weights) {
     StoredTensor *tensors = arena_new(arena, StoredTensor, layout->n_tensors);
@@ -44,12 +45,14 @@ bool checkpoint_write(const char *path, const Layout *layout, const float *weigh
     return ok;
 }
 
-static bool build(const TensorFile *file, const Value *config, Facts *facts, Checkpoint *checkpoint,
-                  Error *err) {
+static bool build(const Foreign *from, Facts *facts, Checkpoint *checkpoint, Error *err) {
+    const TensorFile *file = &from->file;
     Layout *layout = &checkpoint->layout;
     if (!import_facts(file, facts, err)) return false;
     ModelSpec spec = spec_simplified(facts->spec);
-    if (!lens_config_check(config, &spec, err) || !layout_create(facts->arena, &spec, layout, err))
+    if (!foreign_configs_check(&from->configs, &spec, err) ||
+        !layout_create(facts->arena, &spec, layout, err) ||
+        !buffers_check_masks(file, layout, facts, err))
         return false;
     if (facts->clamps && !clamps_read(facts->arena, facts->clamps, NULL, &layout->spec, err))
         return false;
@@ -61,31 +64,43 @@ static bool build(const TensorFile *file, const Value *config, Facts *facts, Che
                             "and keys were reordered, which changes no score");
     }
     checkpoint->hash = hash_bytes(checkpoint->weights, layout->n_params * sizeof(double), 0);
+    return true;
+}
+
+static bool finish(Arena *scratch, const Foreign *from, Facts *facts, Checkpoint *checkpoint,
+                   Error *err) {
+    if (!build(from, facts, checkpoint, err) ||
+        (checkpoint->foreign && !foreign_names(scratch, from, facts, &checkpoint->labels, err)))
+        return false;
     checkpoint->assumptions = facts->assumptions;
     checkpoint->n_assumptions = facts->n_assumptions;
+    checkpoint->alternatives =
+        (StringList){arena_copy(facts->arena, facts->alternatives, sizeof facts->alternatives),
+                     facts->n_alternatives};
     return arena_ok(facts->arena, err);
 }
 
-static bool open_safetensors(Arena *scratch, const char *name, Bytes bytes, Facts *facts,
-                             Checkpoint *checkpoint, Error *err) {
-    TensorFile file;
-    const Value *config = NULL;
-    if (!safetensors_parse(scratch, name, bytes, &file, err)) return false;
-    bool ours = safetensors_is_sealed(&file);
-    if (ours && !safetensors_check_seal(name, &file, err)) return false;
+static bool open_safetensors(Arena *scratch, const char *name, Bytes bytes, Foreign *from,
+                             Facts *facts, Checkpoint *checkpoint, Error *err) {
+    TensorFile *file = &from->file;
+    if (!safetensors_parse(scratch, name, bytes, file, err)) return false;
+    bool ours = safetensors_is_sealed(file);
+    if (ours && !safetensors_check_seal(name, file, err)) return false;
+    if (ours && from->map)
+        return bad_input(err, "%s: Headlight wrote this file, so it takes no map", name);
     checkpoint->foreign = !ours;
     checkpoint->format = ours ? "headlight" : "safetensors";
-    facts->any_context = !import_has_position_table(&file);
-    bool ok = ours ? labels_read(scratch, &file, facts, &checkpoint->labels, err)
-                   : foreign_from_safetensors(scratch, facts, &file, &config, err);
-    return (ok && build(&file, config, facts, checkpoint, err)) || error_in(err, "%s: ", name);
+    facts->any_context = !import_has_position_table(file);
+    bool ok = ours ? labels_read(scratch, file, facts, &checkpoint->labels, err)
+                   : foreign_from_safetensors(scratch, facts, from, err);
+    return (ok && finish(scratch, from, facts, checkpoint, err)) || error_in(err, "%s: ", name);
 }
 
-static bool open_bytes(Arena *scratch, const char *name, Bytes bytes, Facts *facts,
+static bool open_bytes(Arena *scratch, const char *name, Bytes bytes, Foreign from, Facts *facts,
                        Checkpoint *checkpoint, Error *err) {
     *checkpoint = (Checkpoint){.labels = {.step = -1}, .foreign = true, .format = "torch"};
     if (bytes.size < 10 || safetensors_recognise(bytes))
-        return open_safetensors(scratch, name, bytes, facts, checkpoint, err);
+        return open_safetensors(scratch, name, bytes, &from, facts, checkpoint, err);
     if (!zip_recognise(bytes)) {
         const char *other = foreign_other_format(bytes);
         return bad_input(err, "%s: this is %s", name,
@@ -93,41 +108,54 @@ static bool open_bytes(Arena *scratch, const char *name, Bytes bytes, Facts *fac
                                : "not a weights file (safetensors or torch.save), or its first "
                                  "bytes are damaged");
     }
-    TensorFile file;
-    const Value *config;
-    return (foreign_from_torch(scratch, bytes, facts, &file, &config, err) &&
-            build(&file, config, facts, checkpoint, err)) ||
+    return (foreign_from_torch(scratch, bytes, facts, &from, err) &&
+            finish(scratch, &from, facts, checkpoint, err)) ||
            error_in(err, "%s: ", name);
 }
 
-static bool read_with(const char *path, Facts *facts, Checkpoint *checkpoint, Error *err) {
+static bool read_map(Arena *scratch, const char *path, Facts *facts, NameMap *map, Error *err) {
+    const Value *root = toml_read(scratch, path, err);
+    return root && (name_map_read(scratch, root, facts, map, err) || error_in(err, "%s: ", path));
+}
+
+static bool read_with(const char *path, const char *map_path, Facts *facts, Checkpoint *checkpoint,
+                      Error *err) {
     Arena scratch = {0};
     Bytes bytes;
+    NameMap map;
+    Foreign from = {path, .map = map_path ? &map : NULL};
     bool ok = arena_ok(facts->arena, err) &&
+              (!map_path || read_map(&scratch, map_path, facts, &map, err)) &&
               file_read(&scratch, path, machine_memory() / 2, &bytes, err) &&
-              open_bytes(&scratch, path, bytes, facts, checkpoint, err);
+              open_bytes(&scratch, path, bytes, from, facts, checkpoint, err);
     arena_free(&scratch);
     return ok;
 }
 
+bool checkpoint_read_mapped(Arena *arena, const char *path, StringList settings, const char *map,
+                            Checkpoint *checkpoint, Error *err) {
+    Facts facts = {.arena = arena};
+    for (size_t i = 0; i < settings.count; i++)
+        if (!facts_learn_setting(&facts, settings.items[i], err)) return false;
+    return read_with(path, map, &facts, checkpoint, err);
+}
+
 bool checkpoint_read(Arena *arena, const char *path, const char *const *settings, size_t n_settings,
                      Checkpoint *checkpoint, Error *err) {
-    Facts facts = {.arena = arena};
-    for (size_t i = 0; i < n_settings; i++)
-        if (!facts_learn_setting(&facts, settings[i], err)) return false;
-    return read_with(path, &facts, checkpoint, err);
+    return checkpoint_read_mapped(arena, path, (StringList){settings, n_settings}, NULL, checkpoint,
+                                  err);
 }
 
 bool checkpoint_parse(Arena *arena, const char *name, Bytes bytes, Checkpoint *checkpoint,
                       Error *err) {
-    return open_bytes(arena, name, bytes, &(Facts){.arena = arena}, checkpoint, err);
+    return open_bytes(arena, name, bytes, (Foreign){0}, &(Facts){.arena = arena}, checkpoint, err);
 }
 
 bool checkpoint_read_as(Arena *arena, const char *path, const ModelSpec *spec,
                         Checkpoint *checkpoint, Error *err) {
-    Facts facts = {.arena = arena};
+    Facts facts = {.arena = arena, .all_given = true};
     facts_from_spec(&facts, spec, "the config");
-    if (!read_with(path, &facts, checkpoint, err)) return false;
+    if (!read_with(path, NULL, &facts, checkpoint, err)) return false;
     for (size_t i = 0; i < checkpoint->layout.n_params; i++)
         if (fabs(checkpoint->weights[i]) > FLT_MAX)
             return bad_input(err, "%s: a weight is too large for float32, which training uses",

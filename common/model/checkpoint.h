@@ -1,4 +1,4 @@
-/* Weights files: ours, and other people's TransformerLens weights as safetensors or torch.save
+/* Weights files: ours, and other people's as safetensors or torch.save
  * files. docs/formats.md describes ours, and docs/other-tools.md the rest. */
 #ifndef HEADLIGHT_MODEL_CHECKPOINT_H
 #define HEADLIGHT_MODEL_CHECKPOINT_H
@@ -13,6 +13,7 @@ typedef struct {
     const char *task; /* the task's settings as TOML text, which is not looked into; or NULL */
     const char *const *token_names;  /* [d_vocab], or NULL */
     const char *const *output_names; /* [d_vocab_out], or NULL */
+    bool from_tokenizer; /* the names are pieces of text, which only the tokenizer can cut */
 } CheckpointLabels;
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
     const char *format;       /* "headlight", "safetensors" or "torch" */
     const char **assumptions; /* a sentence for each thing that the file left to a guess */
     size_t n_assumptions;
+    StringList alternatives; /* settings that would each overturn one of the guesses */
 } Checkpoint;
 
 /* A flat array of weights as a file's tensors [layout->n_tensors], which point into it; or NULL. */
@@ -39,6 +41,10 @@ bool checkpoint_write(const char *path, const Layout *layout, const float *weigh
  * the file cannot tell, and one that contradicts the file is refused. */
 bool checkpoint_read(Arena *arena, const char *path, const char *const *settings, size_t n_settings,
                      Checkpoint *checkpoint, Error *err);
+
+/* The same, with the tensors named by the TOML file at `map`, unless that is NULL. */
+bool checkpoint_read_mapped(Arena *arena, const char *path, StringList settings, const char *map,
+                            Checkpoint *checkpoint, Error *err);
 
 /* The same for a file in memory, with no settings. `name` stands for it in messages. */
 bool checkpoint_parse(Arena *arena, const char *name, Bytes bytes, Checkpoint *checkpoint,

@@ -149,8 +149,16 @@ static bool learn_choice(Facts *facts, Fact fact, const Value *value, const char
                      nearest_hint(&nearest).text);
 }
 
+static bool learn_fused_order(Facts *facts, const Value *value, const char *source, Error *err) {
+    const char *word = value->type == VALUE_STRING ? value->string : "";
+    facts->fused_by_head = strcmp(word, "by_head") == 0;
+    return facts->fused_by_head || strcmp(word, "thirds") == 0 ||
+           bad_input(err, "%s: model.fused_qkv must be thirds or by_head", source);
+}
+
 bool facts_learn_value(Facts *facts, const char *key, const Value *value, const char *source,
                        Error *err) {
+    if (strcmp(key, "fused_qkv") == 0) return learn_fused_order(facts, value, source, err);
     Nearest nearest = {.word = key};
     for (Fact fact = 0; fact < N_FACTS; fact++) {
         if (strcmp(key, FACTS[fact].name) != 0) continue;
@@ -170,7 +178,8 @@ bool facts_learn_value(Facts *facts, const char *key, const Value *value, const 
 bool facts_learn_json(Facts *facts, const Value *model, const char *source, Error *err) {
     facts->clamps = value_get(model, "clamp");
     for (size_t i = 0; i < model->count; i++)
-        if (model->items[i] != facts->clamps && !facts_learn_value(facts, model->items[i]->key, model->items[i], source, err))
+        if (model->items[i] != facts->clamps &&
+            !facts_learn_value(facts, model->items[i]->key, model->items[i], source, err))
             return false;
     for (Fact option = FIRST_OPTION; option < N_FACTS; option++)
         if (!value_get(model, FACTS[option].name) && !facts_learn(facts, option, 0, source, err))
@@ -206,11 +215,17 @@ void facts_assume(Facts *facts, const char *assumption) {
     list[facts->n_assumptions++] = assumption;
 }
 
-void facts_guess(Facts *facts, Fact fact, int value, const char *assumption) {
-    if (facts->sources[fact]) return;
+bool facts_guess(Facts *facts, Fact fact, int value, const char *assumption) {
+    if (facts->sources[fact]) return false;
     facts->spec = with_number(facts->spec, fact, value);
     facts->sources[fact] = "the tensors";
     if (assumption) facts_assume(facts, assumption);
+    return true;
+}
+
+void facts_suggest(Facts *facts, const char *setting) {
+    if (facts->n_alternatives < MAX_ALTERNATIVES)
+        facts->alternatives[facts->n_alternatives++] = setting;
 }
 
 void facts_from_spec(Facts *facts, const ModelSpec *spec, const char *source) {

@@ -28,6 +28,8 @@ typedef enum {
     FIRST_OPTION = FACT_MASK
 } Fact;
 
+enum { MAX_ALTERNATIVES = 8 };
+
 typedef struct {
     Arena *arena;
     ModelSpec spec;               /* 0 where unknown */
@@ -36,6 +38,11 @@ typedef struct {
     bool any_context;             /* no weight depends on n_ctx, so the first word on it stands */
     bool has_config;              /* the file states its settings */
     bool adjacent_pairs;          /* its rotation pairs coordinates 2j and 2j + 1 */
+    bool is_bridge;               /* it is from TransformerLens 4 */
+    bool fused_by_head;           /* a fused matrix has each head's Q, K and V in turn */
+    bool all_given; /* the facts came from the config of a run that starts from the file */
+    const char *alternatives[MAX_ALTERNATIVES]; /* see facts_suggest */
+    size_t n_alternatives;
     const char **assumptions;
     size_t n_assumptions, capacity;
 } Facts;
@@ -60,16 +67,21 @@ bool facts_learn_setting(Facts *facts, const char *setting, Error *err);
 /* Learns from the members of spec_write_json's object. An option that it omits is the default. */
 bool facts_learn_json(Facts *facts, const Value *model, const char *source, Error *err);
 
-/* Settles a fact if it is still unknown, and then records the sentence, if there is one. */
-void facts_guess(Facts *facts, Fact fact, int value, const char *assumption);
+/* Settles a fact if it is still unknown, and then records the sentence, if there is one. Returns
+ * whether it was. */
+bool facts_guess(Facts *facts, Fact fact, int value, const char *assumption);
 void facts_assume(Facts *facts, const char *assumption);
+
+/* Records a setting that would overturn a guess, and that data can tell from it. */
+void facts_suggest(Facts *facts, const char *setting);
 
 void facts_from_spec(Facts *facts, const ModelSpec *spec, const char *source);
 
 /* Whether the model differs from one with this option of format 2 at its default. */
 bool spec_needs(const ModelSpec *spec, Fact option);
 
-/* The oldest format of weights file that holds the model: 2 if it needs any such option or has a clamp. */
+/* The oldest format of weights file that holds the model: 2 if it needs any such option or has a
+ * clamp. */
 int spec_format(const ModelSpec *spec);
 
 /* Appends the spec as a JSON object, less the options that it does not need. */

@@ -15,6 +15,9 @@ const StoredTensor *import_find(const TensorFile *file, const char *ending);
 /* Whether some weight has a row for each position, which fixes n_ctx. */
 bool import_has_position_table(const TensorFile *file);
 
+/* Adds the sizes that the tensors show. */
+bool import_sizes(const TensorFile *file, Facts *facts, Error *err);
+
 /* Settles every fact that is still open, from the tensors or by a recorded guess. */
 bool import_facts(const TensorFile *file, Facts *facts, Error *err);
 

@@ -3,13 +3,8 @@
 
 #include "common/base/machine.h"
 #include "common/format/utf8.h"
+#include "common/model/buffers.h"
 #include "common/model/import.h"
-
-/* TransformerLens saves these beside its weights, and computes them from its config. */
-static bool is_buffer(const StoredTensor *t) {
-    return name_ends_in(t->name, "attn.mask") || name_ends_in(t->name, "attn.IGNORE") ||
-           name_ends_in(t->name, "attn.rotary_sin") || name_ends_in(t->name, "attn.rotary_cos");
-}
 
 static bool is_zero_bias(const StoredTensor *t) {
     if (!strstr(t->name, ".b_")) return false;
@@ -22,7 +17,8 @@ static bool would_be_ignored(const StoredTensor *t, const Layout *layout, Error 
     const ModelSpec *spec = &layout->spec;
     return bad_input(err,
                      "the tensor %s would be ignored: it is no part of an attention-only model "
-                     "with normalization = %s, positions = %s, biases = %s and smeared_keys = %s",
+                     "with normalization = %s, positions = %s, biases = %s and smeared_keys = %s "
+                     "(a --map can rename or ignore it)",
                      phrase_excerpt(t->name, strlen(t->name)).text,
                      NORMALIZATION_NAMES[spec->normalization], POSITIONS_NAMES[spec->positions],
                      spec->biases ? "true" : "false", spec->smeared_keys ? "true" : "false");

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *names_json(Arena *arena, const char *const *names, int count) {
-    if (!names) return NULL;
+const char *labels_names_json(Arena *arena, const char *const *names, int count) {
+    if (!names || count >= MAX_JSON_VALUES) return NULL;
     Text text = text_new(arena);
     JsonWriter json = {.text = &text};
     json_open_array(&json, NULL);
@@ -17,15 +17,12 @@ bool labels_write(Arena *arena, const ModelSpec *spec, const CheckpointLabels *l
                   TensorFile *file, Error *err) {
     Text model = text_new(arena);
     spec_write_json(&model, spec);
-    /* Past the JSON reader's limit the names are left out, and tokens go by their ids. */
-    bool names_fit = spec->d_vocab < MAX_JSON_VALUES && spec->d_vocab_out < MAX_JSON_VALUES;
     const MetadataEntry all[] = {
         {"model", text_string(&model)},
         {"step", arena_format(arena, "%" PRId64, labels->step)},
         {"task", labels->task},
-        {"token_names", names_json(arena, names_fit ? labels->token_names : NULL, spec->d_vocab)},
-        {"output_names",
-         names_json(arena, names_fit ? labels->output_names : NULL, spec->d_vocab_out)},
+        {"token_names", labels_names_json(arena, labels->token_names, spec->d_vocab)},
+        {"output_names", labels_names_json(arena, labels->output_names, spec->d_vocab_out)},
     };
     MetadataEntry *present = arena_new(arena, MetadataEntry, COUNT_OF(all));
     if (!arena_ok(arena, err)) return false;
@@ -78,6 +75,11 @@ bool labels_read(Arena *scratch, const TensorFile *file, Facts *facts, Checkpoin
     const char *task = tensor_file_metadata(file, "task");
     *labels = (CheckpointLabels){
         .step = step->integer, .task = task ? arena_copy(facts->arena, task, strlen(task)) : NULL};
+    return labels_read_names(scratch, file, facts, labels, err);
+}
+
+bool labels_read_names(Arena *scratch, const TensorFile *file, Facts *facts,
+                       CheckpointLabels *labels, Error *err) {
     return read_names(scratch, file, "token_names", facts, FACT_D_VOCAB, &labels->token_names,
                       err) &&
            read_names(scratch, file, "output_names", facts, FACT_D_VOCAB_OUT, &labels->output_names,

@@ -15,4 +15,12 @@ bool labels_write(Arena *arena, const ModelSpec *spec, const CheckpointLabels *l
 bool labels_read(Arena *scratch, const TensorFile *file, Facts *facts, CheckpointLabels *labels,
                  Error *err);
 
+/* The names alone, which an export has too. */
+bool labels_read_names(Arena *scratch, const TensorFile *file, Facts *facts,
+                       CheckpointLabels *labels, Error *err);
+
+/* NULL without names. Past the JSON reader's limit they are left out, and tokens go by their ids.
+ */
+const char *labels_names_json(Arena *arena, const char *const *names, int count);
+
 #endif

@@ -8,11 +8,11 @@
 /* Whether a table with this key is such a config, and not just any table of settings. */
 bool lens_config_has_key(const char *key);
 
-/* Adds what the config says to `facts`. */
-bool lens_config_read(const Value *config, Facts *facts, Error *err);
+/* Adds what the config says to `facts`. `source` names it in messages. */
+bool lens_config_read(const Value *config, const char *source, Facts *facts, Error *err);
 
 /* Once the model is known: refuses, by name, a setting that Headlight cannot honour. */
-bool lens_config_check(const Value *config, const ModelSpec *spec, Error *err);
+bool lens_config_check(const Value *config, const char *source, const ModelSpec *spec, Error *err);
 
 /* The masks that the config has words for. */
 typedef enum { LENS_CAUSAL, LENS_BIDIRECTIONAL, LENS_LOCAL, LENS_INEXPRESSIBLE } LensMask;
