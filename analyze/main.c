@@ -3,6 +3,7 @@
 
 #include "analyze/command/command.h"
 #include "analyze/command/over.h"
+#include "analyze/data/readings.h"
 #include "analyze/render/render.h"
 #include "common/base/machine.h"
 #include "common/cli/progress.h"
@@ -23,6 +24,8 @@ typedef struct {
 static const Flag COMMON_FLAGS[] = {
     {"--set", "KEY=VALUE", FLAG_TEXTS, FIELD(request.settings),
      .help = "a model.KEY that the weights file cannot tell, or a task.KEY for other rows"},
+    {"--map", "FILE", FLAG_TEXT, FIELD(request.map),
+     .help = "a TOML file that says which of the weights file's tensors is which"},
     {"--json", NULL, FLAG_SWITCH, FIELD(json), .help = "print one JSON object"},
     {"--csv", NULL, FLAG_SWITCH, FIELD(csv), .help = "print the main table as CSV"},
     {"--table", "NAME", FLAG_TEXT, FIELD(table),
@@ -49,7 +52,7 @@ static bool answer_without_command(Arena *arena, int n_words, char **words, Erro
     Usage usage = {.command = PROGRAM,
                    .operands = "COMMAND MODEL",
                    .about = "Takes an attention-only transformer apart, in float64. MODEL is a run "
-                            "folder or a weights file, Headlight's or TransformerLens's.",
+                            "folder or a weights file, from Headlight or from PyTorch.",
                    .examples = PROGRAM " explain runs/induction\n" PROGRAM
                                        " paths runs/induction --tokens \"3 7 5 3\"\n" PROGRAM
                                        " heads runs/induction --json",
@@ -102,7 +105,7 @@ static bool execute(Arena *arena, const Command *command, const Request *request
                     const void *options, Findings *out, Error *err) {
     Subject subject;
     if (!command_open(arena, command, request, &subject, err) ||
-        !subject_check_held_out(arena, &subject, err))
+        !subject_check_held_out(arena, &subject, err) || !readings_compare(arena, &subject, err))
         return false;
     if (command->analyse) subject_describe(&subject, out);
     return command_run(command, request, &subject, options, out, err);

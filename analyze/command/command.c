@@ -78,6 +78,10 @@ const char *request_flags(Arena *arena, const Request *request, DataNeed need) {
         text_puts(&line, " --set ");
         text_shell_word(&line, setting);
     }
+    if (request->map) {
+        text_puts(&line, " --map ");
+        text_shell_word(&line, request->map);
+    }
     Request typed = *request;
     if (!typed.one_row) typed.row = -1;
     if (need != DATA_UNUSED) flags_spell(&line, DATA_FLAGS, &typed, &(Request){.row = -1});

@@ -90,7 +90,7 @@ static bool add_origin(const Subject *subject, Findings *out, Error *err) {
     findings_text(out, "weights_hash", "weights hash",
                   arena_format(out->arena, "%016" PRIx64, checkpoint->hash));
     if (labels->step >= 0) findings_integer(out, "step", "step", labels->step);
-    if (path_is_folder(subject->path) && !add_run(subject->path, out, err)) return false;
+    if (subject->is_run && !add_run(subject->path, out, err)) return false;
     findings_text(out, "task", task ? "task" : NULL, task ? task->kind->name : NULL);
     findings_text(out, "task_settings", NULL, labels->task);
     add_names(out, "tokens", subject->model.token_names, subject->model.spec.d_vocab);

@@ -18,6 +18,7 @@ typedef struct {
     const Request *request;
     const void *options;
     const char *table_name;
+    Findings *out; /* is told the first model's assumptions */
     Findings kept; /* copies of the pieces' tables */
     SweepListing listing;
     Piece *pieces;
@@ -40,7 +41,11 @@ static bool analyse_one(Walk *walk, Arena *scratch, const char *path, Piece *pie
         return false;
     const Finding *table = choose_table(&found, walk->table_name, err);
     if (!table) return false;
-    if (!command->run) piece->state.step = subject.checkpoint.labels.step;
+    const Checkpoint *checkpoint = &subject.checkpoint;
+    if (!command->run && !checkpoint->foreign) piece->state.step = checkpoint->labels.step;
+    for (size_t i = 0; walk->n_pieces == walk->n_failed && i < checkpoint->n_assumptions; i++)
+        findings_sentence(walk->out, "assumptions",
+                          arena_format(walk->out->arena, "%s", checkpoint->assumptions[i]));
     piece->table = findings_copy(&walk->kept, table->name, NULL, table);
     return true;
 }
@@ -69,7 +74,14 @@ static bool walk_run(Walk *walk, Over over, const char *folder, SweepRun *run, E
     if (over == OVER_RUNS)
         return add_piece(walk, path_exists(path_join(arena, folder, RUN_MODEL)) ? folder : NULL,
                          piece, err);
-    if (!run_checkpoints(arena, folder, &checkpoints, &count, err)) return false;
+    Numbered numbered = {0};
+    if (!run_checkpoints(arena, folder, &checkpoints, &count, err) ||
+        (!run && !numbered_list(arena, folder, &numbered, err)))
+        return false;
+    if (numbered.count > 0) {
+        checkpoints = numbered.items;
+        count = numbered.count;
+    }
     for (size_t c = 0; c < count; c++) {
         piece.state.step = checkpoints[c].step;
         if (!add_piece(walk, checkpoints[c].path, piece, err)) return false;
@@ -175,6 +187,7 @@ bool execute_over(Over over, const Command *command, const Request *request, con
                  .request = request,
                  .options = options,
                  .table_name = table,
+                 .out = out,
                  .kept = findings_new(&scratch)};
     bool ok = walk_all(&walk, over, err) && stack(&walk, out, err);
     arena_free(&scratch);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyze/data/readings.h"
 #include "analyze/history/curve_findings.h"
 #include "analyze/history/eval_sets.h"
 #include "analyze/history/records.h"
@@ -17,7 +18,8 @@ typedef struct {
     bool has_data; /* without it, only copying and composition are measured */
     RunCheckpoint *checkpoints;
     size_t n_checkpoints;
-    bool thinned; /* the run has more */
+    bool is_numbered; /* another tool's run, which has no metrics but those measured here */
+    bool thinned;     /* the run has more */
     History history;
     Metrics metrics;
     EvalSets sets;
@@ -41,8 +43,11 @@ static bool check_is_run(const char *path, Error *err) {
            bad_input(err, "%s is not a run folder, and a timeline needs a run's checkpoints", path);
 }
 
-static bool list_checkpoints(Timeline *t, const char *folder, size_t most, Error *err) {
-    if (!check_is_run(folder, err) ||
+static bool list_checkpoints(Timeline *t, const Subject *subject, size_t most, Error *err) {
+    const char *folder = subject->path;
+    t->checkpoints = subject->numbered.items;
+    t->n_checkpoints = subject->numbered.count;
+    if (!t->is_numbered &&
         !run_checkpoints(t->arena, folder, &t->checkpoints, &t->n_checkpoints, err))
         return false;
     if (t->n_checkpoints == 0)
@@ -225,13 +230,15 @@ static void say_what_moved_first(const Timeline *t, Findings *out) {
         findings_say(out, "The first part to move was %s, halfway near step %.0f.",
                      text_string(&names), -parts[0].value);
     else
-        findings_say(
-            out,
-            "There is too little evidence of which part moved first: %s passed halfway "
-            "between steps %" PRId64 " and %" PRId64 ". %s may order them.",
-            tied <= NAMED_PARTS ? text_string(&names) : phrase_format("%d parts", tied).text,
-            t->checkpoints[parts[0].at[1] - 1].step, t->checkpoints[parts[0].at[1]].step,
-            t->thinned ? "More --checkpoints" : "A new run with a smaller train.checkpoint_every");
+        findings_say(out,
+                     "There is too little evidence of which part moved first: %s passed halfway "
+                     "between steps %" PRId64 " and %" PRId64 ". %s may order them.",
+                     tied <= NAMED_PARTS ? text_string(&names)
+                                         : phrase_format("%d parts", tied).text,
+                     t->checkpoints[parts[0].at[1] - 1].step, t->checkpoints[parts[0].at[1]].step,
+                     t->thinned       ? "More --checkpoints"
+                     : t->is_numbered ? "Checkpoints between those"
+                                      : "A new run with a smaller train.checkpoint_every");
 }
 
 static bool find_formation(Timeline *t, Milestone milestone, Error *err) {
@@ -239,6 +246,51 @@ static bool find_formation(Timeline *t, Milestone milestone, Error *err) {
         return formation_in_history(t->arena, &t->history, t->checkpoints, t->n_checkpoints,
                                     milestone, &t->formation, err);
     return formation_in_metrics(t->arena, &t->metrics, milestone, &t->formation, err);
+}
+
+static bool metrics_from_history(Timeline *t, Error *err) {
+    static const char *names[] = {"step", "eval_loss"};
+    size_t n = t->has_data ? t->n_checkpoints : 0;
+    t->metrics = (Metrics){n, COUNT_OF(names), names, arena_new(t->arena, double, 2 * n)};
+    for (size_t c = 0; t->metrics.values && c < n; c++) {
+        t->metrics.values[c] = (double)t->checkpoints[c].step;
+        t->metrics.values[n + c] = t->history.series[0].values[c];
+    }
+    return arena_ok(t->arena, err);
+}
+
+static bool measure_own_run(Timeline *t, const Subject *subject, const TransitionRule *rule,
+                            Findings *out, Error *err) {
+    RunState state;
+    if (!run_state(subject->path, &state, err)) return false;
+    findings_text(out, "status", state.status == RUN_FINISHED ? NULL : "status",
+                  RUN_STATUS_NAMES[state.status]);
+    return metrics_read(t->arena, subject->path, &t->metrics, err) &&
+           transitions_in(t->arena, &t->metrics, rule, &t->transitions, err) &&
+           history_measure(t->arena, subject, t->checkpoints, t->n_checkpoints, NULL, &t->history,
+                           err);
+}
+
+static bool measure_numbered(Timeline *t, const Subject *subject, const TransitionRule *rule,
+                             Findings *out, Error *err) {
+    const RunCheckpoint *last = &t->checkpoints[t->n_checkpoints - 1];
+    const Numbered *numbered = &subject->numbered;
+    findings_sentence(out, "assumptions",
+                      arena_format(out->arena,
+                                   "each file's name tells its step, as %" PRId64 " for %s",
+                                   last->step, path_name(last->path)));
+    if (numbered->left_out)
+        findings_note(out, "%s%s not in the series, and so not measured.", numbered->left_out,
+                      numbered->n_left_out > 1 ? " and others are" : " is");
+    if (rule->metric && strcmp(rule->metric, "eval_loss") != 0)
+        return bad_input(err, "--metric: a folder of checkpoints has only eval_loss, which is "
+                              "measured on the data");
+    bool ok = history_measure(t->arena, subject, t->checkpoints, t->n_checkpoints, NULL,
+                              &t->history, err) &&
+              metrics_from_history(t, err) &&
+              transitions_in(t->arena, &t->metrics, rule, &t->transitions, err);
+    t->transitions.from_checkpoints = true;
+    return ok;
 }
 
 static bool run(Arena *arena, const Request *request, const void *chosen, Findings *out,
@@ -250,24 +302,22 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
     if (options->formed && !milestone_parse(arena, options->formed, &milestone, err))
         return error_in(err, "--formed: ");
     if (!check_is_run(request->path, err) ||
-        !subject_open(arena, &smaller, DATA_OPTIONAL, &subject, err))
+        !subject_open(arena, &smaller, DATA_OPTIONAL, &subject, err) ||
+        !readings_compare(arena, &subject, err))
         return false;
     subject_describe(&subject, out);
-    Timeline t = {.arena = arena, .has_data = subject.data.n_rows > 0};
-    RunState state;
-    if (!list_checkpoints(&t, subject.path, (size_t)options->checkpoints, err) ||
-        !run_state(subject.path, &state, err) ||
-        !metrics_read(arena, subject.path, &t.metrics, err) ||
-        !transitions_in(arena, &t.metrics, &options->rule, &t.transitions, err) ||
-        !history_measure(arena, &subject, t.checkpoints, t.n_checkpoints, NULL, &t.history, err) ||
+    Timeline t = {.arena = arena,
+                  .has_data = subject.data.n_rows > 0,
+                  .is_numbered = subject.numbered.count > 0};
+    if (!list_checkpoints(&t, &subject, (size_t)options->checkpoints, err) ||
+        !(t.is_numbered ? measure_numbered : measure_own_run)(&t, &subject, &options->rule, out,
+                                                              err) ||
         !history_test_links(arena, &subject, &t.history, err) ||
         (options->formed && !find_formation(&t, milestone, err)))
         return false;
     t.sets = eval_sets_in(arena, &t.metrics);
     t.formed = order_parts(&t, true);
     t.parts = order_parts(&t, false);
-    findings_text(out, "status", state.status == RUN_FINISHED ? NULL : "status",
-                  RUN_STATUS_NAMES[state.status]);
     findings_integer(out, "checkpoints", NULL, (int64_t)t.n_checkpoints);
     add_long_table(&t, out);
     add_digest(&t, out);
@@ -299,7 +349,8 @@ const Command TIMELINE_COMMAND = {
     .about =
         "Measures the loss, every head's scores, copying and composition at each checkpoint of a "
         "run, on 128 rows of its task unless told otherwise. It finds phase transitions in the "
-        "run's metrics, and says which part moved first.",
+        "run's metrics, and says which part moved first. RUN may also be a folder of another "
+        "tool's numbered checkpoints.",
     .examples = "headlight-analyze timeline runs/induction\n"
                 "headlight-analyze timeline runs/induction --formed 'induction>0.6'\n"
                 "headlight-analyze timeline runs/induction --csv > timeline.csv",

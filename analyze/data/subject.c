@@ -20,16 +20,29 @@ enum { MOST_ROWS_COMPARED = 1 << 18 };
 
 /* ---- The model ---- */
 
-static bool find_weights(Arena *arena, const char *path, const char **weights, Error *err) {
-    *weights = path;
+static bool find_weights(Arena *arena, Subject *subject, Error *err) {
+    const char *path = subject->weights_path = subject->path;
     if (!path_is_folder(path)) return true;
-    *weights = path_join(arena, path, RUN_MODEL);
-    if (!arena_ok(arena, err)) return false;
-    if (path_exists(*weights)) return true;
     if (sweep_is_folder(path))
         return bad_input(err, "%s is a sweep: name one of its runs, or use the sweep command",
                          path);
-    return bad_input(err, "%s has no " RUN_MODEL ": name a run folder or a weights file", path);
+    subject->weights_path = path_join(arena, path, RUN_MODEL);
+    bool has_model = path_exists(subject->weights_path);
+    Numbered *numbered = &subject->numbered;
+    if (!numbered_list(arena, path, numbered, err)) {
+        if (!has_model || err->status != STATUS_BAD_INPUT) return false;
+        *numbered = (Numbered){0};
+    }
+    subject->is_run = has_model && numbered->count == 0;
+    if (has_model) return true;
+    if (!numbered->final && numbered->count == 0)
+        return bad_input(err,
+                         "%s has no " RUN_MODEL ": name a run folder, a folder of numbered "
+                         "checkpoints or a weights file",
+                         path);
+    subject->weights_path =
+        numbered->final ? numbered->final : numbered->items[numbered->count - 1].path;
+    return true;
 }
 
 bool is_task_setting(const char *setting) {
@@ -44,11 +57,10 @@ static StringList settings_for(Arena *arena, StringList all, bool for_task) {
     return (StringList){items, count};
 }
 
-static bool open_model(Arena *arena, const char *path, StringList settings, Subject *subject,
-                       Error *err) {
+static bool open_model(Arena *arena, const char *path, Subject *subject, Error *err) {
     Checkpoint *checkpoint = &subject->checkpoint;
     subject->weights_path = path;
-    if (!checkpoint_read(arena, path, settings.items, settings.count, checkpoint, err) ||
+    if (!checkpoint_read_mapped(arena, path, subject->settings, subject->map, checkpoint, err) ||
         !model_create(arena, &checkpoint->layout, checkpoint->weights, &subject->model, err))
         return false;
     subject->model.token_names = checkpoint->labels.token_names;
@@ -177,6 +189,10 @@ bool subject_read_rows(Arena *arena, const Subject *subject, const char *path, D
 static bool read_rows(Arena *arena, const Request *request, Subject *subject, Error *err) {
     Dataset *rows = arena_new(arena, Dataset, 1);
     if (!arena_ok(arena, err)) return false;
+    if (request->text && subject->checkpoint.from_tokenizer)
+        return bad_input(err,
+                         "--text: only the model's tokenizer can cut text into its tokens, and "
+                         "Headlight reads just their names; pass ids or names to --tokens");
     DatasetOptions options = options_for(&subject->model);
     if (request->text ? !prose_parse_row(arena, "--text", request->text, &options, rows, err)
         : request->tokens
@@ -332,12 +348,13 @@ bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *
     *subject = (Subject){.pool = request->pool,
                          .watcher = request->watcher,
                          .path = request->path,
+                         .settings = settings,
+                         .map = request->map,
                          .header = request->header,
                          .index = request->index,
                          .cells = request->cells};
-    const char *weights;
-    return find_weights(arena, request->path, &weights, err) &&
-           open_model(arena, weights, settings, subject, err) &&
+    return find_weights(arena, subject, err) &&
+           open_model(arena, subject->weights_path, subject, err) &&
            (need == DATA_UNUSED || open_data(arena, request, need, subject, err)) &&
            arena_ok(arena, err);
 }
@@ -345,7 +362,7 @@ bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *
 bool subject_with_weights(Arena *arena, const Subject *subject, const char *weights_path,
                           Subject *other, Error *err) {
     *other = *subject;
-    if (!open_model(arena, weights_path, (StringList){0}, other, err)) return false;
+    if (!open_model(arena, weights_path, other, err)) return false;
     const ModelSpec *ours = &subject->model.spec, *theirs = &other->model.spec;
     if (ours->n_layers != theirs->n_layers || ours->n_heads != theirs->n_heads ||
         ours->n_ctx != theirs->n_ctx || ours->d_vocab != theirs->d_vocab ||
@@ -409,7 +426,12 @@ void subject_describe(const Subject *subject, Findings *out) {
         findings_warn(out, "Only the weights were analysed. %s", subject->task_problem);
     }
     if (spec->clamps) describe_clamps(&subject->model, out);
+    if (!subject->is_run && subject->weights_path != subject->path)
+        findings_sentence(
+            out, "assumptions",
+            arena_format(out->arena, "the folder's model is %s", subject->weights_path));
     for (size_t i = 0; i < checkpoint->n_assumptions; i++)
         findings_sentence(out, "assumptions", checkpoint->assumptions[i]);
+    if (subject->better_reading) findings_warn(out, "%s", subject->better_reading);
     findings_heading(out, "");
 }

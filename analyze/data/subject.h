@@ -6,6 +6,7 @@
 #include "analyze/findings/findings.h"
 #include "common/base/pool.h"
 #include "common/model/checkpoint.h"
+#include "common/run/numbered.h"
 
 enum { DEFAULT_TASK_ROWS = 512 };
 
@@ -22,8 +23,9 @@ static inline void watcher_tell(Watcher watcher, const char *unit, int64_t done,
 
 /* What the user asked for. Zero is the default of every field but the path. */
 typedef struct {
-    const char *path; /* a run folder or a weights file */
+    const char *path; /* a run folder, a folder of numbered checkpoints or a weights file */
     StringList settings;
+    const char *map;                         /* a TOML file that names the tensors */
     const char *data, *task, *tokens, *text; /* at most one; with none, the model's own task */
     int rows;                                /* 0: all of a file, or DEFAULT_TASK_ROWS of a task */
     bool one_row;                            /* of those rows, only this one: */
@@ -63,12 +65,17 @@ typedef struct {
     /* The rest is zero in a subject that was put together by hand. */
     const char *path; /* as the user gave it */
     const char *weights_path;
+    StringList settings; /* those for the weights file */
+    const char *map;
+    bool is_run;       /* the path is a folder of the trainer's */
+    Numbered numbered; /* or else it may hold another tool's checkpoints */
     Watcher watcher;
     Answer header, index; /* of the user's files */
     Cells cells;          /* whether the user types ids or names */
     Checkpoint checkpoint;
-    const Task *own_task;     /* NULL if unknown, and perhaps if the data comes from elsewhere */
-    const char *task_problem; /* why the model's task could not be opened, or NULL */
+    const Task *own_task;       /* NULL if unknown, and perhaps if the data comes from elsewhere */
+    const char *task_problem;   /* why the model's task could not be opened, or NULL */
+    const char *better_reading; /* a warning from readings_compare, or NULL */
 } Subject;
 
 bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *subject,

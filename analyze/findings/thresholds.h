@@ -8,8 +8,10 @@
 
 /* ---- Noise and loss ---- */
 
-#define BEYOND_NOISE 3.0  /* standard errors; more on few rows (noise_margin) */
-#define NOTABLE_LOSS 0.01 /* nats: a cut that costs this much matters */
+#define BEYOND_NOISE 3.0     /* standard errors; more on few rows (noise_margin) */
+#define NOTABLE_LOSS 0.01    /* nats: a cut that costs this much matters */
+#define FAR_BETTER 0.1       /* nats, by which another reading of a file lowers the loss, */
+#define FAR_BETTER_SHARE 0.2 /* and as a share of that loss */
 
 /* ---- Where a head looks, measured on data ---- */
 
@@ -23,10 +25,8 @@
 
 #define LEAST_GAIN 0.005 /* nats over ignoring the input, for a model to have learnt something */
 #define FAITHFUL_CIRCUIT 0.8 /* of that gain, which a circuit keeps */
-#define OVERLAPPING                                                                                \
-    0.9            /* of what a group of heads costs: the most that they may cost one by one       \
-                    */
-#define COVERS 0.2 /* the most that one head may cost, of what all cost or of that gain */
+#define OVERLAPPING 0.9      /* of a group's cost: the most that its heads may cost one by one */
+#define COVERS 0.2           /* the most that one head may cost, of what all cost or of that gain */
 
 /* ---- Rules, and what heads move ---- */
 

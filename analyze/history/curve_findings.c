@@ -65,8 +65,11 @@ static void say_none(const Transitions *found, const TransitionRule *rule, Findi
     if (!found->judged)
         findings_say(out,
                      "There is too little evidence to tell whether there is a phase transition: "
-                     "that takes %d evaluations. Train a new run with a smaller train.eval_every.",
-                     TRANSITION_MIN_POINTS);
+                     "that takes %d %s.",
+                     TRANSITION_MIN_POINTS,
+                     found->from_checkpoints
+                         ? "checkpoints, and data with targets"
+                         : "evaluations. Train a new run with a smaller train.eval_every");
     else if (!transitions_are_settled(found))
         findings_say(out,
                      "There is too little evidence to tell whether there is a phase transition.");
@@ -81,9 +84,10 @@ static void say_none(const Transitions *found, const TransitionRule *rule, Findi
     if (found->coarse_until > 0)
         findings_note(out,
                       "Most of the fall comes by step %.0f, within the first %d evaluations, which "
-                      "is too little evidence about those steps. A new run with a smaller "
-                      "train.eval_every would settle it.",
-                      found->coarse_until, TRANSITION_MIN_POINTS);
+                      "is too little evidence about those steps. %s would settle it.",
+                      found->coarse_until, TRANSITION_MIN_POINTS,
+                      found->from_checkpoints ? "More checkpoints among them"
+                                              : "A new run with a smaller train.eval_every");
 }
 
 void add_transitions(const Transitions *found, const TransitionRule *rule, Findings *out) {

@@ -40,8 +40,9 @@ typedef struct {
     const Transition *largest; /* NULL if there is none */
     Transition nearest_miss;   /* the largest drop with a flaw; FLAW_NONE if there is none */
     bool judged;               /* false if the curve has too few points to tell */
-    double coarse_until;  /* most of the fall is in the first few points, up to this step; or 0 */
-    double lost_in_noise; /* a smaller drop would be; 0 if it would be too small anyway */
+    double coarse_until;   /* most of the fall is in the first few points, up to this step; or 0 */
+    double lost_in_noise;  /* a smaller drop would be; 0 if it would be too small anyway */
+    bool from_checkpoints; /* set by a caller whose points are those, and no run's evaluations */
     bool rose;
     Rise rise;
 } Transitions;

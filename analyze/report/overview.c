@@ -48,6 +48,7 @@ void section_header(Page *page, const Study *study) {
         page_paragraph(page, "warnings", "The run's status is “%s”.", status->value.text);
     for (size_t i = 0; i < subject->checkpoint.n_assumptions; i++)
         page_paragraph(page, "warnings", "Assumed: %s", subject->checkpoint.assumptions[i]);
+    if (subject->better_reading) page_paragraph(page, "warnings", "%s", subject->better_reading);
     page_sentences(page, &page->cuts, "cuts");
 }
 

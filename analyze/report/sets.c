@@ -84,7 +84,7 @@ bool section_sets(Page *page, const Study *study, Error *err) {
     Arena *arena = page->arena;
     const char *folder = study->subject.path;
     Metrics metrics = {0};
-    if (path_is_folder(folder) && !metrics_read(arena, folder, &metrics, err)) return false;
+    if (study->subject.is_run && !metrics_read(arena, folder, &metrics, err)) return false;
     if (metrics.n_rows < 2 || !metrics_column(&metrics, "step")) return true;
     EvalSets further = eval_sets_in(arena, &metrics);
     EvalSets classes = {.items = arena_new(arena, SetCurves, metrics.n_columns)};

@@ -1,4 +1,5 @@
 #include "analyze/report/study.h"
+#include "analyze/data/readings.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -50,7 +51,8 @@ static bool open_affordably(Page *page, Study *study, Error *err) {
                  study->request.rows, n_rows);
         if (!subject_open(page->arena, &study->request, DATA_OPTIONAL, subject, err)) return false;
     }
-    return subject_check_held_out(page->arena, subject, err);
+    return subject_check_held_out(page->arena, subject, err) &&
+           readings_compare(page->arena, subject, err);
 }
 
 static bool consult_on_data(Page *page, Study *study, bool searches, Error *err) {
@@ -76,8 +78,7 @@ static bool consult_timeline(Page *page, Study *study, Error *err) {
     const Subject *subject = &study->subject;
     RunCheckpoint *checkpoints;
     size_t count = 0;
-    if (path_is_folder(subject->path) &&
-        !run_checkpoints(page->arena, subject->path, &checkpoints, &count, err))
+    if (subject->is_run && !run_checkpoints(page->arena, subject->path, &checkpoints, &count, err))
         return false;
     if (count < 2) return true;
     double each = 2 * pass_cost(&subject->model.spec, subject->data.max_length) *

@@ -231,8 +231,7 @@ static void add_figures(Page *page, const Plot *plot) {
 bool section_training(Page *page, const Study *study, Error *err) {
     const Analysis *timeline = &study->timeline;
     Metrics metrics = {0};
-    if (path_is_folder(study->subject.path) &&
-        !metrics_read(page->arena, study->subject.path, &metrics, err))
+    if (study->subject.is_run && !metrics_read(page->arena, study->subject.path, &metrics, err))
         return false;
     if (metrics.n_rows < 2) return true;
     Plot plot = {page->arena, study, .onset = value_of(timeline, "transition_onset"),

@@ -70,7 +70,7 @@ static bool build(const Foreign *from, Facts *facts, Checkpoint *checkpoint, Err
 static bool finish(Arena *scratch, const Foreign *from, Facts *facts, Checkpoint *checkpoint,
                    Error *err) {
     if (!build(from, facts, checkpoint, err) ||
-        (checkpoint->foreign && !foreign_names(scratch, from, facts, &checkpoint->labels, err)))
+        (checkpoint->foreign && !foreign_names(scratch, from, facts, checkpoint, err)))
         return false;
     checkpoint->assumptions = facts->assumptions;
     checkpoint->n_assumptions = facts->n_assumptions;

@@ -13,7 +13,6 @@ typedef struct {
     const char *task; /* the task's settings as TOML text, which is not looked into; or NULL */
     const char *const *token_names;  /* [d_vocab], or NULL */
     const char *const *output_names; /* [d_vocab_out], or NULL */
-    bool from_tokenizer; /* the names are pieces of text, which only the tokenizer can cut */
 } CheckpointLabels;
 
 typedef struct {
@@ -23,6 +22,7 @@ typedef struct {
     uint64_t hash; /* of the weights, whatever the file's format */
 
     bool foreign;             /* not written by Headlight */
+    bool from_tokenizer;      /* its tokens are pieces of text, which only the tokenizer can cut */
     const char *format;       /* "headlight", "safetensors" or "torch" */
     const char **assumptions; /* a sentence for each thing that the file left to a guess */
     size_t n_assumptions;

@@ -164,8 +164,9 @@ static bool add_config_beside(Arena *scratch, Foreign *foreign, Facts *facts, Er
     return arena_ok(scratch, err) && arena_ok(facts->arena, err);
 }
 
-bool foreign_names(Arena *scratch, const Foreign *foreign, Facts *facts, CheckpointLabels *labels,
+bool foreign_names(Arena *scratch, const Foreign *foreign, Facts *facts, Checkpoint *checkpoint,
                    Error *err) {
+    CheckpointLabels *labels = &checkpoint->labels;
     if (!labels_read_names(scratch, &foreign->file, facts, labels, err)) return false;
     const char *path = path_beside(scratch, foreign->path, "tokenizer.json");
     if (!path || labels->token_names) return arena_ok(scratch, err);
@@ -173,7 +174,7 @@ bool foreign_names(Arena *scratch, const Foreign *foreign, Facts *facts, Checkpo
     if (root) labels->token_names = tokenizer_names(facts->arena, root, facts->spec.d_vocab, err);
     if (!labels->token_names) return not_read(facts, path, err);
     if (facts->spec.d_vocab_out == facts->spec.d_vocab) labels->output_names = labels->token_names;
-    labels->from_tokenizer = true;
+    checkpoint->from_tokenizer = true;
     facts_assume(facts, arena_format(facts->arena, "the tokens are those of %s", path));
     return true;
 }

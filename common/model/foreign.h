@@ -19,7 +19,7 @@ bool foreign_from_torch(Arena *scratch, Bytes bytes, Facts *facts, Foreign *fore
 bool foreign_from_safetensors(Arena *scratch, Facts *facts, Foreign *foreign, Error *err);
 
 /* Takes the tokens' names from an export's metadata, or from a tokenizer.json beside the file. */
-bool foreign_names(Arena *scratch, const Foreign *foreign, Facts *facts, CheckpointLabels *labels,
+bool foreign_names(Arena *scratch, const Foreign *foreign, Facts *facts, Checkpoint *checkpoint,
                    Error *err);
 
 /* What a file that is neither seems to be, with the way out. NULL if we cannot tell. */

@@ -34,6 +34,10 @@ static int compare_steps(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+void run_checkpoints_sort(RunCheckpoint *list, size_t count) {
+    qsort(list, count, sizeof *list, compare_steps);
+}
+
 const char *run_folder_of(Arena *arena, const char *weights_path) {
     const char *path = path_absolute(arena, weights_path), *folder = path_folder(arena, path);
     if (strcmp(path_name(folder), RUN_CHECKPOINTS) == 0) return path_folder(arena, folder);
@@ -53,7 +57,7 @@ bool run_checkpoints(Arena *arena, const char *folder, RunCheckpoint **list, siz
         if (step >= 0)
             (*list)[(*count)++] = (RunCheckpoint){step, path_join(arena, inner, names[i])};
     }
-    qsort(*list, *count, sizeof **list, compare_steps);
+    run_checkpoints_sort(*list, *count);
     return arena_ok(arena, err);
 }
 

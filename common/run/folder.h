@@ -27,6 +27,8 @@ const char *run_folder_of(Arena *arena, const char *weights_path);
 bool run_checkpoints(Arena *arena, const char *folder, RunCheckpoint **list, size_t *count,
                      Error *err);
 
+void run_checkpoints_sort(RunCheckpoint *list, size_t count);
+
 /* Whether the folder holds any weights but those of step 0. */
 bool run_has_trained(Arena *arena, const char *folder, bool *trained, Error *err);
 

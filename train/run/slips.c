@@ -76,3 +76,13 @@ void slips_warn(Slips slips) {
     for (size_t i = 0; i < COUNT_OF(KINDS); i++)
         if (slips & 1U << i) print_warning("%s", KINDS[i].warning);
 }
+
+StringList assumptions_of(const Setup *setup) {
+    const Checkpoint *start = setup->start;
+    return start ? (StringList){start->assumptions, start->n_assumptions} : (StringList){0};
+}
+
+void assumptions_print(StringList assumptions) {
+    for (size_t i = 0; i < assumptions.count; i++)
+        print_note("assumed of model.init_from: %s", assumptions.items[i]);
+}

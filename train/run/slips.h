@@ -10,4 +10,8 @@ typedef unsigned Slips;
 Slips slips_of(const Setup *setup);
 void slips_warn(Slips slips);
 
+/* What was assumed of init_from's file, if there is one. */
+StringList assumptions_of(const Setup *setup);
+void assumptions_print(StringList assumptions);
+
 #endif

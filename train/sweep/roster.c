@@ -71,8 +71,22 @@ static void name_the_run(Arena *arena, const Roster *roster, size_t combination,
     if (arena_ok(arena, err)) bad_input(err, "%s (in the run with %s)", cause.message, values.data);
 }
 
-static bool check_run(const Roster *roster, size_t combination, TaskCache *cache, RosterRun *run,
-                      Error *err) {
+static void keep_assumptions(Arena *arena, Roster *roster, StringList made) {
+    for (size_t i = 0; i < made.count; i++) {
+        size_t at = 0;
+        while (at < roster->n_assumptions && strcmp(roster->assumptions[at], made.items[i]) != 0)
+            at++;
+        if (at < roster->n_assumptions) continue;
+        const char **kept =
+            arena_grow(arena, roster->assumptions, at, &roster->capacity, sizeof *kept);
+        if (!kept) return;
+        roster->assumptions = kept;
+        kept[roster->n_assumptions++] = arena_format(arena, "%s", made.items[i]);
+    }
+}
+
+static bool check_run(Arena *arena, Roster *roster, size_t combination, TaskCache *cache,
+                      RosterRun *run, Error *err) {
     Arena scratch = {0};
     Setup setup;
     *run = (RosterRun){.combination = combination};
@@ -80,6 +94,7 @@ static bool check_run(const Roster *roster, size_t combination, TaskCache *cache
     if (ok) {
         run->steps = setup.config.optimizer.steps;
         run->slips = slips_of(&setup);
+        keep_assumptions(arena, roster, assumptions_of(&setup));
         run->n_params = setup.layout.n_params;
         run->memory = setup_memory(&setup, 1);
         run->work = cost_work(&setup);
@@ -100,7 +115,7 @@ static bool check_runs(Arena *arena, Roster *roster, Error *err) {
     for (size_t c = 0; ok && c < roster->axes.n_combinations; c++) {
         RosterRun *run = &roster->runs[roster->n_runs];
         const char *id = (const char *)&run->identity.id;
-        ok = check_run(roster, c, &cache, run, err);
+        ok = check_run(arena, roster, c, &cache, run, err);
         if (ok && name_index_find(&seen, id, sizeof run->identity.id) == NAME_ABSENT)
             name_index_add(arena, &seen, id, sizeof run->identity.id, roster->n_runs++);
     }

@@ -24,7 +24,9 @@ typedef struct {
     Axes axes;
     RosterRun *runs; /* in the order of the grid, each once */
     size_t n_runs;
-    StringList outside; /* the names of other runs in the folder */
+    StringList outside;       /* the names of other runs in the folder */
+    const char **assumptions; /* of its runs' init_from, each once */
+    size_t n_assumptions, capacity;
 } Roster;
 
 bool roster_create(Arena *arena, const Source *source, const char *folder, Roster *roster,

@@ -191,7 +191,7 @@ static const char *edited(const char *golden, const char *dropped, StoredTensor 
 }
 
 static bool open_edited(const char *dropped, const char *name, Dtype dtype, size_t size, float x) {
-    const float values[4] = {0, 0, x, 0};
+    const float values[4] = {x, 0, x, 0};
     StoredTensor added = {name, dtype, 1, {size}, values};
     return open_with(edited(GOLDEN("one-layer-classifier"), dropped, added), NULL);
 }
@@ -211,7 +211,7 @@ TEST(what_would_mislead_is_refused_by_name) {
 }
 
 TEST(missing_biases_are_zero_and_buffers_are_passed_over) {
-    assert_ok(open_edited("b_U", "blocks.0.attn.IGNORE", DTYPE_F32, 3, -INFINITY));
+    assert_ok(open_edited("b_U", "blocks.0.attn.IGNORE", DTYPE_F32, 1, -INFINITY));
     assert_close(weights_of("unembed.b_U")[2], 0, 0);
     assert_contains(assumptions(), "unembed.b_U");
     assert_ok(open_edited(".b_", NULL, 0, 0, 0));
@@ -240,7 +240,8 @@ TEST(the_buffer_of_sines_tells_the_rotation) {
     assert_ok(open_with_sines(d_head, 10000, true));
     assert_close(weights_of("blocks.1.attn.W_K")[d_head / 2], as_saved[1], 0);
     assert_close(weights_of("blocks.1.attn.W_K")[1], as_saved[2], 0);
-    assert_refused(open_with_sines(d_head, 500, false), "rotary_base");
+    assert_ok(open_with_sines(d_head, 500, false));
+    assert_close(spec_rotary_base(&checkpoint.layout.spec), 500, 0);
     assert_refused(open_with_sines(2, 10000, false), "rotary_dim");
 }
 

@@ -151,7 +151,7 @@ TEST(settings_that_we_cannot_honour_are_refused_by_name) {
     assert_refused(open_model_with("use_local_attn", "\x88"), "use_local_attn = true");
     assert_refused(open_model_with("final_rms", "\x88"), "final_rms");
     assert_refused(open_model_with("normalization_type", "N"), "would be ignored");
-    assert_refused(open_model_with("n_heads", "K\x63"), "99 according to the file's config");
+    assert_refused(open_model_with("n_heads", "K\x63"), "99 according to the file's \"cfg\"");
     assert_refused(open_model_with_number("attn_scores_soft_cap", 30, false), "soft cap");
 }
 
@@ -172,7 +172,7 @@ static bool open_view(const char *storage_class, Bytes storage, int64_t offset, 
                 (size_t[]){row_stride, column_stride});
     pickle_raw(&file, "s");
     TorchModel model;
-    TorchQuery query = {anything, anything};
+    TorchQuery query = {anything, anything, NULL};
     if (!torch_parse(&test_arena, torch_file_bytes(&file), &query, &model, &test_error))
         return false;
     view = model.file.tensors[0];
@@ -227,7 +227,7 @@ TEST(malformed_and_endless_pickles_are_refused) {
     assert_refused(open_pickle("I1\n"), "opcode 0x49");
     assert_refused(open_pickle("]q\x01h\x01"
                                "a"),
-                   "embed.W_E"); /* a list that holds itself */
+                   "holds no model"); /* a list that holds itself */
     /* A module that is both of its own children. */
     assert_refused(open_pickle(test_format("ca\nb\n)\x81q\x01}%s}(%sh\x01%sh\x01usb",
                                            word("_modules"), word("x"), word("y"))),

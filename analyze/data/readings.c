@@ -1,0 +1,111 @@
+#include "analyze/data/readings.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "analyze/data/row_loop.h"
+#include "common/base/words.h"
+
+enum { MOST_ROWS = 64 };
+#define WORK_LIMIT 2e9 /* multiply-adds for each reading */
+
+typedef struct {
+    Tally loss, gain; /* the gain is over the subject's own reading */
+    double n_leaks;   /* rows whose targets are all the next token */
+} Fit;
+
+typedef struct {
+    int n_outputs;
+    double *own_losses; /* [rows] */
+    bool is_own;
+} Trial;
+
+static bool predicts_next_tokens(const Sequence *row) {
+    int n_scored = 0;
+    for (int d = 0; d + 1 < row->length; d++) {
+        if (row->targets[d] == UNSCORED) continue;
+        if (row->targets[d] != row->tokens[d + 1]) return false;
+        n_scored++;
+    }
+    return n_scored > 0;
+}
+
+static void add_row(void *context, const Visit *visit) {
+    const Trial *trial = context;
+    Fit *fit = visit->sums;
+    double loss = row_loss(visit->row, visit->cache->logits, trial->n_outputs);
+    if (trial->is_own) trial->own_losses[visit->index] = loss;
+    tally_add(&fit->loss, loss, row_scored(visit->row));
+    tally_add(&fit->gain, trial->own_losses[visit->index] - loss, row_scored(visit->row));
+    fit->n_leaks += predicts_next_tokens(&visit->row->sequence);
+}
+
+static bool measure(const Subject *subject, Trial trial, Fit *fit, Error *err) {
+    *fit = (Fit){0};
+    RowLoop loop = {.visit = add_row, .context = &trial, .sums = fit, .sums_size = sizeof *fit};
+    return for_each_row(subject, &subject->data, &loop, err);
+}
+
+/* A reading that the file rules out, or that could read its targets off the input, has no fit. */
+static bool try_reading(const Subject *subject, const char *setting, Trial trial, Fit *fit,
+                        Error *err) {
+    Arena scratch = {0};
+    Subject changed = *subject, other;
+    size_t count = subject->settings.count;
+    const char **settings = arena_new(&scratch, const char *, count + 1);
+    for (size_t i = 0; settings && i <= count; i++)
+        settings[i] = i < count ? subject->settings.items[i] : setting;
+    changed.settings = (StringList){settings, count + 1};
+    bool ok = arena_ok(&scratch, err) &&
+              subject_with_weights(&scratch, &changed, subject->weights_path, &other, err) &&
+              measure(&other, trial, fit, err);
+    if (!ok || (model_sees_future(&other.model) && !model_sees_future(&subject->model) &&
+                fit->n_leaks == fit->loss.rows))
+        *fit = (Fit){0};
+    arena_free(&scratch);
+    return ok || err->status == STATUS_BAD_INPUT;
+}
+
+static const char *sentence(Arena *arena, const char *setting, const Fit *own, const Fit *other) {
+    double least = fmax(FAR_BETTER, FAR_BETTER_SHARE * tally_mean(&own->loss));
+    if (!(tally_mean(&other->gain) > least)) return NULL;
+    Judgement judgement = judge_above(tally_estimate(&other->gain), least);
+    int64_t rows = (int64_t)own->loss.rows;
+    return arena_format(
+        arena,
+        "The data %s another reading of this file far better: on %" PRId64 " row%s, the loss is "
+        "%.4f with --set %s, and %.4f as assumed here. %s",
+        is_yes(judgement) ? "fits" : "may fit", rows, plural(rows), tally_mean(&other->loss),
+        setting, tally_mean(&own->loss),
+        is_yes(judgement) ? "If the model was trained that way, pass that setting."
+                          : "That is too little evidence; check how the model was trained.");
+}
+
+bool readings_compare(Arena *arena, Subject *subject, Error *err) {
+    StringList settings = subject->checkpoint.alternatives;
+    const Data *data = &subject->data;
+    if (settings.count == 0 || data->n_rows == 0 || data->unscored ||
+        !path_is_file(subject->weights_path))
+        return true;
+    double affordable = ceil(WORK_LIMIT / pass_cost(&subject->model.spec, data->max_length));
+    Subject sample = *subject;
+    sample.data =
+        data_slice(data, 0, (int64_t)fmin(fmin(MOST_ROWS, affordable), (double)data->n_rows));
+    sample.watcher = (Watcher){0};
+    double own_losses[MOST_ROWS];
+    int n_outputs = subject->model.spec.d_vocab_out;
+    Fit own, best = {0}, fit;
+    const char *best_setting = NULL;
+    if (!measure(&sample, (Trial){n_outputs, own_losses, true}, &own, err)) return false;
+    for (size_t i = 0; i < settings.count; i++) {
+        if (!try_reading(&sample, settings.items[i], (Trial){n_outputs, own_losses, false}, &fit,
+                         err))
+            return false;
+        if (!(fit.gain.sum > best.gain.sum)) continue;
+        best = fit;
+        best_setting = settings.items[i];
+    }
+    if (best_setting) subject->better_reading = sentence(arena, best_setting, &own, &best);
+    return arena_ok(arena, err);
+}
