@@ -156,7 +156,8 @@ typedef struct {
 typedef struct {
     TransitionRule rule;
     const char *formed;
-    bool metrics_only; /* run no model, and so score no head */
+    bool metrics_only;    /* run no model, and so score no head */
+    const char *measures; /* see Questions */
 } SweepOptions;
 
 #endif

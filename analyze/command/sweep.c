@@ -1,6 +1,7 @@
 #include "analyze/command/options.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "analyze/history/sweep_summary.h"
 
@@ -22,13 +23,24 @@ static Cell verdict_cell(Evidence evidence) {
     return evidence == EVIDENCE_TOO_LITTLE ? cell_number(NAN) : cell_bool(evidence == EVIDENCE_YES);
 }
 
-static size_t count_set_measures(const SweepSummary *sweep) {
-    return sweep->sets.count * N_SET_MEASURES;
+/* The name of the set whose measures start at that extra, or NULL. */
+static const char *set_at(const SweepSummary *sweep, size_t at) {
+    const char *name = sweep->extras.items[at], *dot = strrchr(name, '.');
+    return dot && strcmp(dot, ".eval_loss") == 0 && at + N_SET_MEASURES <= sweep->extras.count
+               ? arena_format(sweep->arena, "%.*s", (int)(dot - name), name)
+               : NULL;
 }
 
-static const char *set_column(const SweepSummary *sweep, size_t at) {
-    return set_measure_name(sweep->arena, sweep->sets.items[at / N_SET_MEASURES],
-                            (int)(at % N_SET_MEASURES));
+static size_t count_sets(const SweepSummary *sweep) {
+    size_t count = 0;
+    for (size_t at = 0; at < sweep->extras.count; at++) count += set_at(sweep, at) != NULL;
+    return count;
+}
+
+static bool is_of_set(const SweepSummary *sweep, size_t at) {
+    for (size_t back = 0; back < N_SET_MEASURES && back <= at; back++)
+        if (set_at(sweep, at - back)) return true;
+    return false;
 }
 
 static void add_run_columns(const SweepSummary *sweep, Finding *table) {
@@ -59,9 +71,9 @@ static void add_run_columns(const SweepSummary *sweep, Finding *table) {
     put_column(table, "formed", NULL, SHOW_HIDDEN);
     put_column(table, "formation_step", NULL, SHOW_HIDDEN);
     put_column(table, "", "formed", sweep->milestone ? SHOW_FIXED : SHOW_HIDDEN);
-    for (size_t at = 0; at < count_set_measures(sweep); at++)
-        put_column(table, set_column(sweep, at), set_column(sweep, at),
-                   at % N_SET_MEASURES == SET_LOSS && sweep->sets.count <= SHOWN_SETS
+    for (size_t at = 0; at < sweep->extras.count; at++)
+        put_column(table, sweep->extras.items[at], sweep->extras.items[at],
+                   !is_of_set(sweep, at) || (set_at(sweep, at) && count_sets(sweep) <= SHOWN_SETS)
                        ? SHOW_FIXED
                        : SHOW_HIDDEN);
 }
@@ -97,8 +109,8 @@ static void add_runs(const SweepSummary *sweep, Findings *out) {
                   cell_number(run->measures[MEASURE_LEARNT_STEP]), verdict_cell(run->formed),
                   cell_number(run->measures[MEASURE_FORMATION_STEP]),
                   cell_text(step_shown(arena, run, MEASURE_FORMATION_STEP, false)));
-        for (size_t at = 0; at < count_set_measures(sweep); at++)
-            put_cells(table, cell_number(run_set_measure(sweep, run, at)));
+        for (size_t at = 0; at < sweep->extras.count; at++)
+            put_cells(table, cell_number(run_extra_at(sweep, run, at)));
         end_row(table);
     }
     out->main_table = "runs";
@@ -110,18 +122,23 @@ static void put_median_columns(Finding *table, const char *measure) {
     static const char *const PARTS[] = {"median", "low", "high"};
     for (size_t p = 0; p < COUNT_OF(PARTS); p++)
         put_column(table, arena_format(table->arena, "%s_%s", measure, PARTS[p]), NULL, SHOW_FIXED);
+    put_column(table, arena_format(table->arena, "_%s_never", measure), NULL, SHOW_HIDDEN);
 }
 
 static void put_medians(Finding *table, const Median *medians, size_t count) {
     for (const Median *m = medians; m < medians + count; m++)
-        put_cells(table, cell_number(m->median), cell_number(m->low), cell_number(m->high));
+        put_cells(table, cell_number(m->median), cell_number(m->low), cell_number(m->high),
+                  cell_bool(isinf(m->median)));
 }
 
 static void add_setting_columns(const SweepSummary *sweep, Finding *table) {
     put_column(table, "setting", NULL, SHOW_FIXED);
-    for (size_t a = 0; a < sweep->listing.axes.count; a++)
-        if (!is_seed(sweep->listing.axes.items[a]))
-            put_column(table, sweep->listing.axes.items[a], NULL, SHOW_FIXED);
+    for (size_t a = 0; a < sweep->listing.axes.count; a++) {
+        const char *key = sweep->listing.axes.items[a];
+        if (is_seed(key)) continue;
+        put_column(table, key, NULL, SHOW_FIXED);
+        put_column(table, arena_format(sweep->arena, "_%s", key), NULL, SHOW_HIDDEN);
+    }
     put_column(table, "runs", NULL, SHOW_FIXED);
     for (int status = 0; status < N_STATUSES; status++)
         put_column(table, RUN_STATUS_NAMES[status], NULL, SHOW_FIXED);
@@ -134,8 +151,8 @@ static void add_setting_columns(const SweepSummary *sweep, Finding *table) {
     for (int m = 0; m < N_MEASURES; m++) put_median_columns(table, measure_name(m));
     put_column(table, "learnt", NULL, SHOW_FIXED);
     put_column(table, "formed", NULL, SHOW_FIXED);
-    for (size_t at = 0; at < count_set_measures(sweep); at++)
-        put_median_columns(table, set_column(sweep, at));
+    for (size_t at = 0; at < sweep->extras.count; at++)
+        put_median_columns(table, sweep->extras.items[at]);
 }
 
 static void put_setting(const SweepSummary *sweep, const Setting *setting, Finding *table) {
@@ -143,7 +160,8 @@ static void put_setting(const SweepSummary *sweep, const Setting *setting, Findi
     put_cells(table, cell_text(setting->label));
     for (size_t a = 0; a < sweep->listing.axes.count; a++)
         if (!is_seed(sweep->listing.axes.items[a]))
-            put_cells(table, axis_cell(sweep->arena, first->values[a]));
+            put_cells(table, axis_cell(sweep->arena, first->values[a]),
+                      cell_text(axis_words(sweep->arena, first->values[a])));
     put_cells(table, cell_integer((int64_t)setting->n_runs));
     for (int status = 0; status < N_STATUSES; status++)
         put_cells(table, cell_integer(setting->by_status[status]));
@@ -155,7 +173,7 @@ static void put_setting(const SweepSummary *sweep, const Setting *setting, Findi
     put_medians(table, setting->medians, N_MEASURES);
     put_cells(table, cell_integer(setting->learnt[EVIDENCE_YES]),
               cell_count(sweep->milestone != NULL, setting->formed[EVIDENCE_YES]));
-    put_medians(table, setting->set_medians, count_set_measures(sweep));
+    put_medians(table, setting->extra_medians, sweep->extras.count);
     end_row(table);
 }
 
@@ -254,18 +272,56 @@ static void digest_sets(const SweepSummary *sweep, Findings *out) {
                                      {.name = "final_loss"}, {.name = "excess_loss"},
                                      {.name = "accuracy"},   {0}};
     Finding *table = findings_table(
-        out, "_sets", sweep->sets.count ? "On the other evaluation sets" : NULL, COLUMNS);
+        out, "_sets", count_sets(sweep) ? "On the other evaluation sets" : NULL, COLUMNS);
     table->text_rows = SHOWN_RUNS;
-    for (size_t set = 0; set < sweep->sets.count; set++)
-        for (const Setting *s = sweep->settings; s < sweep->settings + sweep->n_settings; s++) {
-            put_cells(table, cell_text(sweep->sets.items[set]), cell_text(s->label));
-            for (size_t at = set * N_SET_MEASURES; at < (set + 1) * N_SET_MEASURES; at++)
-                put_cells(table, cell_text(median_shown(sweep->arena, s->set_medians[at], 3)));
+    for (size_t first = 0; first < sweep->extras.count; first++)
+        for (size_t s = 0; set_at(sweep, first) && s < sweep->n_settings; s++) {
+            const Setting *setting = &sweep->settings[s];
+            put_cells(table, cell_text(set_at(sweep, first)), cell_text(setting->label));
+            for (size_t at = first; at < first + N_SET_MEASURES; at++)
+                put_cells(table,
+                          cell_text(median_shown(sweep->arena, setting->extra_medians[at], 3)));
             end_row(table);
         }
 }
 
+static void digest_extras(const SweepSummary *sweep, Findings *out) {
+    Finding *table = findings_table(out, "_extras", NULL, NULL);
+    table->text_rows = SHOWN_RUNS;
+    put_column(table, "setting", NULL, SHOW_FIXED);
+    for (size_t at = 0; at < sweep->extras.count; at++) {
+        if (is_of_set(sweep, at)) continue;
+        table->title = "At the end of training";
+        put_column(table, "", sweep->extras.items[at], SHOW_FIXED);
+    }
+    for (const Setting *s = sweep->settings; s < sweep->settings + sweep->n_settings; s++) {
+        put_cells(table, cell_text(s->label));
+        for (size_t at = 0; at < sweep->extras.count; at++)
+            if (!is_of_set(sweep, at))
+                put_cells(table, cell_text(median_shown(sweep->arena, s->extra_medians[at], 3)));
+        end_row(table);
+    }
+}
+
 /* ---- The command ---- */
+
+static void check_coefficients(const SweepSummary *sweep, Findings *out) {
+    const RunSummary *first = NULL;
+    size_t doubted = 0;
+    bool alike = true;
+    for (size_t r = 0; r < sweep->listing.n_runs; r++) {
+        const RunSummary *run = &sweep->runs[r];
+        if (!run_extra(run, "llc") || !sweep->listing.runs[r].in_grid) continue;
+        if (!first) first = run;
+        alike &= run->nbeta == first->nbeta && run->localization == first->localization;
+        doubted += isnan(run_extra(run, "llc")->value) != 0;
+    }
+    if (doubted)
+        findings_warn(out, "In %zu of the runs, llc came with a warning and is left out.", doubted);
+    if (!alike)
+        findings_warn(out, "The runs' llc were measured with different settings, and do not "
+                           "compare. Run headlight-train llc on the whole sweep.");
+}
 
 static void add_overview(const SweepSummary *sweep, const char *path, Findings *out) {
     int by_status[N_STATUSES] = {0}, outside = 0;
@@ -310,7 +366,7 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
     SweepSummary sweep;
     Milestone milestone;
     Questions questions = {options->rule, options->formed ? &milestone : NULL,
-                           !options->metrics_only};
+                           !options->metrics_only, options->measures};
     if (options->formed && !milestone_parse(arena, options->formed, &milestone, err))
         return error_in(err, "--formed: ");
     if (options->formed && options->metrics_only && is_series_measure(milestone.measure))
@@ -322,12 +378,16 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
     add_settings(&sweep, out);
     add_problems(&sweep, out);
     digest_sets(&sweep, out);
+    digest_extras(&sweep, out);
+    check_coefficients(&sweep, out);
     return true;
 }
 
 static const Flag FLAGS[] = {
     TRANSITION_FLAGS(offsetof(SweepOptions, rule)),
     FORMED_FLAG(offsetof(SweepOptions, formed)),
+    {"--measure", "NAMES", FLAG_TEXT, offsetof(SweepOptions, measures),
+     .help = "add the last value of these columns of metrics.csv: weight_norm,excess_loss_seen"},
     {"--metrics-only", NULL, FLAG_SWITCH, offsetof(SweepOptions, metrics_only),
      .help = "run no model, and so score no head"},
     {0},

@@ -37,11 +37,12 @@ static Ticks log_ticks(Scale *scale, double most) {
         scale->high *= 1.15;
     }
     double decades = log10(scale->high / scale->low), stride = ceil(decades / most);
-    static const double LEADS[] = {1, 2, 5};
+    static const double LEADS[][3] = {{1}, {1, 3}, {1, 2, 5}};
+    int n_leads = (int)fmax(1, fmin(3, (most + 1) / decades));
     Ticks ticks = {0};
     for (int i = 0; i <= decades / stride + 1; i++)
-        for (int lead = 0; lead < (3 * decades <= most + 1 ? 3 : 1); lead++) {
-            double at = LEADS[lead] * pow(10, floor(log10(scale->low)) + i * stride);
+        for (int lead = 0; lead < n_leads; lead++) {
+            double at = LEADS[n_leads - 1][lead] * pow(10, floor(log10(scale->low)) + i * stride);
             if (at >= scale->low && at <= scale->high && ticks.count < MOST_TICKS)
                 ticks.at[ticks.count++] = at;
         }
@@ -100,6 +101,7 @@ static void draw_y_axis(const Chart *chart, const Ticks *ticks) {
         Phrase label = tick_label(ticks, i);
         draw_line(chart->figure, box.x, y, box_right(box), y,
                   (Pen){.ink = ticks->at[i] == 0 ? INK_AXIS : INK_GRID});
+        if (chart->y.shared) continue;
         draw_text(chart->figure, box.x - 7, y, label.text,
                   (Font){INK_MUTED, SMALL_FONT_SIZE, .anchor = ANCHOR_END});
         widest = fmax(widest, text_width(label.text, SMALL_FONT_SIZE));
@@ -125,7 +127,10 @@ static void draw_x_axis(const Chart *chart, const Ticks *ticks) {
 }
 
 void chart_frame(Chart *chart) {
-    Ticks x = settle(&chart->x, fmax(4, chart->box.width / X_TICK_SPACING));
+    Ticks x =
+        settle(&chart->x, fmax(chart->box.width < 170 ? 3 : 4, chart->box.width / X_TICK_SPACING));
+    /* One number alone gives no scale. */
+    if (x.count < 2 && chart->x.exact) x = settle(&chart->x, 6);
     Ticks y = settle(&chart->y, fmax(4, chart->box.height / Y_TICK_SPACING));
     draw_y_axis(chart, &y);
     draw_x_axis(chart, &x);
@@ -203,6 +208,32 @@ void chart_line(const Chart *chart, const Curve *curve) {
         if (end > first) add_stretch(&path, chart, curve, first, end);
     }
     if (path.size) draw_path(chart->figure, &path, curve->pen);
+}
+
+/* One edge of an area, from point `from` to point `to`, with the outermost value of each pixel. */
+static void add_edge(Text *path, const Chart *chart, const double *x, const double *y, size_t from,
+                     size_t to, bool *drawing) {
+    bool is_upper = !*drawing;
+    for (size_t i = from, best = from;; i = is_upper ? i + 1 : i - 1) {
+        if (is_upper == (y[i] > y[best])) best = i;
+        size_t next = is_upper ? i + 1 : i - 1;
+        if (i != to && floor(chart_x(chart, x[next])) == floor(chart_x(chart, x[i]))) continue;
+        add_point(path, chart, x[best], y[best], drawing);
+        if (i == to) return;
+        best = next;
+    }
+}
+
+void chart_area(const Chart *chart, const Curve *curve, const double *low, const double *high) {
+    Text path = text_new(chart->figure->arena);
+    for (size_t first = 0, end; first < curve->count; first = end + 1) {
+        for (end = first; end < curve->count && is_drawn(chart, curve, end);) end++;
+        if (end == first) continue;
+        bool drawing = false;
+        add_edge(&path, chart, curve->x, high, first, end - 1, &drawing);
+        add_edge(&path, chart, curve->x, low, end - 1, first, &drawing);
+    }
+    if (path.size) draw_shape(chart->figure, &path, curve->pen.ink, 0.2);
 }
 
 typedef struct {

@@ -11,6 +11,7 @@ typedef struct {
     bool whole;  /* ticks only at whole numbers */
     bool exact;  /* the ends are not widened to ticks */
     bool silent; /* no numbers: another chart's serve, or the caller draws names */
+    bool shared; /* of y: a grid, whose numbers are those of the chart to its left */
 } Scale;
 
 /* An empty range, which scale_include widens to hold finite values. */
@@ -59,6 +60,9 @@ void chart_include(Chart *chart, const Curve *curve);
 
 /* A curve with more points than pixels keeps the highest and lowest of each. */
 void chart_line(const Chart *chart, const Curve *curve);
+
+/* Shades from `low` to `high`, [curve->count], in the curve's ink, wherever its line is drawn. */
+void chart_area(const Chart *chart, const Curve *curve, const double *low, const double *high);
 
 /* Draws each curve, names it beside its end in the margin to the right, and shows the values
  * under the pointer, headed by `x_name`. Those are at the x of the first. */

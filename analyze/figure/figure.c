@@ -63,6 +63,12 @@ void draw_path(Figure *figure, const Text *path, Pen pen) {
     close_stroked(&figure->body, pen);
 }
 
+void draw_shape(Figure *figure, const Text *outline, Ink fill, double opacity) {
+    markup(&figure->body, "<path d=\"%s\"", text_string(outline));
+    put_fill(&figure->body, fill);
+    markup(&figure->body, " fill-opacity=\"%g\"/>\n", opacity);
+}
+
 void draw_box(Figure *figure, Box box, Ink fill, double opacity) {
     open_rect(&figure->body, box);
     put_fill(&figure->body, fill);

@@ -59,6 +59,7 @@ typedef struct {
 
 void draw_line(Figure *figure, double x1, double y1, double x2, double y2, Pen pen);
 void draw_path(Figure *figure, const Text *path, Pen pen);
+void draw_shape(Figure *figure, const Text *outline, Ink fill, double opacity);
 void draw_box(Figure *figure, Box box, Ink fill, double opacity);
 void draw_card(Figure *figure, Box box, Ink fill, Pen outline); /* with round corners */
 void draw_dot(Figure *figure, double x, double y, double radius, Ink fill);

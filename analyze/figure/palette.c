@@ -6,7 +6,7 @@
 static const struct {
     const char *name;
     unsigned light, dark;
-} NAMED[INK_RAMP] = {
+} NAMED[INK_ORDERED] = {
     {"text", 0x1b2430, 0xe4e8ee},  {"muted", 0x5c6775, 0x9aa5b4},  {"axis", 0xa9b1bc, 0x566170},
     {"grid", 0xe5e8ec, 0x2a313b},  {"panel", 0xf6f7f9, 0x1b2028},  {"paper", 0xffffff, 0x13171d},
     {"blue", 0x0072b2, 0x4ba6e8},  {"orange", 0xe08e00, 0xf0ad33}, {"green", 0x009468, 0x2fc496},
@@ -24,13 +24,26 @@ static const unsigned STOPS[2][2][RAMP_STOPS] = {
      {0x1e242d, 0x1f436b, 0x2a74b5, 0x62b0e8, 0xcdeaff}},
 };
 
+/* [dark]. Each end stands out from its paper. */
+static const unsigned ORDERED_STOPS[2][RAMP_STOPS] = {
+    {0x3d0f63, 0x35509b, 0x1b8a93, 0x55b457, 0xe3b912},
+    {0x8455c9, 0x5585dd, 0x2fb3bb, 0x7ad673, 0xfbe44d},
+};
+
+Ink ordered_ink(double share) {
+    return (Ink)(INK_ORDERED + lround((N_ORDERED_INKS - 1) * fmax(0, fmin(1, share))));
+}
+
+Ink shade_ink(double share) {
+    return ramp_ink((2 + (RAMP_STEPS - 2) * fmax(0, share)) / RAMP_STEPS);
+}
+
 Ink ramp_ink(double share) {
     return (Ink)(INK_ZERO + lround((double)RAMP_STEPS * fmax(-1, fmin(1, share))));
 }
 
-static unsigned ramp_colour(int level, bool dark) {
-    const unsigned *stops = STOPS[dark][level > 0];
-    double place = fabs((double)level) * (RAMP_STOPS - 1) / (double)RAMP_STEPS;
+static unsigned blend(const unsigned *stops, int level, int last) {
+    double place = fabs((double)level) * (RAMP_STOPS - 1) / last;
     int below = (int)fmin(place, RAMP_STOPS - 2);
     unsigned colour = 0;
     for (int shift = 0; shift < 24; shift += 8) {
@@ -41,14 +54,18 @@ static unsigned ramp_colour(int level, bool dark) {
 }
 
 Phrase ink_colour(Ink ink, bool dark) {
-    unsigned colour = ink >= INK_RAMP ? ramp_colour((int)ink - INK_ZERO, dark)
-                      : dark          ? NAMED[ink].dark
-                                      : NAMED[ink].light;
+    int level = (int)ink - INK_ZERO;
+    unsigned colour = ink >= INK_RAMP ? blend(STOPS[dark][level > 0], level, RAMP_STEPS)
+                      : ink >= INK_ORDERED
+                          ? blend(ORDERED_STOPS[dark], (int)ink - INK_ORDERED, N_ORDERED_INKS - 1)
+                      : dark ? NAMED[ink].dark
+                             : NAMED[ink].light;
     return phrase_format("#%06x", colour);
 }
 
 static const char *variable(Arena *arena, Ink ink) {
-    return ink < INK_RAMP ? arena_format(arena, "--%s", NAMED[ink].name)
+    if (ink < INK_ORDERED) return arena_format(arena, "--%s", NAMED[ink].name);
+    return ink < INK_RAMP ? arena_format(arena, "--ordered%d", (int)ink - INK_ORDERED)
                           : arena_format(arena, "--ramp%d", (int)ink - INK_ZERO);
 }
 

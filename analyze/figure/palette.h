@@ -5,7 +5,7 @@
 
 #include "common/base/text.h"
 
-enum { N_SERIES_INKS = 8, RAMP_STEPS = 24 };
+enum { N_SERIES_INKS = 8, N_ORDERED_INKS = 25, RAMP_STEPS = 24 };
 
 typedef enum {
     INK_TEXT,
@@ -23,8 +23,10 @@ typedef enum {
     INK_RED,
     INK_OLIVE,
     INK_SLATE,
+    /* For lines whose order matters: from purple through blue and green to gold, ever lighter. */
+    INK_ORDERED,
     /* The diverging ramp: from red through the paper's grey, at INK_ZERO, to blue. */
-    INK_RAMP,
+    INK_RAMP = INK_ORDERED + N_ORDERED_INKS,
     INK_ZERO = INK_RAMP + RAMP_STEPS,
     N_INKS = INK_ZERO + RAMP_STEPS + 1,
 } Ink;
@@ -35,6 +37,10 @@ static inline Ink series_ink(size_t index) {
 
 /* For a share from -1 to 1; beyond that, the end of the ramp. */
 Ink ramp_ink(double share);
+
+/* For a share from 0 to 1: the colour of a line, and that of a cell, which is never the paper's. */
+Ink ordered_ink(double share);
+Ink shade_ink(double share);
 
 /* "#1b2430" */
 Phrase ink_colour(Ink ink, bool dark);

@@ -52,10 +52,10 @@ Formation formation_of(Milestone milestone, const double *steps, const double *v
     return found;
 }
 
-/* NULL if the metrics have no such pair of columns, or the arena fails. */
-static const double *excess_column(Arena *arena, const Metrics *metrics, const char *name) {
+const double *metrics_measure(Arena *arena, const Metrics *metrics, const char *name) {
+    const double *column = metrics_column(metrics, name);
     const char *word = strstr(name, "excess_loss");
-    if (!word) return NULL;
+    if (column || !word) return column;
     int before = (int)(word - name);
     const char *after = word + strlen("excess");
     const double *loss =
@@ -79,8 +79,7 @@ static bool unknown_measure(const Metrics *metrics, const char *name, Error *err
 bool formation_in_metrics(Arena *arena, const Metrics *metrics, Milestone milestone,
                           Formation *formation, Error *err) {
     const double *steps = metrics_column(metrics, "step");
-    const double *values = metrics_column(metrics, milestone.measure);
-    if (!values) values = excess_column(arena, metrics, milestone.measure);
+    const double *values = metrics_measure(arena, metrics, milestone.measure);
     if (!arena_ok(arena, err)) return false;
     if (!values && metrics->n_rows > 0) return unknown_measure(metrics, milestone.measure, err);
     *formation = formation_of(milestone, steps, values, steps && values ? metrics->n_rows : 0);

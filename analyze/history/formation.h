@@ -30,7 +30,11 @@ typedef struct {
 Formation formation_of(Milestone milestone, const double *steps, const double *values,
                        size_t count);
 
-/* Of a column, or of an `excess_loss`: the like-named eval_loss less its optimal_loss. */
+/* A column, or an `excess_loss`: the like-named eval_loss less its optimal_loss. NULL if there is
+ * no such measure, or the arena fails. */
+const double *metrics_measure(Arena *arena, const Metrics *metrics, const char *name);
+
+/* Of such a measure. */
 bool formation_in_metrics(Arena *arena, const Metrics *metrics, Milestone milestone,
                           Formation *formation, Error *err);
 

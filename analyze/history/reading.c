@@ -45,3 +45,31 @@ Cell axis_cell(Arena *arena, const Value *value) {
     toml_write_value(&text, value);
     return (Cell){CELL_TEXT, NAN, text_string(&text)};
 }
+
+/* In a table a string speaks for itself, as does a key that is true. */
+static void put_words(Text *text, const Value *value) {
+    bool is_table = value->type == VALUE_TABLE;
+    if (value->type == VALUE_STRING) {
+        text_puts(text, value->string);
+    } else if (value->type == VALUE_FLOAT) {
+        text_printf(text, "%g", value->number);
+    } else if (!is_table && value->type != VALUE_ARRAY) {
+        toml_write_value(text, value);
+    } else if (value->count == 0) {
+        text_puts(text, "none");
+    }
+    for (size_t i = 0; value->items && i < value->count; i++) {
+        const Value *item = value->items[i];
+        bool is_true = is_table && item->type == VALUE_BOOL && item->boolean;
+        if (i > 0) text_puts(text, is_table && i == 1 ? ": " : item->items ? "; " : ", ");
+        if (is_table && item->type != VALUE_STRING && item->type != VALUE_ARRAY)
+            text_printf(text, is_true ? "%s" : "%s ", item->key);
+        if (!is_true) put_words(text, item);
+    }
+}
+
+const char *axis_words(Arena *arena, const Value *value) {
+    Text text = text_new(arena);
+    if (value) put_words(&text, value);
+    return text_string(&text);
+}

@@ -25,6 +25,10 @@ Request request_for_many(const Request *request);
 /* A run's value on one axis of its sweep; `value` may be NULL. */
 Cell axis_cell(Arena *arena, const Value *value);
 
+/* The same for a figure: "L0H0: s == d - 1" for a list of one clamp, and "none" for an empty one.
+ */
+const char *axis_words(Arena *arena, const Value *value);
+
 /* Whether the error is one run's own trouble, to be shown beside it while the others go on. */
 static inline bool is_run_problem(const Error *err) {
     return err->status == STATUS_BAD_INPUT;

@@ -3,6 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/base/words.h"
+#include "common/run/coefficients.h"
+
 const char *measure_name(int measure) {
     static const char *const NAMES[MEASURE_ROLES] = {"final_loss",       "excess_loss",
                                                      "accuracy",         "transition_step",
@@ -10,6 +13,18 @@ const char *measure_name(int measure) {
     if (measure == MEASURE_LEARNT_STEP) return "learnt_step";
     if (measure == MEASURE_FORMATION_STEP) return "formation_step";
     return measure < MEASURE_ROLES ? NAMES[measure] : ROLE_NAMES[measure - MEASURE_ROLES];
+}
+
+bool is_measure(const char *name) {
+    for (int m = 0; m < N_MEASURES; m++)
+        if (strcmp(measure_name(m), name) == 0) return true;
+    return false;
+}
+
+const Extra *run_extra(const RunSummary *run, const char *name) {
+    for (size_t i = 0; i < run->n_extras; i++)
+        if (strcmp(run->extras[i].name, name) == 0) return &run->extras[i];
+    return NULL;
 }
 
 bool run_never_reached(const RunSummary *run, int measure) {
@@ -52,16 +67,43 @@ static bool read_learning(Arena *arena, const char *folder, const Metrics *metri
     return true;
 }
 
-static void read_sets(Arena *arena, Arena *kept, const Metrics *metrics, RunSummary *run) {
+static void add_extra(Arena *kept, RunSummary *run, const char *name, double value) {
+    if (is_measure(name) || run_extra(run, name) || strcmp(name, "step") == 0) return;
+    Extra extra = {arena_format(kept, "%s", name), run->state.status == RUN_DIVERGED ? NAN : value};
+    Extra *extras =
+        arena_grow(kept, run->extras, run->n_extras, &run->extra_capacity, sizeof extra);
+    if (!extras) return;
+    extras[run->n_extras++] = extra;
+    run->extras = extras;
+}
+
+static void read_extras(Arena *arena, Arena *kept, const Metrics *metrics, const char *asked,
+                        RunSummary *run) {
     EvalSets sets = eval_sets_in(arena, metrics);
-    run->sets = sets.count ? arena_new(kept, SetEnd, sets.count) : NULL;
-    for (; run->sets && run->n_sets < sets.count; run->n_sets++) {
-        const SetCurves *set = &sets.items[run->n_sets];
-        SetEnd *end = &run->sets[run->n_sets];
-        end->name = arena_format(kept, "%s", set->name);
+    for (const SetCurves *set = sets.items; sets.count--; set++)
         for (int m = 0; m < N_SET_MEASURES; m++)
-            end->measures[m] = set_measure(set, m, metrics->n_rows - 1);
+            add_extra(kept, run, set_measure_name(arena, set->name, m),
+                      set_measure(set, m, metrics->n_rows - 1));
+    for (Phrase name; asked && metrics->n_rows && next_word(&asked, &name);) {
+        const double *values = metrics_measure(arena, metrics, name.text);
+        if (values) add_extra(kept, run, name.text, values[metrics->n_rows - 1]);
     }
+}
+
+/* The latest estimate for the whole of the last model; undefined if it came with a warning. */
+static bool read_coefficient(Arena *arena, Arena *kept, const char *folder, RunSummary *run,
+                             Error *err) {
+    Coefficients all;
+    if (!coefficients_read(arena, folder, &all, err)) return false;
+    while (all.count-- > 0) {
+        const Coefficient *c = &all.items[all.count];
+        if (c->step != run->state.step || *c->tensors || *c->class_name) continue;
+        add_extra(kept, run, "llc", c->doubted ? NAN : c->llc);
+        run->nbeta = c->sampling.nbeta;
+        run->localization = c->sampling.localization;
+        break;
+    }
+    return true;
 }
 
 static bool read_curve(Arena *arena, Arena *kept, const Job *job, const char *folder,
@@ -74,8 +116,8 @@ static bool read_curve(Arena *arena, Arena *kept, const Job *job, const char *fo
         run->measures[MEASURE_EXCESS_LOSS] =
             run->measures[MEASURE_FINAL_LOSS] - metrics_last(&metrics, "optimal_loss");
         run->measures[MEASURE_ACCURACY] = metrics_last(&metrics, "accuracy");
-        read_sets(arena, kept, &metrics, run);
     }
+    read_extras(arena, kept, &metrics, job->questions->measures, run);
     const Milestone *milestone = job->questions->milestone;
     bool in_metrics = milestone && !is_series_measure(milestone->measure);
     Formation formation;
@@ -146,7 +188,7 @@ static bool read_run(Arena *arena, Arena *kept, const Job *job, SweepRun *listed
     return read_curve(arena, kept, job, folder, run, err) &&
            (!job->questions->with_heads || !has_model ||
             read_heads(arena, job, folder, run, err)) &&
-           arena_ok(arena, err);
+           read_coefficient(arena, kept, folder, run, err) && arena_ok(arena, err);
 }
 
 static void summarise_run(void *context, int index, int thread) {
@@ -169,9 +211,10 @@ static void summarise_run(void *context, int index, int thread) {
 /* From a worker's arena to the caller's. */
 static void take_over(Arena *arena, RunSummary *run) {
     if (run->problem) run->problem = arena_format(arena, "%s", run->problem);
-    if (run->sets) run->sets = arena_copy(arena, run->sets, run->n_sets * sizeof *run->sets);
-    for (size_t s = 0; run->sets && s < run->n_sets; s++)
-        run->sets[s].name = arena_format(arena, "%s", run->sets[s].name);
+    if (run->extras)
+        run->extras = arena_copy(arena, run->extras, run->n_extras * sizeof *run->extras);
+    for (size_t i = 0; run->extras && i < run->n_extras; i++)
+        run->extras[i].name = arena_format(arena, "%s", run->extras[i].name);
 }
 
 bool summarise_runs(Arena *arena, SweepListing *listing, const Request *request,

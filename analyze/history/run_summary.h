@@ -24,23 +24,27 @@ enum {
 
 const char *measure_name(int measure);
 
+bool is_measure(const char *name); /* one of those */
+
 /* What is asked of every run. */
 typedef struct {
     TransitionRule rule;
     const Milestone *milestone; /* may be NULL */
     bool with_heads;
+    const char *measures; /* a list of names for metrics_measure, or NULL */
 } Questions;
 
-/* Where a run ended on one of its further evaluation sets. */
+/* A measure that not every sweep has: of a further evaluation set, asked for by name, or `llc`. */
 typedef struct {
     const char *name;
-    double measures[N_SET_MEASURES];
-} SetEnd;
+    double value;
+} Extra;
 
 typedef struct {
     RunState state;
-    SetEnd *sets;
-    size_t n_sets;
+    Extra *extras; /* those of a set stand together, in their order */
+    size_t n_extras, extra_capacity;
+    double nbeta, localization;  /* of its llc */
     double measures[N_MEASURES]; /* NaN where undefined; those of a transition if there is none */
     int n_transitions;           /* -1 if there is too little evidence */
     bool may_hide_transition;    /* it shows none, but was evaluated too seldom to be sure */
@@ -56,6 +60,9 @@ typedef struct {
 /* Whether the measure is a step that the run is known not to have reached. A run that learnt
  * without a transition has no such step, but is not later than the others. */
 bool run_never_reached(const RunSummary *run, int measure);
+
+/* NULL if the run has none of that name. */
+const Extra *run_extra(const RunSummary *run, const char *name);
 
 /* Fills summaries[listing->n_runs], sharing the runs among the request's threads. A run that cannot
  * be read gets a `problem`; this fails only if the machine does. It updates `in_grid`, as

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/base/words.h"
 #include "common/format/name_index.h"
 #include "common/format/toml.h"
 
@@ -70,40 +71,38 @@ static void pool_setting(const SweepSummary *sweep, Setting *setting, double *ro
     }
 }
 
-static void list_sets(SweepSummary *sweep) {
+static void list_extras(SweepSummary *sweep) {
     NameIndex index = {0};
     const char **names = NULL;
     size_t count = 0, capacity = 0;
     for (const RunSummary *run = sweep->runs; run < sweep->runs + sweep->listing.n_runs; run++)
-        for (size_t s = 0; s < run->n_sets; s++) {
-            const char *name = run->sets[s].name;
+        for (size_t s = 0; s < run->n_extras; s++) {
+            const char *name = run->extras[s].name;
             if (name_index_find(&index, name, strlen(name)) != NAME_ABSENT) continue;
             name_index_add(sweep->arena, &index, name, strlen(name), count);
             names = arena_grow(sweep->arena, names, count, &capacity, sizeof *names);
             if (!names) return;
             names[count++] = name;
         }
-    sweep->sets = (StringList){names, count};
+    sweep->extras = (StringList){names, count};
 }
 
-double run_set_measure(const SweepSummary *sweep, const RunSummary *run, size_t at) {
-    for (size_t s = 0; s < run->n_sets; s++)
-        if (strcmp(run->sets[s].name, sweep->sets.items[at / N_SET_MEASURES]) == 0)
-            return run->sets[s].measures[at % N_SET_MEASURES];
-    return NAN;
+double run_extra_at(const SweepSummary *sweep, const RunSummary *run, size_t at) {
+    const Extra *extra = run_extra(run, sweep->extras.items[at]);
+    return extra ? extra->value : NAN;
 }
 
-static void pool_sets(const SweepSummary *sweep, Setting *setting, double *room) {
-    size_t n_measures = sweep->sets.count * N_SET_MEASURES;
-    setting->set_medians = arena_new(sweep->arena, Median, n_measures);
-    for (size_t at = 0; setting->set_medians && at < n_measures; at++) {
+static void pool_extras(const SweepSummary *sweep, Setting *setting, double *room) {
+    size_t n_measures = sweep->extras.count;
+    setting->extra_medians = arena_new(sweep->arena, Median, n_measures);
+    for (size_t at = 0; setting->extra_medians && at < n_measures; at++) {
         size_t count = 0;
         for (size_t i = 0; i < setting->n_runs; i++) {
             const RunSummary *run = &sweep->runs[setting->runs[i]];
-            room[count] = run_set_measure(sweep, run, at);
+            room[count] = run_extra_at(sweep, run, at);
             count += run->state.status == RUN_FINISHED && !isnan(room[count]);
         }
-        setting->set_medians[at] = median_of(room, count);
+        setting->extra_medians[at] = median_of(room, count);
     }
 }
 
@@ -118,6 +117,27 @@ static bool check_request(const SweepSummary *sweep, Error *err) {
     return !shared || bad_input(err, "%s", shared);
 }
 
+/* Refuses a measure that no run has, once there is a run to tell by. */
+static bool check_measures(const SweepSummary *sweep, const char *asked, Error *err) {
+    for (Phrase name; asked && next_word(&asked, &name);) {
+        bool found = is_measure(name.text), can_tell = false;
+        for (const RunSummary *run = sweep->runs; run < sweep->runs + sweep->listing.n_runs;
+             run++) {
+            found |= run_extra(run, name.text) != NULL;
+            can_tell |= run->state.status == RUN_FINISHED && !run->problem;
+        }
+        if (found || !can_tell) continue;
+        if (strcmp(name.text, "llc") == 0)
+            return bad_input(err, "no run has an llc; measure it with headlight-train llc");
+        Nearest nearest = {.word = name.text};
+        for (int m = 0; m < N_MEASURES; m++) nearest_offer(&nearest, measure_name(m));
+        return bad_input(
+            err, "%s is neither a measure of a sweep nor one in any run's " RUN_METRICS "%s",
+            name.text, nearest_hint(&nearest).text);
+    }
+    return true;
+}
+
 bool summarise_sweep(Arena *arena, const Request *request, const Questions *questions,
                      SweepSummary *sweep, Error *err) {
     *sweep = (SweepSummary){.arena = arena, .milestone = questions->milestone};
@@ -128,12 +148,13 @@ bool summarise_sweep(Arena *arena, const Request *request, const Questions *ques
     double *room = arena_new(arena, double, sweep->listing.n_runs);
     if (!arena_ok(arena, err) ||
         !summarise_runs(arena, &sweep->listing, request, questions, sweep->runs, err) ||
-        !group_runs(sweep, err) || !check_request(sweep, err))
+        !group_runs(sweep, err) || !check_request(sweep, err) ||
+        !check_measures(sweep, questions->measures, err))
         return false;
-    list_sets(sweep);
+    list_extras(sweep);
     for (size_t s = 0; s < sweep->n_settings; s++) {
         pool_setting(sweep, &sweep->settings[s], room);
-        pool_sets(sweep, &sweep->settings[s], room);
+        pool_extras(sweep, &sweep->settings[s], room);
     }
     return arena_ok(arena, err);
 }

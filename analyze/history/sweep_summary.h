@@ -15,7 +15,7 @@ typedef struct {
     int judged, with_transition, scored, with_role[N_MATCHED_ROLES]; /* of the finished runs */
     int learnt[EVIDENCE_YES + 1], formed[EVIDENCE_YES + 1];          /* likewise, by verdict */
     Median medians[N_MEASURES];
-    Median *set_medians; /* [sets.count, N_SET_MEASURES] */
+    Median *extra_medians; /* [extras.count] */
 } Setting;
 
 typedef struct {
@@ -27,14 +27,14 @@ typedef struct {
     Setting *settings;
     size_t n_settings;
     bool role_seen[N_MATCHED_ROLES]; /* in any run */
-    StringList sets;                 /* the further evaluation sets of any run */
+    StringList extras;               /* of any run */
 } SweepSummary;
 
 /* Whether a setting's runs may differ on that axis. */
 bool is_seed(const char *axis);
 
-/* Number `at` of a run's [sets.count, N_SET_MEASURES]; NaN if it has no such set. */
-double run_set_measure(const SweepSummary *sweep, const RunSummary *run, size_t at);
+/* Its value of extras.items[at]; NaN if it has none. */
+double run_extra_at(const SweepSummary *sweep, const RunSummary *run, size_t at);
 
 /* Of the sweep at request->path. The other arguments are as for summarise_runs. */
 bool summarise_sweep(Arena *arena, const Request *request, const Questions *questions,

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "analyze/command/options.h"
 #include "analyze/report/sections.h"
 #include "common/run/sweep_folder.h"
 
@@ -8,6 +9,7 @@ enum { MARK_WITHIN = 100 };
 
 typedef struct {
     const char *out, *figures;
+    SweepChoices sweep;
 } ReportOptions;
 
 /* ---- Files ---- */
@@ -87,9 +89,13 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
     if (out->wants_tensors)
         return bad_input(err, "--save: a report has no tensors; -o names the page, and --figures "
                               "a folder for its figures");
+    if ((options.sweep.measures || options.sweep.axes || options.sweep.formed) &&
+        !sweep_is_folder(request->path))
+        return bad_input(err, "--measure, --axes and --formed are for a sweep, and %s is not one",
+                         request->path);
     if (!options.out && !options.figures) options.out = DEFAULT_PAGE;
     if (!check_places(&options, err) ||
-        !(sweep_is_folder(request->path) ? sections_of_sweep(page, request, err)
+        !(sweep_is_folder(request->path) ? sections_of_sweep(page, request, options.sweep, err)
                                          : sections_of_model(page, request, out, err)) ||
         !arena_ok(page->arena, err))
         return false;
@@ -104,6 +110,12 @@ static const Flag FLAGS[] = {
      .help = "write the page here (" DEFAULT_PAGE ", unless --figures is given)"},
     {"--figures", "DIR", FLAG_TEXT, offsetof(ReportOptions, figures),
      .help = "write each figure into this folder, as an SVG file of its own"},
+    {"--measure", "NAMES", FLAG_TEXT, offsetof(ReportOptions, sweep.measures),
+     .help = "for a sweep, draw these measures of `sweep` or columns of metrics.csv: "
+             "accuracy,weight_norm"},
+    {"--axes", "KEYS", FLAG_TEXT, offsetof(ReportOptions, sweep.axes),
+     .help = "for a sweep, the keys across and up a phase diagram; the first also colours curves"},
+    FORMED_FLAG(offsetof(ReportOptions, sweep.formed)),
     {0},
 };
 
@@ -115,9 +127,11 @@ const Command REPORT_COMMAND = {
         "circuit, training, an attention explorer, paths, each head, composition and ablation. "
         "For a sweep folder it compares the runs. Under each figure stands the command that "
         "gives its numbers.",
-    .examples = "headlight-analyze report runs/induction -o report.html\n"
-                "headlight-analyze report runs/phase_change -o sweep.html\n"
-                "headlight-analyze report model.pt --data rows.txt --figures figures",
+    .examples =
+        "headlight-analyze report runs/induction -o report.html\n"
+        "headlight-analyze report runs/phase_change -o sweep.html\n"
+        "headlight-analyze report runs/grid --measure accuracy --axes train.lr,model.d_model\n"
+        "headlight-analyze report model.pt --data rows.txt --figures figures",
     .flags = FLAGS,
     .options_size = sizeof(ReportOptions),
     .data = DATA_OPTIONAL,

@@ -19,8 +19,13 @@ bool section_probes(Page *page, const Study *study, Error *err);
 void section_loss(Page *page, const Study *study);
 bool section_config(Page *page, const Study *study, Error *err);
 
-/* The whole of a sweep's page. */
-bool sections_of_sweep(Page *page, const Request *request, Error *err);
+/* What a user can ask of a sweep's page, as typed; each may be NULL. */
+typedef struct {
+    const char *measures, *axes, *formed;
+} SweepChoices;
+
+/* The whole of that page. */
+bool sections_of_sweep(Page *page, const Request *request, SweepChoices choices, Error *err);
 
 extern const Command REPORT_COMMAND;
 

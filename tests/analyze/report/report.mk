@@ -1,7 +1,7 @@
 # make test-browser    work the controls of the demo's report in Chromium (needs chromium and nodejs)
 # make lint-js         check the JavaScript (needs eslint)
 # make bench-report    time the report, and weigh it, on the demo and on large models
-# make figures         remake docs/figures from the demo's model
+# make figures         remake docs/figures from the demo's model and a sweep
 
 .PHONY: test-browser lint-js bench-report figures
 
@@ -23,3 +23,7 @@ figures: $(PROGRAMS)
 	$(ANALYZE) report $(BUILD)/figures/run --figures $(BUILD)/figures
 	@mkdir -p docs/figures
 	cp $(BUILD)/figures/circuit.svg $(BUILD)/figures/transition.svg docs/figures
+	$(TRAIN) configs/rate_and_vocabulary.toml --out $(BUILD)/figures/sweep --quiet
+	$(ANALYZE) report $(BUILD)/figures/sweep --figures $(BUILD)/figures
+	cp $(BUILD)/figures/curves-median.svg docs/figures/sweep-curves.svg
+	cp $(BUILD)/figures/induction-diagram.svg docs/figures/sweep-diagram.svg

@@ -69,7 +69,7 @@ TEST(a_sweep_pools_each_set_over_its_seeds) {
     const char *page = scratch_path("sweep.html");
     run_ok(ANALYZE " report %s --rows 4 -o %s", sweep, page);
     assert_contains(read_whole(page).data, "On the other evaluation sets");
-    assert_contains(read_whole(page).data, "noisy.eval loss against task.x");
+    assert_contains(read_whole(page).data, "noisy: excess loss (nats) against x");
 }
 
 static double attribute(const char *element, const char *name) {

@@ -233,7 +233,7 @@ TEST(unfinished_and_unjudged_runs_have_no_dot) {
            folder);
     page_of(folder, test_format("--rows 16 --figures %s", figures));
     const char *steps = test_format("%s/transition_step-by-train.eval_every.svg", figures);
-    const char *losses = test_format("%s/final_loss-by-train.eval_every.svg", figures);
+    const char *losses = test_format("%s/excess_loss-by-train.eval_every.svg", figures);
     assert_int_equal(count_occurrences(read_whole(steps).data, "<circle"), 2);
     assert_int_equal(count_occurrences(read_whole(losses).data, "<circle"), 3);
     /* The grid now asks ten times the steps of its first run. */
