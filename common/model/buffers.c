@@ -25,13 +25,17 @@ static bool is_lens_mask(const StoredTensor *t) {
     return name_ends_in(t->name, "attn.mask") && t->dtype == DTYPE_BOOL;
 }
 
+/* "bias" is GPT-2's name for it. */
+static bool names_a_mask(const char *word) {
+    return strstr(word, "mask") || strstr(word, "causal") || strstr(word, "tril") ||
+           strstr(word, "triu") || strncmp(word, "tri", 3) == 0 || strcmp(word, "bias") == 0;
+}
+
 static bool read_stored_mask(const StoredTensor *t, StoredMask *mask) {
-    const char *dot = strrchr(t->name, '.'), *word = dot ? dot + 1 : t->name;
+    const char *dot = strrchr(t->name, '.');
     size_t side = t->rank >= 2 ? t->shape[t->rank - 1] : 0;
-    if ((!strstr(word, "mask") && !strstr(word, "tri") && !strstr(word, "causal") &&
-         strcmp(word, "bias") != 0) ||
-        side == 0 || side > MAX_CONTEXT || t->shape[t->rank - 2] != side ||
-        stored_count(t) != side * side)
+    if (!names_a_mask(dot ? dot + 1 : t->name) || side == 0 || side > MAX_CONTEXT ||
+        t->shape[t->rank - 2] != side || stored_count(t) != side * side)
         return false;
     *mask = (StoredMask){t, (int)side, stored_at(t, 0)};
     if (mask->shown != 0 && mask->shown != 1) return false;
@@ -54,14 +58,15 @@ static bool is_band(StoredMask mask, int back, int ahead) {
     return true;
 }
 
-/* As model.mask would have it, or NULL if it is no band. */
+/* As model.mask would have it, or NULL if it is no band. One that seems to hide just the past may
+ * as well show just that, and hide each position from itself. */
 static const char *describe(Arena *arena, StoredMask mask) {
     int last = mask.side - 1, back = -1, ahead = -1;
     for (int s = 0; s <= last; s++) {
         back += shows(mask, last, s);
         ahead += shows(mask, 0, s);
     }
-    if (!is_band(mask, back, ahead)) return NULL;
+    if (!is_band(mask, back, ahead) || (back == 0 && ahead > 0)) return NULL;
     if (back == last && (ahead == 0 || ahead == last))
         return ahead == 0 ? MASK_CAUSAL : MASK_BIDIRECTIONAL;
     if (ahead == 0) return arena_format(arena, "s <= d and d - s < %d", back + 1);
@@ -99,18 +104,22 @@ bool buffers_learn_mask(const TensorFile *file, Facts *facts, Error *err) {
         for (int l = 0; l < n_layers; l++)
             if (is_of_layer(t, l, n_layers)) texts[l] = text;
     }
-    return !source || facts_learn_mask(facts, (StringList){texts, (size_t)n_layers}, source, err);
+    if (!source) return true;
+    if (!facts_learn_mask(facts, (StringList){texts, (size_t)n_layers}, source, err)) return false;
+    facts_assume(facts, arena_format(facts->arena, "the mask is \"%s\", as %s stores it",
+                                     mask_describe(facts->arena, &facts->spec), source));
+    return true;
 }
 
+/* Here the model's own mask tells whether position 0 sees itself. */
 static bool check_mask(StoredMask stored, const Layout *layout, int layer, Error *err) {
     int side = stored.side < layout->spec.n_ctx ? stored.side : layout->spec.n_ctx;
+    Mask mask = layout->masks[layer];
     for (int d = 0; d < side; d++)
         for (int s = 0; s < side; s++)
-            if (shows(stored, d, s) != mask_shows(layout->masks[layer], d, s))
-                return bad_input(err, "it %s source %d %s destination %d, but model.mask is \"%s\"",
-                                 shows(stored, d, s) ? "shows" : "hides", s,
-                                 shows(stored, d, s) ? "to" : "from", d,
-                                 spec_mask(&layout->spec, layer));
+            if (shows(stored, d, s) != (mask_shows(mask, d, s) == mask_shows(mask, 0, 0)))
+                return bad_input(err, "at source %d and destination %d, it differs from \"%s\"", s,
+                                 d, spec_mask(&layout->spec, layer));
     return true;
 }
 

@@ -8,6 +8,7 @@
 #include "common/model/bridge.h"
 #include "common/model/checkpoint.h"
 #include "common/model/lens_config.h"
+#include "common/run/numbered.h"
 #include "tests/support/torch_file.h"
 
 static long n_calls, failing_call = -1, n_live;
@@ -119,11 +120,47 @@ TEST(weights_files) {
     fail_each_allocation(copy_weights, path);
 }
 
+static bool list_and_read(Arena *arena, const char *folder) {
+    const char *map = strstr(folder, "mapped") ? copy_path : NULL,
+               *setting = "model.normalization='none'";
+    Numbered list;
+    Checkpoint read;
+    return numbered_list(arena, folder, &list, &test_error) &&
+           checkpoint_read_mapped(arena, list.items->path, (StringList){&setting, 1}, map, &read,
+                                  &test_error);
+}
+
+TEST(someone_elses_module) {
+    static const float values[12] = {1, 0, 0, 1};
+    static const StoredTensor tensors[] = {{"tok.weight", DTYPE_F32, 2, {3, 2}, values},
+                                           {"attn.qkv.weight", DTYPE_F32, 2, {6, 2}, values},
+                                           {"attn.proj.weight", DTYPE_F32, 2, {2, 2}, values},
+                                           {"attn.mask", DTYPE_F32, 2, {2, 2}, values},
+                                           {"head.weight", DTYPE_F32, 2, {3, 2}, values}};
+    copy_path = scratch_file(
+        "map.toml", "[tensors]\nembed.W_E = 'tok.weight'\nunembed.W_U = 'head.weight.T'\n"
+                    "blocks.0.attn = {W_Q = 'attn.qkv.weight[:2].T', W_K = 'identity', "
+                    "W_V = ['identity[:, :1]', 'identity[:, 1:]'], W_O = 'attn.proj.weight'}");
+    for (const char *name = "plain"; name; name = *name == 'p' ? "mapped" : NULL) {
+        const char *folder = scratch_path(name);
+        assert_ok(folder_create(folder, &test_error));
+        for (int step = 0; step < 2; step++)
+            assert_ok(safetensors_write(test_format("%s/%d.safetensors", folder, step),
+                                        &(TensorFile){tensors, COUNT_OF(tensors), NULL, 0},
+                                        &test_error));
+        scratch_file(test_format("%s/config.json", name), "{\"n_head\": 2}");
+        scratch_file(test_format("%s/tokenizer.json", name),
+                     "{\"model\": {\"vocab\": {\"a\": 0}}}");
+        fail_each_allocation(list_and_read, folder);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(configs),
         cmocka_unit_test(data_files),
         cmocka_unit_test(weights_files),
+        cmocka_unit_test(someone_elses_module),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

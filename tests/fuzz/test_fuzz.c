@@ -108,12 +108,37 @@ TEST(weights_seeds) {
     seed_safetensors(&file);
 }
 
+TEST(seeds_of_other_peoples_modules) {
+    seed("map", bytes_of("ignore = ['step']\n[model]\nn_heads = 2\nnormalization = 'none'\n"
+                         "[tensors]\nembed.W_E = 'e'\nunembed.W_U = 'identity[:, 0:2]'\n"
+                         "blocks.0.attn = {W_Q = 'qkv[:2].T', W_K = ['qkv[2:3].T', 'qkv[3:4].T'], "
+                         "W_V = 'qkv[4:].T', W_O = 'o', b_Q = 'b[0:2]'}\n"));
+    seed("module", bytes_of("{\"n_head\": 2}\n3tok_emb.weight\n2pos.weight\n0h.0.ln_1.weight\n"
+                            "3h.0.attn.c_attn.weight\n1h.0.attn.c_attn.bias\n2h.0.attn.bias\n"
+                            "2h.0.attn.c_proj.weight\n0ln_f.weight\n3module.lm_head.weight"));
+    seed("module", bytes_of("{\"normalization\": null, \"attn_only\": true}\n3embed.weight\n"
+                            "5heads.0.query.weight\n5heads.0.key.weight\n5heads.0.value.weight\n"
+                            "2heads.0.tril\n5heads.1.query.weight\n5heads.1.key.weight\n"
+                            "5heads.1.value.weight\n2proj.weight\n3unembed.weight"));
+    seed("module",
+         bytes_of("{\"normalization_type\": \"LNPre\", \"attention_dir\": \"causal\", "
+                  "\"use_local_attn\": true, \"window_size\": 1, \"attn_types\": "
+                  "[\"local\"], \"attn_scale\": 2, \"eps\": 0.1, \"rotary_base\": 9, "
+                  "\"shortformer_pos\": true, \"n_ctx\": 2}\n3embed.W_E\n2pos_embed.W_pos\n"
+                  "6blocks.0.attn.W_Q\n6blocks.0.attn._W_K\n6blocks.0.attn.W_V\n"
+                  "6blocks.0.attn.W_O\n4unembed.W_U"));
+    seed("tokenizer", bytes_of("{\"added_tokens\": [{\"id\": 4, \"content\": \"<s>\"}], "
+                               "\"model\": {\"vocab\": {\"a\": 0, \"\\u0120b\": 2}}}"));
+    seed("tokenizer", bytes_of("{\"model\": {\"vocab\": [[\"a\", 0.0], [\"b\", -1.5]]}}"));
+}
+
 int main(int argc, char **argv) {
     seed_folder = argc > 1 ? argv[1] : NULL;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(text_seeds),
         cmocka_unit_test(data_seeds),
         cmocka_unit_test(weights_seeds),
+        cmocka_unit_test(seeds_of_other_peoples_modules),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

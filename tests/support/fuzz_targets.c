@@ -9,8 +9,12 @@
 #include "common/format/npy.h"
 #include "common/format/safetensors.h"
 #include "common/format/toml.h"
+#include "common/model/buffers.h"
 #include "common/model/clamp.h"
+#include "common/model/foreign.h"
+#include "common/model/import.h"
 #include "common/model/labels.h"
+#include "common/model/tokenizer.h"
 #include "common/rule/rule.h"
 #include "common/run/coefficients.h"
 #include "tests/support/torch_file.h"
@@ -136,6 +140,63 @@ static bool run_pickle(Arena *arena, Bytes input, Error *err) {
     return run_weights(arena, torch_file_bytes(&file), err);
 }
 
+static bool run_map(Arena *arena, Bytes input, Error *err) {
+    static const float values[24] = {1, 2, 3, 4};
+    static const StoredTensor tensors[] = {{"e", DTYPE_F32, 2, {3, 2}, values},
+                                           {"qkv", DTYPE_F32, 2, {6, 2}, values},
+                                           {"o", DTYPE_F32, 3, {2, 1, 2}, values},
+                                           {"b", DTYPE_F16, 1, {6}, values},
+                                           {"step", DTYPE_I32, 0, {0}, values}};
+    TensorFile file = {.tensors = tensors, .n_tensors = COUNT_OF(tensors)};
+    const Value *root = toml_parse(arena, "f", input, err);
+    Facts facts = {.arena = arena};
+    NameMap map;
+    return root && name_map_read(arena, root, &facts, &map, err) &&
+           name_map_apply(arena, &map, &facts, &file, err) && import_facts(&file, &facts, err);
+}
+
+/* A config.json, after which come the names of some tensors, a line each. */
+static bool run_module(Arena *arena, Bytes input, Error *err) {
+    static const float values[12] = {1, 0, 1, 1, 2, 3};
+    StoredTensor tensors[24];
+    char *config = arena_copy(arena, input.data, input.size);
+    promise(config != NULL, "the input fits in memory");
+    Foreign foreign = {.file = {tensors, 0, &(MetadataEntry){"config", config}, 1}};
+    size_t *count = &foreign.file.n_tensors;
+    for (char *line = config;
+         *count < COUNT_OF(tensors) && (line = strchr(line, '\n')) && line[1];) {
+        static const StoredTensor SHAPES[] = {
+            {.rank = 1, .shape = {2}},       {.rank = 1, .shape = {6}},
+            {.rank = 2, .shape = {2, 2}},    {.rank = 2, .shape = {6, 2}},
+            {.rank = 2, .shape = {2, 6}},    {.rank = 2, .shape = {1, 2}},
+            {.rank = 3, .shape = {1, 2, 2}}, {.rank = 0}};
+        *line++ = '\0';
+        StoredTensor *t = &tensors[(*count)++];
+        *t = SHAPES[(unsigned char)*line % COUNT_OF(SHAPES)]; /* the line's first byte chooses */
+        t->name = ++line;
+        t->dtype = DTYPE_F32;
+        t->data = values;
+    }
+    Facts facts = {.arena = arena};
+    Layout layout;
+    if (!foreign_from_safetensors(arena, &facts, &foreign, err) ||
+        !import_facts(&foreign.file, &facts, err))
+        return false;
+    ModelSpec spec = spec_simplified(facts.spec);
+    return foreign_configs_check(&foreign.configs, &spec, err) &&
+           layout_create(arena, &spec, &layout, err) &&
+           buffers_check_masks(&foreign.file, &layout, &facts, err) &&
+           import_weights(arena, &foreign.file, &layout, &facts, err);
+}
+
+static bool run_tokenizer(Arena *arena, Bytes input, Error *err) {
+    enum { D_VOCAB = 5 };
+    const Value *root = json_parse(arena, "f", input, err);
+    const char *const *names = root ? tokenizer_names(arena, root, D_VOCAB, err) : NULL;
+    for (int i = 0; names && i < D_VOCAB; i++) promise(*names[i], "tokens have names");
+    return names != NULL;
+}
+
 static bool run_npy(Arena *arena, Bytes input, Error *err) {
     StoredTensor tensor;
     return npy_parse(arena, input, &tensor, err) && run_tokens(arena, input, err);
@@ -198,6 +259,7 @@ bool fuzz_run(const char *target, Bytes input) {
         {"toml", run_toml},     {"json", run_json},        {"safetensors", run_safetensors},
         {"zip", run_weights},   {"npy", run_npy},          {"pickle", run_pickle},
         {"tokens", run_tokens}, {"rule", run_rule},        {"text", run_text},
+        {"map", run_map},       {"module", run_module},    {"tokenizer", run_tokenizer},
         {"clamps", run_clamps}, {"llc", run_coefficients},
     };
     size_t i = 0;

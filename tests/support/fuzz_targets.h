@@ -5,7 +5,7 @@
 
 #include "common/base/file.h"
 
-/* `target` is toml, json, safetensors, zip, pickle, npy, tokens or rule. Returns whether the input
+/* `target` is one of FUZZ_TARGETS in tests/fuzz/fuzz.mk. Returns whether the input
  * was accepted. */
 bool fuzz_run(const char *target, Bytes input);
 
