@@ -182,6 +182,7 @@ static void report(const Explanation *found, Findings *out) {
     if (out->arena->failed) return;
     explanation_tell(found, &telling, out);
     report_figures(found, out);
+    findings_integer(out, "_has_rules", NULL, telling.account != NULL);
     if (telling.account) report_account(&telling, "rules", NULL, out);
     report_heads(found, out);
     report_edges(found, out);

@@ -6,8 +6,10 @@
 #include "analyze/figure/chart.h"
 
 static const double LEAST_WIDTH = 540, LEAST_GAP = 30, ROW_GAP = 92;
-static const double NODE_WIDTH = 112, HEAD_HEIGHT = 54, PLAIN_HEIGHT = 30;
+static const double LEAST_NODE_WIDTH = 112, HEAD_HEIGHT = 54, PLAIN_HEIGHT = 30;
 static const double PORT_SPACING = 34, PORT_RADIUS = 9, THICKEST = 9;
+
+enum { RULE_SHOWN = 27, CROWDED_RULE_SHOWN = 17, UNCROWDED = 4, LINE_HEIGHT = 16 };
 
 static const char *const PORT_NAMES[] = {"q", "k", "v", "logits"};
 static const char *const PORT_LABELS[] = {"query", "key", "value", "logits"};
@@ -31,21 +33,40 @@ static int count_in_row(const Diagram *diagram, int row) {
     return count;
 }
 
+static const char *rule_shown(Arena *arena, const Diagram *diagram, const DiagramNode *node) {
+    bool crowded = count_in_row(diagram, node->row) > UNCROWDED;
+    return label_shortened(arena, node->rule, crowded ? CROWDED_RULE_SHOWN : RULE_SHOWN);
+}
+
+/* A row's boxes are all as large as its largest needs to be. */
+static Box row_size(Arena *arena, const Diagram *diagram, int row) {
+    Box size = {.width = LEAST_NODE_WIDTH, .height = PLAIN_HEIGHT};
+    for (const DiagramNode *n = diagram->nodes; n < diagram->nodes + diagram->n_nodes; n++) {
+        if (n->row != row || !n->role) continue;
+        size.height = fmax(size.height, HEAD_HEIGHT + (n->rule && *n->role ? LINE_HEIGHT : 0));
+        if (n->rule)
+            size.width =
+                fmax(size.width, text_width(rule_shown(arena, diagram, n), SMALL_FONT_SIZE) + 8);
+    }
+    return size;
+}
+
 static void place_nodes(const Diagram *diagram, Figure *figure) {
-    for (int n = 0; n < diagram->n_nodes; n++) {
-        int count = count_in_row(diagram, diagram->nodes[n].row);
-        figure->width = fmax(figure->width, count * (NODE_WIDTH + LEAST_GAP) + LEAST_GAP);
+    for (int row = 0; row <= diagram->nodes[diagram->n_nodes - 1].row; row++) {
+        double width = row_size(figure->arena, diagram, row).width;
+        figure->width =
+            fmax(figure->width, count_in_row(diagram, row) * (width + LEAST_GAP) + LEAST_GAP);
     }
     double y = 6;
     for (int end = diagram->n_nodes, count; end > 0; end -= count) {
         count = count_in_row(diagram, diagram->nodes[end - 1].row);
         DiagramNode *row = diagram->nodes + end - count;
-        double gap = (figure->width - count * NODE_WIDTH) / (count + 1);
-        double height = row->role ? HEAD_HEIGHT : PLAIN_HEIGHT;
+        Box size = row_size(figure->arena, diagram, row->row);
+        double gap = (figure->width - count * size.width) / (count + 1);
         for (int i = 0; i < count; i++)
-            row[i].box = (Box){gap + i * (NODE_WIDTH + gap), y, NODE_WIDTH, height};
-        figure->height = y + height;
-        y += height + ROW_GAP;
+            row[i].box = (Box){gap + i * (size.width + gap), y, size.width, size.height};
+        figure->height = y + size.height;
+        y += size.height + ROW_GAP;
     }
 }
 
@@ -72,6 +93,12 @@ static void draw_node(Figure *figure, const Diagram *diagram, int n) {
     if (!node->role) return;
     draw_text(figure, middle(box), box.y + 32, node->role,
               (Font){INK_MUTED, FONT_SIZE, .anchor = ANCHOR_MIDDLE});
+    if (node->rule) {
+        draw_text(figure, middle(box), box.y + 32 + (*node->role ? LINE_HEIGHT : 0),
+                  rule_shown(figure->arena, diagram, node),
+                  (Font){INK_TEXT, SMALL_FONT_SIZE, .anchor = ANCHOR_MIDDLE});
+        tip_region(figure, box, arena_format(figure->arena, "%s: %s", node->name, node->rule));
+    }
     for (Port port = PORT_Q; used && port < PORT_LOGITS; port++) {
         double x = port_x(box, port), y = box_bottom(box);
         draw_dot(figure, x, y, PORT_RADIUS, port_used[port] ? port_ink(port) : INK_GRID);
@@ -108,7 +135,10 @@ static Crossing through_gap(const Routing *routing, int row, double from, double
     int count = count_in_row(routing->diagram, row);
     double gap = node->box.x, inset = fmax(0, gap / 2 - 32), best = 0, shortest = INFINITY;
     for (int i = 0; i <= count; i++) {
-        double x = gap / 2 + i * (gap + NODE_WIDTH) + (i == 0 ? inset : i == count ? -inset : 0);
+        double x = gap / 2 + i * (gap + node->box.width) +
+                   (i == 0       ? inset
+                    : i == count ? -inset
+                                 : 0);
         double detour = fabs(x - from) + 1.01 * fabs(x - to);
         if (detour < shortest) best = x;
         shortest = fmin(shortest, detour);
@@ -131,13 +161,13 @@ static void route_edge(const Routing *routing, int e) {
         at[row] = through_gap(routing, row, start, end);
     at[to->row] = (Crossing){.meets = true,
                              .place = end,
-                             .room = edge->into == PORT_LOGITS ? NODE_WIDTH - 24 : PORT_RADIUS,
+                             .room = edge->into == PORT_LOGITS ? to->box.width - 24 : PORT_RADIUS,
                              .order = to->row > from->row + 1 ? at[to->row - 1].place : start,
                              .top = box_bottom(to->box),
                              .bottom = box_bottom(to->box)};
     at[from->row] = (Crossing){.meets = true,
                                .place = start,
-                               .room = NODE_WIDTH - 16,
+                               .room = from->box.width - 16,
                                .order = at[from->row + 1].place + end / 1000,
                                .top = from->box.y,
                                .bottom = from->box.y};

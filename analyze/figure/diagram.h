@@ -14,6 +14,7 @@ Ink port_ink(Port port);
 typedef struct {
     const char *name;
     const char *role; /* of a head; NULL for any other node */
+    const char *rule; /* of a head, or NULL; a long one is cut, and shown whole when pointed at */
     int row;          /* 0 for an input */
     Box box;          /* set by diagram_figure */
 } DiagramNode;

@@ -148,9 +148,12 @@ static void add_scores(const Card *card) {
               number_in(ablations, row_named(ablations, card->owner), "change"), SHOW_SIGNED);
 }
 
-static void begin_panels(Page *page) {
+static void begin_panels(const Card *card, HeadRule found) {
+    Page *page = card->page;
     page_close(page);
     page_close(page);
+    if (found.sentence) page_paragraph(page, "summary", "%s", found.sentence);
+    if (found.named) markup(&page->body, "<p class=\"rules\"><code>%s</code></p>\n", found.named);
     page_open(page, "panels");
 }
 
@@ -158,15 +161,20 @@ static void close_card(Page *page) {
     markup(&page->body, "</div></article>\n");
 }
 
-static void add_head(Card *card, const Head *head, const Analysis *attention) {
+static void add_head(Card *card, const Head *head, const Analysis *attention,
+                     const Analysis *ruled) {
     const Analysis *maps = &card->study->maps;
     card->owner = head->name;
     open_card(card, head->name, role_of(card->page->arena, card->study, head->name));
     add_scores(card);
-    begin_panels(card->page);
+    begin_panels(card, rule_of(card->study, head->name));
     add_map(card, attention, "attention",
             (Caption){"attention", "Attention", "On the explorer's first example.",
                       .field = head->name});
+    if (ruled->command)
+        add_map(card, ruled, "attention",
+                (Caption){"rule", "Attention by its rule", "On the same example.",
+                          .field = head->name});
     add_map(card, maps, "score",
             (Caption){"qk", "QK by token", "The score that a token gives each source.",
                       .field = part(card, "qk")});
@@ -193,7 +201,7 @@ static void add_sums(Card *card) {
     size_t n_groups = finding_rows(groups);
     card->owner = "direct";
     open_card(card, n_groups ? "The direct path, and whole layers" : "The direct path", "");
-    begin_panels(page);
+    begin_panels(card, (HeadRule){0});
     add_map(card, maps, "logit",
             (Caption){"path", "Embedding to logits", "What a token predicts alone.",
                       .field = "direct"});
@@ -223,7 +231,7 @@ static void add_introduction(Page *page, const Study *study) {
         spec_rotates(spec) ? " Under rotary positions, QK by token holds at distance 0 only." : "");
 }
 
-void section_heads(Page *page, const Study *study, const Analysis *attention) {
+void section_heads(Page *page, const Study *study, const FirstPatterns *patterns) {
     const Model *model = &study->subject.model;
     if (!study->circuits.command) return;
     page_section(page, "heads", model->total_heads ? "Heads" : "Weights",
@@ -232,7 +240,7 @@ void section_heads(Page *page, const Study *study, const Analysis *attention) {
     add_introduction(page, study);
     Card card = {.page = page, .study = study};
     for (int i = 0; i < study->n_shown; i++)
-        add_head(&card, &model->heads[study->shown[i]], attention);
+        add_head(&card, &model->heads[study->shown[i]], &patterns->own, &patterns->ruled[i]);
     add_sums(&card);
     if (card.cropped || (study->n_shown && model->spec.n_ctx > study->map_side))
         page_cut(page, "The cards' maps over positions show the first %d of %d.", study->map_side,

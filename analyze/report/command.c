@@ -67,17 +67,18 @@ static bool write_page(const Page *page, const char *path, Findings *out, Error 
 
 static bool sections_of_model(Page *page, const Request *request, Findings *out, Error *err) {
     Study study;
-    Analysis attention;
+    FirstPatterns patterns;
     if (!study_model(page, request, &study, err)) return false;
     subject_describe(&study.subject, out);
     section_header(page, &study);
     section_circuit(page, &study);
-    if (!section_training(page, &study, err) || !section_attention(page, &study, &attention, err))
+    if (!section_training(page, &study, err) || !section_sets(page, &study, err) ||
+        !section_attention(page, &study, &patterns, err))
         return false;
     section_paths(page, &study);
-    section_heads(page, &study, &attention);
+    section_heads(page, &study, &patterns);
     section_composition(page, &study);
-    if (!section_probes(page, &study, err) || !section_sets(page, &study, err)) return false;
+    if (!section_probes(page, &study, err)) return false;
     section_loss(page, &study);
     return section_config(page, &study, err);
 }

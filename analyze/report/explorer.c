@@ -209,15 +209,36 @@ static bool pack(Explorer *explorer, Analysis *first, Error *err) {
     return true;
 }
 
-bool section_attention(Page *page, const Study *study, Analysis *first, Error *err) {
-    *first = (Analysis){.found = findings_new(page->arena)};
+static bool attend_by_rule(const Explorer *explorer, const char *head, Analysis *ruled,
+                           Error *err) {
+    Arena *arena = explorer->page->arena;
+    const char *rule = rule_of(explorer->study, head).rule;
+    if (!rule) return true;
+    Subject subject = explorer->study->subject;
+    Data examples = data_of_dataset(&explorer->tour.examples);
+    subject.data = data_slice(&examples, 0, 1);
+    const char *given = arena_format(arena, "%s=%s", head, rule);
+    AttentionOptions options = {.heads = head, .rules = {&given, 1}};
+    *ruled = (Analysis){findings_new(arena),
+                        command_line(arena, &ATTENTION_COMMAND, explorer->tour.requests, &options)};
+    return command_run(&ATTENTION_COMMAND, NULL, &subject, &options, &ruled->found, err);
+}
+
+bool section_attention(Page *page, const Study *study, FirstPatterns *first, Error *err) {
+    *first = (FirstPatterns){.own.found = findings_new(page->arena)};
     if (!study->heads.command) return true;
     Text data = text_new(page->arena);
     Explorer explorer = {page, study, .first_head = choose_first_head(study),
                          .json = {.text = &data}, .plots = text_new(page->arena)};
     page_section(page, "attention", "Attention", "What it attends to");
-    if (!tour_plan(page, study, &explorer.tour, err) || !pack(&explorer, first, err)) return false;
-    first->command = command_line(page->arena, &ATTENTION_COMMAND, explorer.tour.requests, NULL);
+    if (!tour_plan(page, study, &explorer.tour, err) || !pack(&explorer, &first->own, err))
+        return false;
+    for (int i = 0; i < study->n_shown; i++)
+        if (!attend_by_rule(&explorer, study->subject.model.heads[study->shown[i]].name,
+                            &first->ruled[i], err))
+            return false;
+    first->own.command =
+        command_line(page->arena, &ATTENTION_COMMAND, explorer.tour.requests, NULL);
     text_puts(&page->body, (const char *)asset_explorer_html);
     markup(&page->body, "<template id=\"explorer-plots\">");
     markup_include(&page->body, &explorer.plots);

@@ -6,10 +6,11 @@
 #include "analyze/linalg/ranking.h"
 #include "analyze/render/render.h"
 #include "analyze/report/sections.h"
+#include "analyze/rules/moves.h"
 #include "common/run/folder.h"
 
 enum {
-    MOST_EDGES = 40,
+    MOST_EDGES = 20,
     MOST_TRIGRAMS = 8,
     MOST_IDLE_HEADS = 4,
     LARGEST_CONFIG = 1 << 24,
@@ -54,6 +55,27 @@ void section_header(Page *page, const Study *study) {
 
 /* ---- The circuit ---- */
 
+static const char *rule_in_words(const Study *study, const char *head) {
+    HeadRule found = rule_of(study, head);
+    if (!found.named) return found.sentence ? "no short rule" : NULL;
+    return strcmp(found.named, "0") == 0 ? "even attention" : found.named;
+}
+
+static void add_rules(Page *page, const Study *study) {
+    const Finding *heads = table_of(&study->explain, "heads");
+    Text rows = text_new(page->arena);
+    for (size_t r = 0; r < finding_rows(heads); r++) {
+        const char *head = text_in(heads, r, "name"), *rule = rule_of(study, head).named;
+        if (rule) markup(&rows, "<tr><th>%s</th><td><code>%s</code></td></tr>\n", head, rule);
+    }
+    if (rows.size == 0) return;
+    markup(&page->body, "<table class=\"rules\" aria-label=\"The faithful rules\">\n");
+    markup_include(&page->body, &rows);
+    markup(&page->body, "</table>\n");
+    page_paragraph(page, "notes",
+                   "A rule scores the source s for the destination d; tok[s] is the token there.");
+}
+
 static int node_named(const Diagram *diagram, const char *name) {
     int n = 0;
     while (n + 1 < diagram->n_nodes && strcmp(diagram->nodes[n].name, name) != 0) n++;
@@ -83,19 +105,39 @@ static void add_nodes(Arena *arena, const Study *study, const Ranking *drawn, Di
             continue;
         row += head->layer != layer;
         layer = head->layer;
-        *node++ = (DiagramNode){head->name, role_of(arena, study, head->name), .row = row};
+        *node++ = (DiagramNode){head->name, role_of(arena, study, head->name),
+                                rule_in_words(study, head->name), .row = row};
     }
     *node++ = (DiagramNode){.name = "logits", .row = row + 1};
     diagram->n_nodes = (int)(node - diagram->nodes);
 }
 
+/* `end` is "from" or "to". */
+static bool is_strongest_at(const Finding *edges, size_t row, const char *end) {
+    for (size_t r = 0; r < finding_rows(edges); r++)
+        if (strcmp(text_in(edges, r, end), text_in(edges, row, end)) == 0 &&
+            number_in(edges, r, "change") > number_in(edges, row, "change"))
+            return false;
+    return true;
+}
+
+/* The strongest edges into and out of each box go first, so that no head is drawn as a dead end. */
+static Ranking choose_edges(Arena *arena, const Finding *edges) {
+    static const double AHEAD = 1e6;
+    Ranking drawn = ranking_new(arena, MOST_EDGES);
+    for (size_t r = 0; r < finding_rows(edges); r++) {
+        double change = fmax(number_in(edges, r, "change"), -AHEAD);
+        if (is_strongest_at(edges, r, "from") || is_strongest_at(edges, r, "to")) change += AHEAD;
+        ranking_offer(&drawn, (Ranked){change, {(int)r}});
+    }
+    ranking_settle(&drawn);
+    return drawn;
+}
+
 static void add_diagram(Page *page, const Study *study) {
     Arena *arena = page->arena;
     const Finding *edges = table_of(&study->explain, "edges");
-    Ranking drawn = ranking_new(arena, MOST_EDGES);
-    for (size_t r = 0; r < finding_rows(edges); r++)
-        ranking_offer(&drawn, (Ranked){fmax(number_in(edges, r, "change"), -1e9), {(int)r}});
-    ranking_settle(&drawn);
+    Ranking drawn = choose_edges(arena, edges);
     Diagram diagram = {arena_new(arena, DiagramNode, (size_t)study->subject.model.total_heads + 3),
                        arena_new(arena, DiagramEdge, MOST_EDGES), .n_edges = drawn.count};
     if (arena->failed || drawn.count == 0) return;
@@ -118,14 +160,28 @@ static void add_diagram(Page *page, const Study *study) {
                       : "An edge's width shows how far the loss rises when it alone is cut.",
                   .command = study->explain.command});
     if ((size_t)drawn.count < finding_rows(edges))
-        page_cut(page, "The diagram shows the %d strongest of the circuit's %zu edges.",
+        page_cut(page,
+                 "The diagram shows %d of the circuit's %zu edges: each box's strongest, then the "
+                 "strongest of the rest.",
                  drawn.count, finding_rows(edges));
     page_close(page);
 }
 
-/* They are all that a model of one layer can do. */
+static bool is_told_by_rules(const Study *study) {
+    if (!(value_of(&study->explain, "_has_rules") > 0)) return false;
+    const Finding *rules = table_of(&study->explain, "rules");
+    for (size_t r = 0; r < finding_rows(rules); r++)
+        if (!(number_in(rules, r, "faithful") > 0) ||
+            strcmp(text_in(rules, r, "moves"), MOVEMENT_NAMES[MOVES_COPY]) != 0)
+            return false;
+    return true;
+}
+
+/* They are all that a model of one layer can do, and say more than its rules unless it only copies.
+ */
 static void add_trigrams(Page *page, const Study *study) {
-    if (study->subject.model.spec.n_layers != 1 || !has_trigrams(study)) return;
+    if (study->subject.model.spec.n_layers != 1 || !has_trigrams(study) || is_told_by_rules(study))
+        return;
     const Finding *all = table_of(&study->circuits, "skip_trigrams");
     if (!all || !all->title) return;
     Finding notable = *all;
@@ -141,7 +197,10 @@ void section_circuit(Page *page, const Study *study) {
     page_open(page, "columns");
     page_open(page, "finding");
     page_sentences(page, &explain->found, "summary");
+    add_rules(page, study);
     page_open(page, "tiles");
+    if (value_of(explain, "_has_rules") > 0)
+        page_tile(page, "recovered by the rules", value_of(explain, "recovered"), SHOW_SHORT);
     page_tile(page, "faithfulness", value_of(explain, "faithfulness"), SHOW_SHORT);
     page_tile(page, "loss of the model", value_of(explain, "full_loss"), SHOW_FIXED);
     page_tile(page, "of the circuit alone", value_of(explain, "circuit_loss"), SHOW_FIXED);

@@ -31,7 +31,7 @@ const char *in_words(Arena *arena, const char *name) {
 const char *role_of(Arena *arena, const Study *study, const char *head) {
     const Finding *heads = table_of(&study->heads, "heads");
     const char *role = text_in(heads, row_named(heads, head), "_role");
-    return strcmp(role, "none") == 0 ? "no named role" : in_words(arena, role);
+    return strcmp(role, "none") == 0 ? "" : in_words(arena, role);
 }
 
 bool has_trigrams(const Study *study) {
@@ -40,4 +40,15 @@ bool has_trigrams(const Study *study) {
 
 const char *command_with(Arena *arena, const Analysis *analysis, const char *flags) {
     return arena_format(arena, "%s %s", analysis->command, flags);
+}
+
+HeadRule rule_of(const Study *study, const char *head) {
+    if (!(value_of(&study->explain, "_has_rules") > 0)) return (HeadRule){0};
+    const Finding *rules = table_of(&study->explain, "rules");
+    size_t row = row_named(rules, head);
+    HeadRule found = {.sentence = text_in(rules, row, "sentence")};
+    if (!(number_in(rules, row, "faithful") > 0)) return found;
+    found.rule = text_in(rules, row, "rule");
+    found.named = text_in(rules, row, "_named");
+    return found;
 }

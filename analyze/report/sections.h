@@ -7,14 +7,20 @@
 void section_header(Page *page, const Study *study);
 void section_circuit(Page *page, const Study *study);
 bool section_training(Page *page, const Study *study, Error *err);
+bool section_sets(Page *page, const Study *study, Error *err);
 
-/* Leaves the shown heads' patterns on the first example in `first`, for their cards. */
-bool section_attention(Page *page, const Study *study, Analysis *first, Error *err);
+/* On the explorer's first example, for the cards. */
+typedef struct {
+    Analysis own;               /* of the shown heads */
+    Analysis ruled[MOST_CARDS]; /* of each that has a faithful rule, on that rule */
+} FirstPatterns;
+
+bool section_attention(Page *page, const Study *study, FirstPatterns *first, Error *err);
 
 void section_paths(Page *page, const Study *study);
-void section_heads(Page *page, const Study *study, const Analysis *attention);
+void section_heads(Page *page, const Study *study, const FirstPatterns *patterns);
 void section_composition(Page *page, const Study *study);
-bool section_sets(Page *page, const Study *study, Error *err);
+
 bool section_probes(Page *page, const Study *study, Error *err);
 void section_loss(Page *page, const Study *study);
 bool section_config(Page *page, const Study *study, Error *err);

@@ -1,12 +1,12 @@
 #include "analyze/report/study.h"
 #include "analyze/data/readings.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "analyze/circuit/tables.h"
 #include "analyze/command/options.h"
+#include "analyze/explain/explanation.h"
 #include "analyze/linalg/ranking.h"
 #include "analyze/model/graph.h"
 #include "common/run/folder.h"
@@ -14,8 +14,9 @@
 /* The work that a report may take unasked, in the units of pass_cost: tens of seconds of a core.
  * Limits depend on sizes alone, so that a report has the same bytes on every machine. */
 #define WORK_LIMIT 2e10
+#define WORTH_A_CUT 1.5 /* times that limit, before rows are left out */
 enum { LEAST_ROWS = 16, LEAST_CHECKPOINTS = 6, MOST_CHECKPOINTS = 200, OTHER_PASSES = 20 };
-enum { MAPS_PER_CARD = 5, NARROWED_SIDE = 32 };
+enum { MAPS_PER_CARD = 6, NARROWED_SIDE = 32 };
 enum { TOP_ENTRIES = 100 }; /* enough that a minor head has skip-trigrams among them */
 
 static bool consult(Page *page, const Study *study, const Command *command, const void *options,
@@ -39,17 +40,42 @@ static double search_cost(Page *page, const Subject *subject) {
     return pass_cost(&subject->model.spec, subject->data.max_length) * (n_edges + OTHER_PASSES);
 }
 
-static bool open_affordably(Page *page, Study *study, Error *err) {
+/* Whether these rows are too few for `explain` to say if the model has learnt anything. */
+static bool leaves_doubt(const Subject *subject, bool *doubt, Error *err) {
+    Arena scratch = {0};
+    Split split;
+    Learning learning;
+    bool ok = explanation_split(&scratch, subject, &split, err) &&
+              learning_measure(&scratch, &split.test, &learning, err);
+    *doubt = ok && learning.learnt.evidence == EVIDENCE_TOO_LITTLE;
+    arena_free(&scratch);
+    return ok || err->status == STATUS_BAD_INPUT; /* which `explain` will meet, and the page say */
+}
+
+bool study_open(Page *page, Study *study, Error *err) {
     Subject *subject = &study->subject;
-    if (!subject_open(page->arena, &study->request, DATA_OPTIONAL, subject, err)) return false;
-    int64_t n_rows = subject->data.n_rows;
-    double affordable = n_rows ? fmax(LEAST_ROWS, WORK_LIMIT / search_cost(page, subject)) : 0;
-    if (!study->request.rows && affordable < (double)n_rows) {
-        study->request.rows = (int)affordable / LEAST_ROWS * LEAST_ROWS;
-        page_cut(page,
-                 "To save time, %d of the data's %" PRId64 " rows were used; --rows uses more.",
-                 study->request.rows, n_rows);
-        if (!subject_open(page->arena, &study->request, DATA_OPTIONAL, subject, err)) return false;
+    Request *request = &study->request;
+    if (!subject_open(page->arena, request, DATA_OPTIONAL, subject, err)) return false;
+    const Subject whole = *subject;
+    double n_rows = (double)whole.data.n_rows;
+    double affordable = n_rows > 0 && !request->rows
+                            ? fmax(LEAST_ROWS, WORK_LIMIT / search_cost(page, subject))
+                            : n_rows;
+    if (WORTH_A_CUT * affordable >= n_rows)
+        return subject_check_held_out(page->arena, subject, err);
+    bool doubt = true;
+    for (int rows = (int)affordable / LEAST_ROWS * LEAST_ROWS; doubt && rows < n_rows; rows *= 2) {
+        request->rows = rows;
+        if (!subject_open(page->arena, request, DATA_OPTIONAL, subject, err) ||
+            !leaves_doubt(subject, &doubt, err))
+            return false;
+    }
+    if (doubt) {
+        request->rows = 0;
+        *subject = whole;
+    } else {
+        page_cut(page, "To save time, %d of the data's %.0f rows were used; --rows uses more.",
+                 request->rows, n_rows);
     }
     return subject_check_held_out(page->arena, subject, err) &&
            readings_compare(page->arena, subject, err);
@@ -174,7 +200,7 @@ static bool consult_circuits(Page *page, Study *study, Error *err) {
 bool study_model(Page *page, const Request *request, Study *study, Error *err) {
     *study = (Study){.request = *request};
     const Subject *subject = &study->subject;
-    if (!open_affordably(page, study, err)) return false;
+    if (!study_open(page, study, err)) return false;
     bool searches = request->rows ||
                     search_cost(page, subject) * (double)subject->data.n_rows <= 2 * WORK_LIMIT;
     if (!searches)

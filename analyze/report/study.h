@@ -28,6 +28,10 @@ typedef struct {
     int map_side;           /* the most rows or columns of a card's heat map */
 } Study;
 
+/* The first step of study_model, given the request. It takes fewer rows to save time, but never so
+ * few that the verdict of `explain` turns on it. */
+bool study_open(Page *page, Study *study, Error *err);
+
 /* An analysis that refuses this model or data is left out, and the page says why. */
 bool study_model(Page *page, const Request *request, Study *study, Error *err);
 
@@ -57,8 +61,16 @@ size_t row_named(const Finding *table, const char *name);
 /* "previous token" for "previous_token". */
 const char *in_words(Arena *arena, const char *name);
 
-/* The head's role in words; "" if it was not measured. */
+/* The head's role in words; "" if it has none, or was not measured. */
 const char *role_of(Arena *arena, const Study *study, const char *head);
+
+/* What `explain` found of a head. All is NULL if it sought no rule. */
+typedef struct {
+    const char *rule, *named; /* with tokens as ids, and by name; NULL unless it is faithful */
+    const char *sentence;
+} HeadRule;
+
+HeadRule rule_of(const Study *study, const char *head);
 
 /* The analysis's command with more flags after it. */
 const char *command_with(Arena *arena, const Analysis *analysis, const char *flags);

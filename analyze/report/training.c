@@ -9,6 +9,7 @@
 #include "common/run/metrics.h"
 
 enum { MOST_CURVES = 8, LEFT = 58, RIGHT = 128, LOSS_HEIGHT = 180, PANEL_HEIGHT = 96, GAP = 20 };
+enum { MOST_LINKS = 4, MOST_PARTS_UNFOLDED = 6 };
 enum { PANEL_LOSS, PANEL_LLC, PANEL_ATTENTION, PANEL_COPYING, PANEL_COMPOSITION, N_PANELS };
 
 /* A transition that ends within this share of a run gets a closer view too. */
@@ -114,31 +115,29 @@ static void add_coefficient(Plot *plot, const Finding *table, size_t first) {
               (Curve){coefficient_name(plot->arena, tensors, name), count, steps, values, pen});
 }
 
-/* What uniform attention would score. */
-static void add_chance(Plot *plot) {
-    Curve line = plot->panels[PANEL_ATTENTION].curves[0];
-    double *values = arena_new(plot->arena, double, line.count);
-    if (!values || line.count == 0) return;
-    for (size_t i = 0; i < line.count; i++)
-        values[i] = number_in(table_of(&plot->study->heads, "chance"), 0, "induction");
-    add_curve(plot, PANEL_ATTENTION, (Curve){"chance", line.count, line.x, values, REFERENCE_PEN});
+/* How many other links between heads grew more than this one. */
+static int links_ahead(const Finding *parts, size_t row) {
+    double rise = number_in(parts, row, "last") - number_in(parts, row, "first");
+    int ahead = 0;
+    for (size_t r = 0; r < finding_rows(parts); r++)
+        ahead += *text_in(parts, r, "from") &&
+                 number_in(parts, r, "last") - number_in(parts, r, "first") > rise;
+    return ahead;
 }
 
-/* The parts of the final circuit; and where no head has a role, every head's induction score, whose
- * staying at chance is then the finding. */
+/* The parts of the final circuit. */
 static void add_scores(Plot *plot) {
     const Study *study = plot->study;
-    const Finding *parts = table_of(&study->timeline, "_parts");
     const Finding *llc = table_of(&study->timeline, "llc");
     for (size_t r = 0; r < finding_rows(llc); r++) add_coefficient(plot, llc, r);
-    for (size_t r = 0; r < finding_rows(parts); r++)
-        add_measure(plot, text_in(parts, r, "measure"), text_in(parts, r, "head"),
-                    text_in(parts, r, "from"));
-    if (plot->panels[PANEL_ATTENTION].count || !study->heads.command) return;
-    for (int i = 0; i < study->n_shown && i + 1 < MOST_CURVES; i++)
-        add_measure(plot, "induction",
-                    study->subject.model.heads[study->shown[study->n_shown - 1 - i]].name, "");
-    add_chance(plot);
+    const Finding *parts = table_of(&study->timeline, "_parts");
+    for (size_t r = 0; r < finding_rows(parts); r++) {
+        const char *from = text_in(parts, r, "from");
+        if (*from && links_ahead(parts, r) >= MOST_LINKS)
+            plot->left_out++;
+        else
+            add_measure(plot, text_in(parts, r, "measure"), text_in(parts, r, "head"), from);
+    }
 }
 
 static Scale y_scale(const Panel *panel, int kind, double last_step) {
@@ -215,7 +214,8 @@ static void add_figures(Page *page, const Plot *plot) {
     Figure whole = plot_figure(plot, plot->last_step);
     page_figure(page, &whole,
                 (Caption){"training", "The whole run",
-                          plot->panels[PANEL_ATTENTION].count
+                          plot->panels[PANEL_ATTENTION].count + plot->panels[PANEL_COPYING].count +
+                                  plot->panels[PANEL_COMPOSITION].count
                               ? "The loss on the run's own evaluation rows, and beneath it the "
                                 "heads' scores at each checkpoint."
                               : "The loss on the run's own evaluation rows.",
@@ -243,14 +243,17 @@ bool section_training(Page *page, const Study *study, Error *err) {
     page_open(page, "columns");
     page_open(page, is_early(&plot) ? "wide" : "");
     page_sentences(page, &timeline->found, "summary");
-    (is_early(&plot) ? page_folded_table : page_table)(page, table_of(timeline, "_parts"),
-                                                       "When each part formed");
+    const Finding *parts = table_of(timeline, "_parts");
+    bool folded = is_early(&plot) || finding_rows(parts) > MOST_PARTS_UNFOLDED;
+    (folded ? page_folded_table : page_table)(page, parts, "When each part formed");
     page_table(page, table_of(timeline, "phases"), NULL);
     page_close(page);
     add_figures(page, &plot);
     page_close(page);
     if (plot.left_out)
-        page_cut(page, "A training panel shows its first %d curves; %zu more are left out.",
-                 MOST_CURVES, plot.left_out);
+        page_cut(page,
+                 "A training panel shows at most %d curves, and of composition the %d that grew "
+                 "most; %zu are left out.",
+                 MOST_CURVES, MOST_LINKS, plot.left_out);
     return true;
 }

@@ -158,8 +158,11 @@ bool samples_draw(Arena *arena, const Subject *subject, Sample *samples, Error *
 
 const Rule *own_rule(Arena *arena, const char *text) {
     Error err;
-    const Rule *rule = arena->failed ? NULL : rule_parse(arena, text, NULL, 0, &err);
-    if (!rule) arena_fault(arena, arena_format(arena, "cannot read the rule %s", text));
+    if (arena->failed) return NULL;
+    const Rule *rule = rule_parse(arena, text, NULL, 0, &err);
+    if (!rule && err.status == STATUS_BAD_INPUT)
+        arena_fault(arena, arena_format(arena, "cannot read the rule %s", text));
+    arena->failed |= !rule;
     return rule;
 }
 

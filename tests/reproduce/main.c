@@ -1,8 +1,8 @@
 /* reproduce FOLDER [EXPERIMENT]...
  *
  * Checks published claims through the two programs, from the top of the tree. Runs go in FOLDER,
- * and finished ones found there are reused. THREADS in the environment limits the threads. The
- * exit status is 1 if a claim fails. */
+ * and finished ones found there are reused. In the environment, THREADS limits the threads, and
+ * FIRST_SEED moves every experiment to other seeds. The exit status is 1 if a claim fails. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,8 +33,9 @@ static const Experiment *experiment_named(const char *name) {
 }
 
 static int perform(const Experiment *experiment) {
+    const char *first = getenv("FIRST_SEED");
     for (int seed = 0; seed < experiment->n_seeds; seed++) {
-        experiment->run(seed);
+        experiment->run(seed + (first ? (int)strtol(first, NULL, 10) : 0));
         arena_free(&lab_arena);
     }
     return claims_print(experiment->name, experiment->n_seeds);

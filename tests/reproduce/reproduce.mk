@@ -2,7 +2,7 @@
 # make reproduce ONLY="max sort"  those experiments alone
 #
 # The runs are left in $(BUILD)/reproduce, and are trained afresh unless KEEP=1. THREADS=N limits
-# the threads.
+# the threads, and FIRST_SEED=N takes other seeds than those from 0.
 
 REPRODUCE := $(BUILD)/tests/reproduce/reproduce
 REPRODUCE_SOURCES := $(filter-out tests/reproduce/test_%,$(wildcard tests/reproduce/*.c))

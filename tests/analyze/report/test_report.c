@@ -1,6 +1,9 @@
 /* The report as a user runs it. `make test-browser` checks what its page does. */
+
 #include <string.h>
 
+#include "analyze/explain/explanation.h"
+#include "analyze/report/study.h"
 #include "common/base/text.h"
 #include "common/format/json.h"
 #include "tests/support/markup_check.h"
@@ -60,7 +63,7 @@ TEST(a_run_s_page_has_every_section_and_working_commands) {
     const char *page = page_of(run, "--rows 32");
     assert_string_equal(
         sections_of(page),
-        "circuit training attention paths heads composition probes sets loss config");
+        "circuit training sets attention paths heads composition probes loss config");
     assert_true(run_commands(page) >= 10);
     assert_int_equal(count_occurrences(page, "<article"), 5);
     assert_null(strstr(page, "class=\"cuts\""));
@@ -75,7 +78,7 @@ TEST(a_run_s_page_has_every_section_and_working_commands) {
 
 TEST(sections_that_do_not_apply_are_left_out) {
     assert_string_equal(sections_of(page_of(train("zero", "--set model.n_layers=0"), "--rows 16")),
-                        "circuit training paths heads probes sets loss config");
+                        "circuit training sets paths heads probes loss config");
     const char *run = train("one", "--set model.n_layers=1 --set model.positions=none");
     const char *page = page_of(test_format("%s/model.safetensors", run), "--rows 16");
     assert_string_equal(sections_of(page),
@@ -102,7 +105,7 @@ TEST(a_damaged_checkpoint_costs_only_the_history) {
     const char *page = page_of(run, "--rows 16");
     assert_contains(page, "The results of timeline are left out: ");
     assert_contains(page, "step-00000020");
-    assert_contains(sections_of(page), "training attention");
+    assert_contains(sections_of(page), "training sets attention");
 }
 
 TEST(hostile_names_and_paths_stay_text) {
@@ -134,6 +137,47 @@ TEST(large_models_stay_small_and_say_what_was_cut) {
     page = page_of(train("many", test_format("%s --set model.n_heads=20", TINY)), "--rows 2");
     assert_contains(page, "for 16 of the 20 heads");
     assert_int_equal(count_occurrences(page, "<article"), 17);
+}
+
+TEST(a_head_s_rule_leads_the_page_and_is_drawn_beside_its_attention) {
+    const char *run = scratch_path("max"), *figures = scratch_path("max-figures");
+    run_ok(TRAIN " configs/max.toml --out %s --quiet", run);
+    const char *page = page_of(run, test_format("--figures %s", figures));
+    const Value *head = value_get(json_of(test_format("rules %s", run)), "heads")->items[0];
+    const char *rule = value_get(head, "rule")->string;
+    assert_contains(rule, "*tok[s]");
+    assert_contains(strstr(page, "<section"), "summary\">L0H0 attends to the largest token");
+    assert_contains(page, test_format("<th>L0H0</th><td><code>%s</code>", rule));
+    assert_contains(strstr(page, "<article"), test_format("<code>%s</code>", rule));
+    assert_contains(read_whole(test_format("%s/circuit.svg", figures)).data, rule);
+    assert_true(path_exists(test_format("%s/L0H0-rule.svg", figures)));
+    assert_contains(page, test_format("--rule 'L0H0=%s'", rule));
+    assert_null(strstr(read_whole(test_format("%s/training.svg", figures)).data, "induction"));
+    run_commands(page);
+}
+
+static Evidence has_learnt(const char *run, int rows) {
+    Request request = {.path = run, .rows = rows};
+    Subject subject;
+    Split split;
+    Learning learning;
+    assert_ok(subject_open(&test_arena, &request, DATA_REQUIRED, &subject, &test_error));
+    assert_ok(explanation_split(&test_arena, &subject, &split, &test_error));
+    assert_ok(learning_measure(&test_arena, &split.test, &learning, &test_error));
+    return learning.learnt.evidence;
+}
+
+/* So many edges that 16 rows are all that it can afford, and too few to show its small gain. */
+TEST(rows_are_not_cut_until_the_verdict_turns_on_it) {
+    
+    const char *run = train("costly", "--set model.n_heads=32 --set model.n_ctx=16 "
+                                      "--set model.d_head=2 --set train.checkpoint_every=60");
+    Page page = page_new(&test_arena, run);
+    Study study = {.request.path = run};
+    assert_ok(study_open(&page, &study, &test_error));
+    assert_in_range(study.request.rows, 32, 256);
+    assert_int_equal(has_learnt(run, study.request.rows / 2), EVIDENCE_TOO_LITTLE);
+    assert_int_equal(has_learnt(run, study.request.rows), EVIDENCE_YES);
 }
 
 TEST(figures_are_files_of_their_own) {
@@ -250,6 +294,8 @@ int main(void) {
         cmocka_unit_test(a_damaged_checkpoint_costs_only_the_history),
         cmocka_unit_test(hostile_names_and_paths_stay_text),
         cmocka_unit_test(large_models_stay_small_and_say_what_was_cut),
+        cmocka_unit_test(a_head_s_rule_leads_the_page_and_is_drawn_beside_its_attention),
+        cmocka_unit_test(rows_are_not_cut_until_the_verdict_turns_on_it),
         cmocka_unit_test(figures_are_files_of_their_own),
         cmocka_unit_test(a_user_s_files_are_never_replaced),
         cmocka_unit_test(a_sweep_s_page_draws_each_run),
