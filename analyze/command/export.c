@@ -216,6 +216,7 @@ static bool export_weights(Arena *arena, const Subject *subject, const void *fie
         {MARK, TARGETS[options->target]},
         {"config", text_string(&config)},
         {"format", "pt"},
+        {FROM_TOKENIZER, subject->checkpoint.from_tokenizer ? "true" : NULL},
         {"token_names", labels_names_json(arena, model->token_names, model->spec.d_vocab)},
         {"output_names", labels_names_json(arena, model->output_names, model->spec.d_vocab_out)}};
     TensorFile file = {.metadata = metadata};

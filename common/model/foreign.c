@@ -168,6 +168,7 @@ bool foreign_names(Arena *scratch, const Foreign *foreign, Facts *facts, Checkpo
                    Error *err) {
     CheckpointLabels *labels = &checkpoint->labels;
     if (!labels_read_names(scratch, &foreign->file, facts, labels, err)) return false;
+    checkpoint->from_tokenizer = tensor_file_metadata(&foreign->file, FROM_TOKENIZER) != NULL;
     const char *path = path_beside(scratch, foreign->path, "tokenizer.json");
     if (!path || labels->token_names) return arena_ok(scratch, err);
     const Value *root = read_json(scratch, path, err);

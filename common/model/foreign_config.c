@@ -43,12 +43,32 @@ static int distance_of(const ForeignConfig *config) {
     return config->is_file ? CONFIG_OF_OTHER : (int)config->place;
 }
 
-static bool fits(const ForeignConfig *config, const TensorFile *file, Facts facts) {
+/* A trial must leave no trace. */
+static Facts on_trial(const Facts *facts, bool with_settings) {
+    Facts trial = *facts;
+    if (!with_settings) trial = (Facts){facts->arena, .any_context = facts->any_context};
+    trial.assumptions = NULL;
+    trial.n_assumptions = trial.capacity = 0;
+    return trial;
+}
+
+static bool has_its_sizes(const ForeignConfig *config, const TensorFile *file, const Facts *facts) {
     Error ignored;
-    facts.assumptions = NULL; /* a trial must leave no trace */
-    facts.n_assumptions = facts.capacity = 0;
-    return lens_config_read(config->value, config->source, &facts, &ignored) &&
-           import_sizes(file, &facts, &ignored);
+    Facts trial = on_trial(facts, false);
+    return lens_config_sizes(config->value, config->source, &trial, &ignored) &&
+           import_sizes(file, &trial, &ignored);
+}
+
+static bool can_be_read(const ForeignConfig *config, Facts trial) {
+    Error ignored;
+    return lens_config_read(config->value, config->source, &trial, &ignored);
+}
+
+/* Only the tensors and the user rule a config out. One that we cannot honour may still be the
+ * model's. */
+static bool fits(const ForeignConfig *config, const TensorFile *file, const Facts *facts) {
+    return has_its_sizes(config, file, facts) && (can_be_read(config, on_trial(facts, true)) ||
+                                                  !can_be_read(config, on_trial(facts, false)));
 }
 
 /* If none fits, the first is read all the same, so that the refusal names the key. A file beside
@@ -62,17 +82,15 @@ static void choose(ForeignConfigs *configs, const TensorFile *file, const Facts 
     bool any = false;
     for (ForeignConfig *c = first; first && c < end; c++) {
         c->is_read = c->place != CONFIG_OF_OTHER && distance_of(c) == distance_of(first) &&
-                     is_lens_config(c) && fits(c, file, *facts);
+                     is_lens_config(c) && fits(c, file, facts);
         any |= c->is_read;
     }
-    if (first && !any)
-        first->is_read =
-            !first->is_file ||
-            fits(first, file, (Facts){.arena = facts->arena, .any_context = facts->any_context});
+    if (first && !any) first->is_read = !first->is_file || has_its_sizes(first, file, facts);
 }
 
-/* Of any other config, the one thing that tensors side by side cannot show, if all agree on it. */
-static void borrow_head_count(const ForeignConfigs *configs, Facts *facts) {
+/* Of any other config, the one thing that tensors side by side cannot show, if all agree on it.
+ * Returns the source that it was taken from, or NULL. */
+static const char *borrow_head_count(const ForeignConfigs *configs, Facts *facts) {
     const Value *count = NULL;
     const char *source = NULL;
     for (const ForeignConfig *c = configs->items; c < configs->items + configs->count; c++)
@@ -82,15 +100,16 @@ static void borrow_head_count(const ForeignConfigs *configs, Facts *facts) {
             if (!value_is(said, VALUE_INTEGER)) continue;
             if (said->integer < 1 || said->integer > MAX_HEADS ||
                 (count && said->integer != count->integer))
-                return;
+                return NULL;
             count = said;
             source = c->source;
         }
-    if (count)
-        facts_guess(facts, FACT_N_HEADS, (int)count->integer,
-                    arena_format(facts->arena,
-                                 "n_heads is %d, as %s has it (--set model.n_heads=N)",
-                                 (int)count->integer, source));
+    return count && facts_guess(facts, FACT_N_HEADS, (int)count->integer,
+                                arena_format(facts->arena,
+                                             "n_heads is %d, as %s has it (--set model.n_heads=N)",
+                                             (int)count->integer, source))
+               ? source
+               : NULL;
 }
 
 static const char *why_unread(const ForeignConfig *config, bool any_read) {
@@ -114,13 +133,15 @@ bool foreign_configs_read(Arena *arena, ForeignConfigs *configs, const TensorFil
         }
         Error cause = *err;
         return n_read > 0 && cause.status == STATUS_BAD_INPUT &&
+               can_be_read(c, on_trial(facts, false)) &&
                bad_input(err, "%s; say which is this model's, with --set", cause.message);
     }
+    const char *lender = import_find(file, "attn.W_Q") ? NULL : borrow_head_count(configs, facts);
     for (const ForeignConfig *c = configs->items; c < end; c++)
         if (!c->is_read && (c->is_named || is_lens_config(c)))
-            facts_assume(facts, arena_format(facts->arena, "%s is not read, since %s", c->source,
+            facts_assume(facts, arena_format(facts->arena, "%s%s is not read, since %s",
+                                             c->source == lender ? "the rest of " : "", c->source,
                                              why_unread(c, n_read > 0)));
-    if (!import_find(file, "attn.W_Q")) borrow_head_count(configs, facts);
     return arena_ok(arena, err) && arena_ok(facts->arena, err);
 }
 

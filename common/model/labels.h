@@ -6,6 +6,9 @@
 #include "common/model/checkpoint.h"
 #include "common/model/facts.h"
 
+/* The key in an export's metadata that keeps Checkpoint.from_tokenizer. */
+#define FROM_TOKENIZER "from_tokenizer"
+
 /* Sets the file's metadata. */
 bool labels_write(Arena *arena, const ModelSpec *spec, const CheckpointLabels *labels,
                   TensorFile *file, Error *err);

@@ -142,17 +142,34 @@ static bool read_epsilon(const Value *config, const char *source, Facts *facts, 
     return read_real(plain || in_doubt ? plain : epsilon, FACT_NORM_EPSILON, source, facts, err);
 }
 
-bool lens_config_read(const Value *config, const char *source, Facts *facts, Error *err) {
+bool lens_config_sizes(const Value *config, const char *source, Facts *facts, Error *err) {
     for (Fact fact = FACT_N_LAYERS; fact <= FACT_D_VOCAB_OUT; fact++) {
         const Value *size = value_get(config, fact_name(fact));
         if (size && number_of(size) >= 0 && /* -1 leaves it to be worked out */
             !facts_learn_value(facts, fact_name(fact), size, source, err))
             return false;
     }
+    return true;
+}
+
+/* As a string, "False" would pass for neither. */
+static bool check_switches(const Value *config, const char *source, Error *err) {
+    static const char *const KEYS[] = {"shortformer_pos", "use_attn_scale", "use_local_attn",
+                                       "rotary_adjacent_pairs"};
+    for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
+        const Value *value = value_get(config, KEYS[i]);
+        if (value && value->type != VALUE_NULL && number_of(value) != 0 && number_of(value) != 1)
+            return cannot_honour(source, value, "it takes true or false", err);
+    }
+    return true;
+}
+
+bool lens_config_read(const Value *config, const char *source, Facts *facts, Error *err) {
     const Value *adjacent = value_get(config, "rotary_adjacent_pairs");
     facts->adjacent_pairs |= adjacent && number_of(adjacent) == 1;
     facts->has_config |= value_get(config, "attention_dir") != NULL;
-    return read_normalization(config, source, facts, err) &&
+    return lens_config_sizes(config, source, facts, err) && check_switches(config, source, err) &&
+           read_normalization(config, source, facts, err) &&
            read_positions(config, source, facts, err) && read_mask(config, source, facts, err) &&
            read_scale(config, source, facts, err) && read_epsilon(config, source, facts, err) &&
            read_real(value_get(config, "rotary_base"), FACT_ROTARY_BASE, source, facts, err);

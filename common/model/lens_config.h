@@ -11,6 +11,9 @@ bool lens_config_has_key(const char *key);
 /* Adds what the config says to `facts`. `source` names it in messages. */
 bool lens_config_read(const Value *config, const char *source, Facts *facts, Error *err);
 
+/* The same for its sizes alone. */
+bool lens_config_sizes(const Value *config, const char *source, Facts *facts, Error *err);
+
 /* Once the model is known: refuses, by name, a setting that Headlight cannot honour. */
 bool lens_config_check(const Value *config, const char *source, const ModelSpec *spec, Error *err);
 

@@ -186,6 +186,7 @@ TEST(a_tokenizer_names_the_tokens_and_an_export_keeps_them) {
     assert_close(loss_of(test_format("%s %s", path, named)), by_id, 0);
     assert_close(loss_of(test_format("%s %s", copy, named)), by_id, 0);
     assert_fails(2, "only the model's tokenizer", ANALYZE " eval %s --text cat", path);
+    assert_fails(2, "only the model's tokenizer", ANALYZE " eval %s --text cat", copy);
 }
 
 TEST(a_map_reaches_every_checkpoint_and_every_printed_command) {

@@ -248,6 +248,10 @@ TEST(a_config_beside_the_file_is_read_or_named) {
         assert_int_equal(opened.layout.spec.positions, POSITIONS_LEARNED);
         assert_contains(assumptions(), unread[i][1]);
     }
+    assert_refused(open_with(NULL, NULL, "{\"positional_embedding_type\": \"alibi\"}"), "ALiBi");
+    assert_refused(open_with(NULL, NULL, "{\"attn_only\": true, \"attn_scale\": \"2\"}"),
+                   "attn_scale");
+    assert_refused(open_with(NULL, NULL, "{\"shortformer_pos\": \"True\"}"), "shortformer_pos");
     assert_refused(open_with(NULL, NULL, "{\"attn_only\": true, \"n_key_value_heads\": 1}"),
                    "n_key_value_heads");
 }
