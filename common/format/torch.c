@@ -12,6 +12,7 @@ enum { MAX_VISITS = 2 * MAX_PICKLE_STEPS, MAX_CONFIGS = 64 };
 typedef struct {
     const char *name;
     const Pickled *object;
+    bool loose;
 } Named;
 
 typedef struct {
@@ -65,25 +66,33 @@ static const char *join(Search *s, const char *prefix, const char *key) {
     return NULL;
 }
 
-static void list_dict(Search *s, const Pickled *dict, const char *prefix, Tensors *tensors) {
+static bool asks(bool (*question)(const char *), const char *name) {
+    return question && name && question(name);
+}
+
+static void list_dict(Search *s, const Pickled *dict, const char *prefix, bool loose,
+                      Tensors *tensors) {
     for (size_t i = 0, count = visit_entries(s, dict); i < count; i++) {
         const char *key = pickled_key(dict, i);
         const Pickled *object = dict->items[2 * i + 1];
-        const char *name = key && torch_is_tensor(object) ? join(s, prefix, key) : NULL;
+        bool wanted =
+            key && torch_is_tensor(object) && (!loose || asks(s->query->wants_loose, key));
+        const char *name = wanted ? join(s, prefix, key) : NULL;
         if (!name || tensors->count > MAX_STORED_TENSORS) continue;
         Named *items =
             arena_grow(s->arena, tensors->items, tensors->count, &tensors->capacity, sizeof(Named));
         if (!items) return;
         tensors->items = items;
-        items[tensors->count++] = (Named){name, object};
+        items[tensors->count++] = (Named){name, object, loose};
     }
 }
 
-/* As state_dict() would. Other attributes are passed over, since they alias these. */
+/* As state_dict() would. Of other attributes, which may alias these, only what the query wants. */
 static void list_module(Search *s, const Pickled *module, const char *prefix, int depth,
                         Tensors *tensors) {
-    list_dict(s, attribute(s, module, "_parameters"), prefix, tensors);
-    list_dict(s, attribute(s, module, "_buffers"), prefix, tensors);
+    list_dict(s, attribute(s, module, "_parameters"), prefix, false, tensors);
+    list_dict(s, attribute(s, module, "_buffers"), prefix, false, tensors);
+    list_dict(s, module->state, prefix, true, tensors);
     const Pickled *children = attribute(s, module, "_modules");
     if (depth > MAX_NESTING) s->visits = MAX_VISITS + 1;
     for (size_t i = 0, count = visit_entries(s, children); i < count; i++) {
@@ -99,10 +108,6 @@ static bool is_usual(const char *key) {
 static bool is_optimizer_state(const char *name) {
     return !strcmp(name, "exp_avg") || !strcmp(name, "momentum_buffer") ||
            !strcmp(name, "square_avg");
-}
-
-static bool asks(bool (*question)(const char *), const char *name) {
-    return question && name && question(name);
 }
 
 static void consider_model(Search *s, Node node, Tensors tensors) {
@@ -146,7 +151,7 @@ static void examine(Search *s, Node node) {
     if (is_module)
         list_module(s, object, "", 0, &tensors);
     else if (outside)
-        list_dict(s, object, "", &tensors);
+        list_dict(s, object, "", false, &tensors);
     consider_model(s, node, tensors);
     if (is_module) return;
 
@@ -207,13 +212,14 @@ static ConfigPlace place_of(const Search *s, Node config, Node model) {
 
 static bool search(Search *s, Pickled *root, Candidate *chosen, Error *err) {
     if (torch_is_tensor(root)) {
-        Named *alone = arena_copy(s->arena, &(Named){"", root}, sizeof *alone);
+        Named *alone = arena_copy(s->arena, &(Named){"", root, false}, sizeof *alone);
         chosen->tensors = (Tensors){alone, 1, 1};
         return arena_ok(s->arena, err);
     }
     if (!walk(s, (Node){root, "", NULL, 0}, err)) return false;
     if (s->n_models == 0) return true;
     if (!choose_model(s, chosen, err)) return false;
+    list_dict(s, chosen->node.holder, "", true, &chosen->tensors);
     return !attribute(s, chosen->node.object, "_modules") ||
            walk(s, (Node){chosen->node.object, chosen->node.key, NULL, -1}, err);
 }
@@ -227,7 +233,9 @@ bool torch_parse(Arena *arena, Bytes bytes, const TorchQuery *query, TorchModel 
     if (!root || !search(&s, root, &chosen, err)) return false;
     StoredTensor *tensors = arena_new(arena, StoredTensor, chosen.tensors.count);
     TorchConfig *configs = arena_new(arena, TorchConfig, s.n_configs);
+    bool *loose = arena_new(arena, bool, chosen.tensors.count);
     *model = (TorchModel){{.tensors = tensors, .n_tensors = chosen.tensors.count},
+                          loose,
                           chosen.node.key,
                           s.n_models,
                           configs,
@@ -237,6 +245,7 @@ bool torch_parse(Arena *arena, Bytes bytes, const TorchQuery *query, TorchModel 
                                    torch_value(arena, s.configs[i].object)};
     if (!arena_ok(arena, err)) return false;
     for (size_t i = 0; i < chosen.tensors.count; i++) {
+        loose[i] = chosen.tensors.items[i].loose;
         const char *name = tensors[i].name = chosen.tensors.items[i].name;
         if (!torch_tensor(&archive, chosen.tensors.items[i].object, &tensors[i], err))
             return error_in(err, "tensor %s: ", phrase_excerpt(name, strlen(name)).text);

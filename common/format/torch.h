@@ -12,6 +12,8 @@ typedef struct {
     bool (*marks_model)(const char *tensor_name);
     bool (*marks_config)(const char *key); /* one of its own keys */
     bool (*names_config)(const char *key); /* the key that it is saved under */
+    /* Of a tensor that no state dict lists: a module's plain attribute, or one beside the model. */
+    bool (*wants_loose)(const char *key);
 } TorchQuery;
 
 typedef enum {
@@ -29,9 +31,10 @@ typedef struct {
 } TorchConfig;
 
 typedef struct {
-    TensorFile file; /* named as in a state dict; a tensor that was saved alone is named "" */
-    const char *key; /* under which the model was saved; "" at the top */
-    size_t n_models; /* that were found */
+    TensorFile file;   /* named as in a state dict; a tensor that was saved alone is named "" */
+    const bool *loose; /* [file.n_tensors]: it is there by wants_loose */
+    const char *key;   /* under which the model was saved; "" at the top */
+    size_t n_models;   /* that were found */
     const TorchConfig *configs;
     size_t n_configs;
 } TorchModel;

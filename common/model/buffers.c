@@ -25,8 +25,7 @@ static bool is_lens_mask(const StoredTensor *t) {
     return name_ends_in(t->name, "attn.mask") && t->dtype == DTYPE_BOOL;
 }
 
-/* "bias" is GPT-2's name for it. */
-static bool names_a_mask(const char *word) {
+bool names_a_mask(const char *word) {
     return strstr(word, "mask") || strstr(word, "causal") || strstr(word, "tril") ||
            strstr(word, "triu") || strncmp(word, "tri", 3) == 0 || strcmp(word, "bias") == 0;
 }

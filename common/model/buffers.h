@@ -8,6 +8,9 @@
 
 bool is_buffer(const StoredTensor *tensor);
 
+/* Of the last part of a name. "bias" is GPT-2's word for one. */
+bool names_a_mask(const char *word);
+
 /* The side of the first stored mask or table of sines, or 0. */
 size_t buffers_context(const TensorFile *file);
 

@@ -204,8 +204,27 @@ static bool adapt(Arena *scratch, Facts *facts, Foreign *foreign, Error *err) {
            refuse_mlps(file, err);
 }
 
+/* A loose tensor that is only named like a mask may be anything, such as a batch's padding. */
+static TensorFile with_loose_masks(Arena *scratch, const TorchModel *model, Facts *facts) {
+    StoredTensor *kept = arena_new(scratch, StoredTensor, model->file.n_tensors);
+    size_t count = 0;
+    for (size_t i = 0; kept && i < model->file.n_tensors; i++) {
+        const StoredTensor *t = &model->file.tensors[i];
+        if (!model->loose[i] || is_buffer(t))
+            kept[count++] = *t;
+        else
+            facts_assume(
+                facts,
+                arena_format(facts->arena,
+                             "%s is not read, since it is neither a weight nor a square mask",
+                             phrase_excerpt(t->name, strlen(t->name)).text));
+    }
+    return (TensorFile){.tensors = kept, .n_tensors = count};
+}
+
 bool foreign_from_torch(Arena *scratch, Bytes bytes, Facts *facts, Foreign *foreign, Error *err) {
-    static const TorchQuery QUERY = {is_embedding, foreign_config_has_key, foreign_config_is_name};
+    static const TorchQuery QUERY = {is_embedding, foreign_config_has_key, foreign_config_is_name,
+                                     names_a_mask};
     TorchModel model;
     if (!torch_parse(scratch, bytes, &QUERY, &model, err)) return false;
     if (model.n_models == 0)
@@ -215,7 +234,7 @@ bool foreign_from_torch(Arena *scratch, Bytes bytes, Facts *facts, Foreign *fore
                                          "of the file's %zu models, the one under \"%s\" is meant",
                                          model.n_models,
                                          phrase_excerpt(model.key, strlen(model.key)).text));
-    foreign->file = model.file;
+    foreign->file = with_loose_masks(scratch, &model, facts);
     for (const TorchConfig *c = model.configs; c < model.configs + model.n_configs; c++) {
         Phrase key = phrase_excerpt(c->key, strlen(c->key));
         const char *source = *c->key ? arena_format(facts->arena, "the file's \"%s\"", key.text)

@@ -155,6 +155,29 @@ TEST(settings_that_we_cannot_honour_are_refused_by_name) {
     assert_refused(open_model_with_number("attn_scores_soft_cap", 30, false), "soft cap");
 }
 
+static bool open_with_loose_mask(size_t rows, bool as_attribute) {
+    static const float WINDOW[] = {1, 0, 0, 1, 1, 0, 0, 1, 1};
+    TorchFile file = torch_file_new();
+    if (as_attribute)
+        open_module(&file, "_parameters");
+    else
+        pickle_raw(&file, test_format("}(%s", word("model")));
+    pickle_state_dict(&file, &golden, "");
+    pickle_string(&file, "attn_mask");
+    pickle_tensor(&file, &(StoredTensor){"", DTYPE_F32, 2, {rows, 3}, WINDOW});
+    pickle_raw(&file, as_attribute ? "ub" : "u");
+    return open_bytes(torch_file_bytes(&file));
+}
+
+TEST(a_mask_outside_the_state_dict_is_honoured_or_named) {
+    for (int as_attribute = 0; as_attribute < 2; as_attribute++) {
+        assert_ok(open_with_loose_mask(3, as_attribute));
+        assert_string_equal(spec_mask(&checkpoint.layout.spec, 1), "s <= d and d - s < 2");
+        assert_ok(open_with_loose_mask(2, as_attribute));
+        assert_contains(checkpoint.assumptions[0], "attn_mask is not read");
+    }
+}
+
 static bool anything(const char *name) {
     return name != NULL;
 }
@@ -172,7 +195,7 @@ static bool open_view(const char *storage_class, Bytes storage, int64_t offset, 
                 (size_t[]){row_stride, column_stride});
     pickle_raw(&file, "s");
     TorchModel model;
-    TorchQuery query = {anything, anything, NULL};
+    TorchQuery query = {.marks_model = anything};
     if (!torch_parse(&test_arena, torch_file_bytes(&file), &query, &model, &test_error))
         return false;
     view = model.file.tensors[0];
@@ -240,6 +263,7 @@ int main(void) {
         cmocka_unit_test(the_model_is_found_in_a_training_checkpoint_and_nothing_runs),
         cmocka_unit_test(a_whole_model_brings_its_config),
         cmocka_unit_test(settings_that_we_cannot_honour_are_refused_by_name),
+        cmocka_unit_test(a_mask_outside_the_state_dict_is_honoured_or_named),
         cmocka_unit_test(views_follow_their_offsets_strides_and_dtypes),
         cmocka_unit_test(damaged_archives_are_refused),
         cmocka_unit_test(malformed_and_endless_pickles_are_refused),
