@@ -119,6 +119,7 @@ static bool carry_out(Arena *arena, const Command *command, Invocation *call, co
         return bad_input(err, "--json and %s each choose the output; keep one",
                          call->table ? "--table" : "--csv");
     if (call->save && !save_check(call->save, err)) return false;
+    if (!request_drain_pipe(arena, &call->request, err)) return false;
     call->request.pool = pool_create(arena, call->threads, err);
     if (!call->request.pool) return false;
     Progress progress = {0};

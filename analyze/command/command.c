@@ -4,8 +4,8 @@
 
 const Flag DATA_FLAGS[] = {
     {"--data", "FILE", FLAG_TEXT, offsetof(Request, data),
-     .help = "rows of tokens, as text, JSON Lines, npy or safetensors; the default is a fixed "
-             "sample of the model's own task"},
+     .help = "rows of tokens, as text, JSON Lines, npy, npz, safetensors or .pt, with - for "
+             "standard input; the default is a fixed sample of the model's own task"},
     {"--task", "CONFIG", FLAG_TEXT, offsetof(Request, task),
      .help = "a sample of this config's task"},
     {"--tokens", "\"3 7 3\"", FLAG_TEXT, offsetof(Request, tokens),
@@ -30,6 +30,8 @@ const Flag DATA_FLAGS[] = {
      .help = "whether its first column is an index"},
     {"--cells", "KIND", FLAG_CHOICE, offsetof(Request, cells), .choices = CELLS_CHOICES,
      .help = "what its cells are"},
+    {"--separator", "MARK", FLAG_CHOICE, offsetof(Request, separator), .choices = SEPARATOR_CHOICES,
+     .help = "what separates them"},
     {0},
 };
 

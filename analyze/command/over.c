@@ -24,6 +24,7 @@ typedef struct {
     Piece *pieces;
     size_t n_pieces, capacity, n_failed;
     Error first_problem;
+    StringList warnings; /* about the data */
 } Walk;
 
 bool can_run_over(const Command *command) {
@@ -46,6 +47,7 @@ static bool analyse_one(Walk *walk, Arena *scratch, const char *path, Piece *pie
     for (size_t i = 0; walk->n_pieces == walk->n_failed && i < checkpoint->n_assumptions; i++)
         findings_sentence(walk->out, "assumptions",
                           arena_format(walk->out->arena, "%s", checkpoint->assumptions[i]));
+    strings_add_all(walk->kept.arena, &walk->warnings, subject_warnings(&subject));
     piece->table = findings_copy(&walk->kept, table->name, NULL, table);
     return true;
 }
@@ -167,6 +169,8 @@ static bool stack(const Walk *walk, Findings *out, Error *err) {
     for (const Piece *piece = walk->pieces; piece < walk->pieces + walk->n_pieces; piece++)
         for (size_t row = 0; row == 0 || row < finding_rows(piece->table); row++)
             stack_row(walk, piece, row, n_leading, stacked);
+    for (size_t i = 0; i < walk->warnings.count; i++)
+        findings_warn(out, "%s", walk->warnings.items[i]);
     if (walk->n_failed)
         findings_sentence(out, "warnings",
                           arena_format(out->arena,

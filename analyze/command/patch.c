@@ -170,6 +170,7 @@ static bool patch_many(Arena *arena, const Subject *subject, const char *path, P
         return bad_input(
             err, "--corrupt-data pairs the rows of two files; give the clean one with --data");
     if (!subject_read_rows(arena, subject, path, &file, err)) return false;
+    if (file.warning) findings_warn(out, "%s", file.warning);
     if (file.n_rows != clean->dataset->n_rows)
         return bad_input(err,
                          "%s has %zu rows and the clean data %zu; they must pair off, row by row",

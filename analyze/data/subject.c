@@ -5,6 +5,7 @@
 
 #include "analyze/data/repeated.h"
 #include "analyze/data/row_loop.h"
+#include "common/base/machine.h"
 #include "common/base/words.h"
 #include "common/config/config.h"
 #include "common/data/prose.h"
@@ -174,16 +175,46 @@ bool parse_typed_tokens(Arena *arena, const Subject *subject, const char *flag, 
                         Dataset *rows, Error *err) {
     DatasetOptions options = options_for(&subject->model);
     options.cells = subject->cells;
+    options.separator = subject->separator;
+    if (!options.separator && options.cells != CELLS_CHARACTERS) options.separator = SEPARATOR_ANY;
     return dataset_parse(arena, flag, (Bytes){typed, strlen(typed)}, &options, rows, err);
 }
 
-bool subject_read_rows(Arena *arena, const Subject *subject, const char *path, Dataset *rows,
-                       Error *err) {
+static DatasetOptions options_for_files(const Subject *subject) {
     DatasetOptions options = options_for(&subject->model);
     options.header = subject->header;
     options.index = subject->index;
     options.cells = subject->cells;
+    options.separator = subject->separator;
+    return options;
+}
+
+bool subject_read_rows(Arena *arena, const Subject *subject, const char *path, Dataset *rows,
+                       Error *err) {
+    DatasetOptions options = options_for_files(subject);
     return dataset_read(arena, path, &options, rows, err);
+}
+
+bool request_drain_pipe(Arena *arena, Request *request, Error *err) {
+    size_t limit = machine_memory() / 2;
+    if (!request->data) return true;
+    if (strcmp(request->data, "-") == 0) {
+        request->data = STANDARD_INPUT;
+        return file_read_input(arena, limit, &request->piped, err);
+    }
+    return !path_is_stream(request->data) ||
+           file_read(arena, request->data, limit, &request->piped, err);
+}
+
+static bool read_given(Arena *arena, const Request *request, const Subject *subject, Dataset *rows,
+                       Error *err) {
+    DatasetOptions options = options_for_files(subject);
+    if (request->text) return prose_parse_row(arena, "--text", request->text, &options, rows, err);
+    if (request->tokens)
+        return parse_typed_tokens(arena, subject, "--tokens", request->tokens, rows, err);
+    return request->piped.data
+               ? dataset_parse(arena, request->data, request->piped, &options, rows, err)
+               : dataset_read(arena, request->data, &options, rows, err);
 }
 
 static bool read_rows(Arena *arena, const Request *request, Subject *subject, Error *err) {
@@ -193,12 +224,7 @@ static bool read_rows(Arena *arena, const Request *request, Subject *subject, Er
         return bad_input(err,
                          "--text: only the model's tokenizer can cut text into its tokens, and "
                          "Headlight reads just their names; pass ids or names to --tokens");
-    DatasetOptions options = options_for(&subject->model);
-    if (request->text ? !prose_parse_row(arena, "--text", request->text, &options, rows, err)
-        : request->tokens
-            ? !parse_typed_tokens(arena, subject, "--tokens", request->tokens, rows, err)
-            : !subject_read_rows(arena, subject, request->data, rows, err))
-        return false;
+    if (!read_given(arena, request, subject, rows, err)) return false;
     Data *data = &subject->data;
     *data = data_of_dataset(rows);
     if (request->rows && request->rows < data->n_rows) data->n_rows = request->rows;
@@ -301,7 +327,7 @@ static bool guard_targets(Arena *arena, const Request *request, Subject *subject
     Data *data = &subject->data;
     data->sees_future = model_sees_future(&subject->model);
     if (data->task) return task_check_leak(data->task, &subject->checkpoint.layout, err);
-    if (!data->sees_future || data->dataset->gives_targets) return true;
+    if (!data->sees_future || dataset_has_own_targets(data->dataset)) return true;
     const bool *hears_future = masks_hear_future(arena, subject->model.masks, &subject->model.spec);
     Row row = data_new_row(arena, data, false);
     if (!arena_ok(arena, err)) return false;
@@ -352,7 +378,8 @@ bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *
                          .map = request->map,
                          .header = request->header,
                          .index = request->index,
-                         .cells = request->cells};
+                         .cells = request->cells,
+                         .separator = request->separator};
     return find_weights(arena, subject, err) &&
            open_model(arena, subject->weights_path, subject, err) &&
            (need == DATA_UNUSED || open_data(arena, request, need, subject, err)) &&
@@ -407,6 +434,13 @@ static void describe_clamps(const Model *model, Findings *out) {
                                : "");
 }
 
+StringList subject_warnings(const Subject *subject) {
+    const Data *data = &subject->data;
+    if (data->task) return data->task->warnings;
+    return data->dataset && data->dataset->warning ? (StringList){&data->dataset->warning, 1}
+                                                   : (StringList){0};
+}
+
 void subject_describe(const Subject *subject, Findings *out) {
     const ModelSpec *spec = &subject->model.spec;
     const Checkpoint *checkpoint = &subject->checkpoint;
@@ -422,6 +456,8 @@ void subject_describe(const Subject *subject, Findings *out) {
     if (subject->data.n_rows > 0) {
         findings_text(out, "data", "data", subject->data.description);
         findings_integer(out, "rows", NULL, subject->data.n_rows);
+        StringList warnings = subject_warnings(subject);
+        for (size_t i = 0; i < warnings.count; i++) findings_warn(out, "%s", warnings.items[i]);
     } else if (subject->task_problem) {
         findings_warn(out, "Only the weights were analysed. %s", subject->task_problem);
     }

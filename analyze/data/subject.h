@@ -34,6 +34,8 @@ typedef struct {
     const char *positions, *class_name, *where;
     Answer header, index;
     Cells cells;
+    Separator separator;
+    Bytes piped; /* what `data` held, if it can be read only once */
     Pool *pool;
     Watcher watcher;
 } Request;
@@ -42,6 +44,9 @@ typedef struct {
 static inline bool request_gives_rows(const Request *request) {
     return request->data || request->tokens || request->text;
 }
+
+/* Reads data from "-" or a pipe now, since a command may open its subject many times. */
+bool request_drain_pipe(Arena *arena, Request *request, Error *err);
 
 /* A setting is either for the task that rows are drawn from, or for the weights file. */
 bool is_task_setting(const char *setting);
@@ -72,6 +77,7 @@ typedef struct {
     Watcher watcher;
     Answer header, index; /* of the user's files */
     Cells cells;          /* whether the user types ids or names */
+    Separator separator;
     Checkpoint checkpoint;
     const Task *own_task;       /* NULL if unknown, and perhaps if the data comes from elsewhere */
     const char *task_problem;   /* why the model's task could not be opened, or NULL */
@@ -96,6 +102,9 @@ bool subject_with_weights(Arena *arena, const Subject *subject, const char *weig
 /* Compares rows of the model's own task with those that it was trained on, and amends the data's
  * description: it says "held-out" only after this, and otherwise gives the share that is not. */
 bool subject_check_held_out(Arena *arena, Subject *subject, Error *err);
+
+/* Of the fields in its data files that were not read. */
+StringList subject_warnings(const Subject *subject);
 
 /* Adds the scalars `model`, `data` and `rows`, and the lists `assumptions` and `warnings`. */
 void subject_describe(const Subject *subject, Findings *out);

@@ -50,6 +50,9 @@ void section_header(Page *page, const Study *study) {
     for (size_t i = 0; i < subject->checkpoint.n_assumptions; i++)
         page_paragraph(page, "warnings", "Assumed: %s", subject->checkpoint.assumptions[i]);
     if (subject->better_reading) page_paragraph(page, "warnings", "%s", subject->better_reading);
+    StringList warnings = subject_warnings(subject);
+    for (size_t i = 0; i < warnings.count; i++)
+        page_paragraph(page, "warnings", "%s", warnings.items[i]);
     page_sentences(page, &page->cuts, "cuts");
 }
 

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -52,6 +53,10 @@ bool file_read(Arena *arena, const char *path, size_t limit, Bytes *bytes, Error
     bool ok = read_all(arena, descriptor, limit, bytes, err);
     close(descriptor);
     return ok || error_in(err, "%s: ", path);
+}
+
+bool file_read_input(Arena *arena, size_t limit, Bytes *bytes, Error *err) {
+    return read_all(arena, STDIN_FILENO, limit, bytes, err) || error_in(err, STANDARD_INPUT ": ");
 }
 
 static bool cannot_write(const char *path, int failure, Error *err) {
@@ -280,4 +285,9 @@ const char *path_folder(Arena *arena, const char *path) {
 const char *path_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+bool path_ends_in(const char *path, const char *ending) {
+    size_t length = strlen(path), size = strlen(ending);
+    return length >= size && strcasecmp(path + length - size, ending) == 0;
 }

@@ -13,6 +13,10 @@ typedef struct {
  * `limit` bytes is bad input. */
 bool file_read(Arena *arena, const char *path, size_t limit, Bytes *bytes, Error *err);
 
+/* The same for all of standard input. */
+#define STANDARD_INPUT "standard input"
+bool file_read_input(Arena *arena, size_t limit, Bytes *bytes, Error *err);
+
 /* A command that writes a file under a name that the user chose. */
 typedef struct {
     const char *name;                      /* "export" */
@@ -75,5 +79,8 @@ const char *path_absolute(Arena *arena, const char *path);
 /* What comes before and after the last slash. A bare name's folder is ".". */
 const char *path_folder(Arena *arena, const char *path);
 const char *path_name(const char *path);
+
+/* Whatever the letter case. */
+bool path_ends_in(const char *path, const char *ending);
 
 #endif

@@ -64,6 +64,20 @@ void text_shell_word(Text *text, const char *word) {
     if (quoted) text_putc(text, '\'');
 }
 
+void strings_add(Arena *arena, StringList *list, const char *string) {
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], string) == 0) return;
+    const char **items = arena_new(arena, const char *, list->count + 1);
+    if (!items) return;
+    for (size_t i = 0; i < list->count; i++) items[i] = list->items[i];
+    items[list->count] = arena_format(arena, "%s", string);
+    *list = (StringList){items, list->count + 1};
+}
+
+void strings_add_all(Arena *arena, StringList *list, StringList strings) {
+    for (size_t i = 0; i < strings.count; i++) strings_add(arena, list, strings.items[i]);
+}
+
 Phrase phrase_format(const char *format, ...) {
     Phrase phrase;
     va_list arguments;

@@ -4,6 +4,7 @@
 #define HEADLIGHT_BASE_TEXT_H
 
 #include "common/base/arena.h"
+#include "common/base/key.h"
 
 typedef struct {
     Arena *arena;
@@ -29,6 +30,10 @@ void text_double(Text *text, double x);
 
 /* As one word of a shell command, quoted only if it must be. */
 void text_shell_word(Text *text, const char *word);
+
+/* Adds a copy of a string to a short list, unless it is there. */
+void strings_add(Arena *arena, StringList *list, const char *string);
+void strings_add_all(Arena *arena, StringList *list, StringList strings);
 
 /* A short string returned by value, for use inside a printf's arguments. */
 typedef struct {

@@ -182,6 +182,10 @@ void print_warning(const char *format, ...) {
     va_end(arguments);
 }
 
+void print_each_warning(StringList warnings) {
+    for (size_t i = 0; i < warnings.count; i++) print_warning("%s", warnings.items[i]);
+}
+
 void print_status(const char *line) {
     pthread_mutex_lock(&error_stream);
     if (*line || status_showing) fprintf(stderr, "\r%s\033[K", line);

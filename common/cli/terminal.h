@@ -48,6 +48,7 @@ bool output_if_whole(const Text *text, Error *err);
  * thread, and while a status line is showing. */
 void print_note(const char *format, ...) PRINTF_LIKE(1, 2);
 void print_warning(const char *format, ...) PRINTF_LIKE(1, 2);
+void print_each_warning(StringList warnings);
 
 /* Replaces the line that stays at the foot of an interactive standard error; "" removes it. */
 void print_status(const char *line);

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 #include "common/base/hash.h"
 #include "common/base/machine.h"
@@ -94,7 +93,7 @@ static bool identify(Builder *builder, IdList *list, Token token, size_t *id, Er
     return true;
 }
 
-static bool is_unscored(Token token) {
+bool token_is_unscored(Token token) {
     return token.name ? token.size == 4 && memcmp(token.name, "-100", 4) == 0
                       : token.id == (double)UNSCORED;
 }
@@ -104,9 +103,9 @@ static size_t context_size(const Builder *builder) {
 }
 
 bool builder_add_token(Builder *builder, Token token, Error *err) {
-    if (builder->in_padding && !is_unscored(token))
+    if (builder->in_padding && !token_is_unscored(token))
         return bad_input(err, "a token follows -100, which may only pad the end of a row");
-    builder->in_padding = is_unscored(token);
+    builder->in_padding = token_is_unscored(token);
     if (builder->in_padding) return true;
     Packed *tokens = &builder->store->tokens;
     size_t id;
@@ -125,10 +124,10 @@ bool builder_add_target(Builder *builder, Token token, Error *err) {
     if (!arena_ok(builder->arena, err)) return false;
     builder->dataset->gives_targets = true;
     if (targets->count == builder->store->tokens.count)
-        return builder->excess || is_unscored(token) ||
+        return builder->excess || token_is_unscored(token) ||
                bad_input(err, "padding has a target; make it -100");
     size_t id = 0;
-    bool scored = !is_unscored(token);
+    bool scored = !token_is_unscored(token);
     if (scored && !identify(builder, &builder->targets, token, &id, err)) return false;
     packed_append(targets, (uint32_t)id + scored);
     return true;
@@ -244,32 +243,16 @@ bool builder_finish(Builder *builder, Error *err) {
     d->hash = hash_bytes(d->starts, (d->n_rows + 1) * sizeof *d->starts, 0);
     hash_ids(d, false);
     hash_ids(d, true);
+    if (d->n_scored == 0 && !lenient && d->gives_targets)
+        return bad_input(err, "no position is scored, since every target is -100");
     if (d->n_scored == 0 && !lenient)
-        return bad_input(err, "no position is scored, since %s",
-                         d->gives_targets ? "every target is -100"
-                                          : "every row is a single token, with none to predict; "
-                                            "write a whole sequence on each line");
-    return builder_finish_annotations(builder, err);
-}
-
-bool builder_check_unread(const char *field, Error *err) {
-    static const char *const meant[][2] = {
-        {"input_ids", "call it tokens"},
-        {"tokens", "call it tokens"},
-        {"targets", "call it targets"},
-        {"labels", "call it targets, with targets[i] what position i should predict"},
-        {"lengths", "only a safetensors file has it, under the name lengths"},
-        {"true_probs", "only a safetensors file has it, under the name true_probs"},
-        {"attention_mask", "remove it, and pad the end of each row with -100"},
-    };
-    for (size_t i = 0; i < COUNT_OF(meant); i++) {
-        Nearest nearest = {.word = field};
-        nearest_offer(&nearest, meant[i][0]);
-        bool is_count = strcasecmp(field, "length") == 0 || strncasecmp(field, "n_", 2) == 0;
-        if (nearest.best && nearest.distance <= 1 && !is_count)
-            return bad_input(err, "%s would be ignored; %s", field, meant[i][1]);
-    }
-    return true;
+        return bad_input(err,
+                         "no position is scored, since every row is a single token, with none to "
+                         "predict; write a whole sequence on each line, or if each character is a "
+                         "token, say %scells=characters",
+                         builder_option_prefix(builder));
+    builder_warn_of_ignored(builder);
+    return arena_ok(builder->arena, err) && builder_finish_annotations(builder, err);
 }
 
 bool builder_take_line(Builder *builder, Bytes *text, Bytes *line) {

@@ -15,6 +15,16 @@ typedef struct {
     double id;
 } Token;
 
+bool token_is_unscored(Token token);
+
+/* The positions of a padded row that hold tokens. */
+typedef struct {
+    size_t start, length;
+} Span;
+
+/* Grows a span, from {0}, by each entry of a row's attention_mask in turn. */
+bool span_take_mask(Span *span, size_t position, double mask, Error *err);
+
 /* The tokens or the targets. */
 typedef struct {
     const char *noun, *size_key; /* "token", "d_vocab" */
@@ -46,6 +56,8 @@ typedef struct {
     IdList tokens, targets;
     size_t excess; /* tokens of this row past n_ctx, which are only counted */
     bool in_padding;
+    Vocabulary ignored;   /* fields */
+    uint64_t listed_hash; /* of the first row's lists of names */
 
     Vocabulary classes, feature_names;
     size_t n_class_names;                /* that the file lists */
@@ -73,6 +85,9 @@ bool builder_add_target(Builder *builder, Token token, Error *err);
 bool builder_add_class(Builder *builder, Token token, Error *err);
 bool builder_end_row(Builder *builder, Error *err);
 
+/* Hugging Face's label for the token at a position, as the target of the position before. */
+bool builder_add_label(Builder *builder, Token label, Token token, size_t position, Error *err);
+
 /* The feature of that name, new or not; NULL on failure. Give it a whole array, or else values at
  * rising positions of each row; where it gets none it is undefined. */
 FeatureBuilder *builder_feature(Builder *builder, Bytes name, Error *err);
@@ -83,13 +98,33 @@ bool builder_set_feature(Builder *builder, FeatureBuilder *f, size_t position, c
 bool builder_finish(Builder *builder, Error *err);
 bool builder_finish_annotations(Builder *builder, Error *err);
 
-/* Refuses a field or tensor that we do not read but that was probably meant to matter. */
-bool builder_check_unread(const char *field, Error *err);
+/* Notes a field or tensor that is not read, or refuses it if it was probably meant to matter. Those
+ * noted can be listed, and builder_finish warns of them. */
+bool builder_ignore(Builder *builder, const char *field, Error *err);
+const char *builder_list_ignored(const Builder *builder);
+void builder_warn_of_ignored(Builder *builder);
+
+static inline const char *builder_option_prefix(const Builder *builder) {
+    return builder->options->option_prefix ? builder->options->option_prefix : "";
+}
 
 /* The readers, whose errors name the file. An array may lie column by column. */
 bool builder_from_text(Builder *builder, Bytes text, Error *err);
 bool builder_from_json_lines(Builder *builder, Bytes text, Error *err);
 bool builder_from_tensors(Builder *builder, const TensorFile *file, bool by_columns, Error *err);
+bool builder_from_archive(Builder *builder, Bytes bytes, Error *err);
+
+/* Whether builder_from_tensors looks at more of a tensor than its name, and whether the Dataset
+ * then points to its data. */
+bool tensor_is_read(const char *name);
+bool tensor_stays_in_file(const char *name);
+
+/* These refuse a file by what it is, with the line that converts it. In a statement, f is its path,
+ * and np, pd, pickle and torch are imported. */
+bool builder_check_readable(const Builder *builder, Bytes bytes, Error *err);
+bool check_uncompressed(Arena *scratch, const char *name, Bytes bytes, Error *err);
+bool refuse_with_python(const Builder *builder, const char *cause, const char *statement,
+                        Error *err);
 
 /* Refuses, with its line, a part of the file that is not UTF-8. */
 bool check_encoding(Mapping *file, const char *name, Bytes text, Error *err);

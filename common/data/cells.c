@@ -5,8 +5,14 @@
 
 #include "common/format/scanner.h"
 
-static bool is_separator(char c) {
-    return c == ' ' || c == '\t' || c == ',' || c == ';';
+static bool is_separator(const CellReader *r, char c) {
+    char mark = r->dialect.mark;
+    if (!mark) return c == ' ' || c == '\t' || c == ',' || c == ';';
+    return c == mark || (mark == ' ' && c == '\t');
+}
+
+bool is_separator_note(Bytes line) {
+    return line.size == 5 && memcmp(line.data, "sep=", 4) == 0;
 }
 
 static void read_number(TextCell *cell) {
@@ -31,14 +37,15 @@ static bool take_quoted(CellReader *r, TextCell *cell) {
     r->unquoted->size = 0;
     for (r->at++; r->at < r->end; r->at++) {
         if (*r->at == '"' && (++r->at == r->end || *r->at != '"')) {
-            if (r->at < r->end && !is_separator(*r->at)) break;
+            if (r->at < r->end && !is_separator(r, *r->at)) break;
             cell->text = text_string(r->unquoted);
             cell->size = r->unquoted->size;
             return true;
         }
         text_putc(r->unquoted, *r->at);
     }
-    r->problem = "a quoted cell must end with a quote, then a separator (running text is not rows "
+    r->problem = "a quoted cell must end on its line with a quote, then a separator (running text "
+                 "is not rows "
                  "of cells: train on it with task.name = \"text\")";
     return false;
 }
@@ -61,8 +68,10 @@ static bool has_invisible(const TextCell *cell) {
 }
 
 static bool take_bare(CellReader *r, TextCell *cell) {
-    for (cell->text = r->at; r->at < r->end && !is_separator(*r->at);) r->at++;
+    for (cell->text = r->at; r->at < r->end && !is_separator(r, *r->at);) r->at++;
     cell->size = (size_t)(r->at - cell->text);
+    while (r->dialect.trims && cell->text[cell->size - 1] == ' ') cell->size--;
+    if (r->dialect.mark) return true;
     bool has_hash = *cell->text == '#' && !r->hash_is_name;
     if (has_hash && is_spreadsheet_error(cell))
         r->problem = "a cell holds a spreadsheet's error, such as #N/A; mend its formula";
@@ -74,16 +83,26 @@ static bool take_bare(CellReader *r, TextCell *cell) {
     return !r->problem && !r->saw_comment;
 }
 
+/* Of a line with a mark: nothing but spaces, or a comment. */
+static bool has_no_cells(const CellReader *r) {
+    const char *at = r->at;
+    while (at < r->end && *at == ' ') at++;
+    return at == r->end || (!r->hash_is_name && *at == '#' && at + 1 < r->end && at[1] == ' ');
+}
+
 bool cells_take(CellReader *r, TextCell *cell) {
     *cell = (TextCell){0};
+    if (r->count == 0 && r->dialect.mark && has_no_cells(r)) return false;
     while (cell->size == 0) {
         const char *gap = r->at;
         size_t n_marks = r->count == 0; /* the start of a line counts as one */
-        for (; r->at < r->end && is_separator(*r->at); r->at++) {
+        for (; r->at < r->end && (is_separator(r, *r->at) || (r->dialect.trims && *r->at == ' '));
+             r->at++) {
             n_marks += *r->at == ',' || *r->at == ';';
             cell->n_tabs += *r->at == '\t';
         }
         if (r->at == r->end) return false;
+        cell->start = r->at;
         cell->after_comma = r->at == gap + 1 && *gap == ',';
         if (!(*r->at == '"' ? take_quoted(r, cell) : take_bare(r, cell))) return false;
         cell->after_empty |= n_marks > 1 || cell->size == 0;

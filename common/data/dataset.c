@@ -1,21 +1,20 @@
 #include "common/data/dataset.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "common/data/builder.h"
 #include "common/format/npy.h"
 #include "common/format/safetensors.h"
 #include "common/format/scanner.h"
+#include "common/format/zip.h"
 
 const char *const ANSWER_CHOICES[] = {"auto", "yes", "no", NULL};
-const char *const CELLS_CHOICES[] = {"auto", "ids", "names", NULL};
+const char *const CELLS_CHOICES[] = {"auto", "ids", "names", "characters", NULL};
+const char *const SEPARATOR_CHOICES[] = {"auto", "any", "comma", "semicolon", "tab", "space", NULL};
 
 /* Brackets alone do not make JSON: "[BOS] a b" and "{ [ ] }" are rows of names. */
 static bool is_json(const char *name, Bytes text) {
-    const char *ending = strrchr(name, '.');
-    if (ending && (strcasecmp(ending, ".jsonl") == 0 || strcasecmp(ending, ".json") == 0))
-        return true;
+    if (path_ends_in(name, ".jsonl") || path_ends_in(name, ".json")) return true;
     for (Bytes line; take_line(&text, &line);) {
         Scanner s = {.at = line.data, .end = line.data + line.size};
         while (scan_take(&s, " ") || scan_take(&s, "\t")) continue;
@@ -49,14 +48,16 @@ bool check_encoding(Mapping *file, const char *name, Bytes text, Error *err) {
 static bool read_text(Builder *builder, Bytes text, Error *err) {
     text = utf8_without_mark(text);
     if (!check_encoding(builder->file, builder->name, text, err)) return false;
-    return is_json(builder->name, text) ? builder_from_json_lines(builder, text, err)
-                                        : builder_from_text(builder, text, err);
+    /* Among characters, "[[][]] 1" is a row. */
+    bool is_text = builder->options->cells == CELLS_CHARACTERS && text.size > 0 &&
+                   *text.data == '[' && !path_ends_in(builder->name, ".jsonl");
+    return !is_text && is_json(builder->name, text) ? builder_from_json_lines(builder, text, err)
+                                                    : builder_from_text(builder, text, err);
 }
 
 static bool read_any(Builder *builder, Bytes bytes, Error *err) {
     StoredTensor array;
     TensorFile file = {.tensors = &array, .n_tensors = 1};
-    Scanner s = {.at = bytes.data, .end = bytes.data + bytes.size};
     if (npy_recognise(bytes)) {
         bool by_columns;
         if (!npy_parse_matrix(builder->scratch, bytes, &array, &by_columns, err))
@@ -67,15 +68,8 @@ static bool read_any(Builder *builder, Bytes bytes, Error *err) {
     if (safetensors_recognise(bytes))
         return safetensors_parse(builder->scratch, builder->name, bytes, &file, err) &&
                builder_from_tensors(builder, &file, false, err);
-    if (scan_sees(&s, "PK\3\4"))
-        return bad_input(err,
-                         "%s: this is a zip archive, such as .npz, .pt or .xlsx; save the "
-                         "rows as text, JSON Lines, .npy or safetensors",
-                         builder->name);
-    if (scan_sees(&s, "\x1f\x8b"))
-        return bad_input(err, "%s: this is compressed with gzip; decompress it first",
-                         builder->name);
-    return read_text(builder, bytes, err);
+    if (zip_recognise(bytes)) return builder_from_archive(builder, bytes, err);
+    return builder_check_readable(builder, bytes, err) && read_text(builder, bytes, err);
 }
 
 static bool build(Arena *arena, const char *name, Mapping *file, const DatasetOptions *options,

@@ -1,5 +1,5 @@
-/* Users' data files: rows of tokens as text, JSON Lines, npy or safetensors. The format is told
- * from the contents. docs/formats.md describes each. */
+/* Users' data files: rows of tokens as text, JSON Lines, npy, npz, safetensors or torch.save's
+ * tensors. The format is told from the contents. docs/formats.md describes each. */
 #ifndef HEADLIGHT_DATA_DATASET_H
 #define HEADLIGHT_DATA_DATASET_H
 
@@ -31,6 +31,8 @@ typedef struct {
     /* Filled in by the readers; dataset_write does not need them. */
     size_t n_scored;
     bool gives_targets;  /* they are the file's own */
+    bool targets_follow; /* even so, each is the next token or UNSCORED */
+    const char *warning; /* names the fields that were ignored; NULL if none were */
     int longest;         /* row */
     uint64_t hash;       /* of the rows, targets and true_probs: the same in every file format */
     uint64_t class_hash; /* of the classes, which change no weight; 0 if there are none */
@@ -38,10 +40,18 @@ typedef struct {
 
 /* What a text file may leave in doubt. With the first of each, doubt is an error that asks. */
 typedef enum { ANSWER_AUTO, ANSWER_YES, ANSWER_NO } Answer;
-typedef enum { CELLS_AUTO, CELLS_IDS, CELLS_NAMES } Cells;
+typedef enum { CELLS_AUTO, CELLS_IDS, CELLS_NAMES, CELLS_CHARACTERS } Cells;
+typedef enum {
+    SEPARATOR_AUTO,
+    SEPARATOR_ANY,
+    SEPARATOR_COMMA,
+    SEPARATOR_SEMICOLON,
+    SEPARATOR_TAB,
+    SEPARATOR_SPACE, /* any run of spaces and tabs */
+} Separator;
 
 /* The user's spellings, in the order of the enums and ending in NULL. */
-extern const char *const ANSWER_CHOICES[], *const CELLS_CHOICES[];
+extern const char *const ANSWER_CHOICES[], *const CELLS_CHOICES[], *const SEPARATOR_CHOICES[];
 
 typedef struct {
     /* The model's sizes, which rows and ids must fit. A d_vocab of 0 is taken from the data. So is
@@ -58,9 +68,10 @@ typedef struct {
      * cannot be their next tokens. */
     bool allow_unscored;
 
-    Answer header; /* is the first row pandas's header? */
-    Answer index;  /* is the first column pandas's index? */
-    Cells cells;   /* are the cells ids or names? */
+    Answer header; /* is the first row a header? */
+    Answer index;  /* does the first column number the rows? */
+    Cells cells;   /* is a cell an id, a name, or a token for each of its characters? */
+    Separator separator;
 
     /* What the user types before "header=yes", "index=no" or "cells=names", for messages:
      * "--set task." or "--". */
@@ -79,6 +90,11 @@ bool dataset_parse(Arena *arena, const char *name, Bytes bytes, const DatasetOpt
 /* Copies a row's number, length, tokens and targets, and whatever else both sides have. */
 void dataset_row(const Dataset *dataset, size_t row, Sequence *sequence);
 
+/* Whether the targets are other than next tokens, as far as the file tells. */
+static inline bool dataset_has_own_targets(const Dataset *dataset) {
+    return dataset->gives_targets && !dataset->targets_follow;
+}
+
 bool dataset_knows_true_probs(const Dataset *dataset);
 
 /* Gives a dataset plain arrays for `n_tokens` positions, with its classes and features. Check the
@@ -90,6 +106,9 @@ Sequence dataset_plain_row(const Dataset *d, size_t row);
 
 /* Turns a file's rows into plain arrays. */
 bool dataset_unpack(Arena *arena, Dataset *dataset, Error *err);
+
+/* In the metadata, or in the first row, of a written file that has more than ids. */
+#define MARK_KEY "written_by"
 
 /* Writes ids in the format that the path ends in: .safetensors, .jsonl, .npy, .txt, .csv or .tsv.
  * It replaces only a file that it could have written. */

@@ -19,8 +19,6 @@ typedef struct {
 /* What stands around a row's tokens and targets in JSON Lines. */
 static const char *const JSON_PARTS[] = {"{\"tokens\":[", "],\"targets\":[", "]}\n"};
 
-/* In the metadata, or in the first row, of a file that has more than ids. */
-#define MARK_KEY "written_by"
 #define MARK_VALUE "headlight-train sample"
 
 static const Format *format_of(const char *path) {

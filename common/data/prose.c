@@ -30,14 +30,25 @@ static Bytes bytes_of(const char *string) {
     return (Bytes){string, strlen(string)};
 }
 
+/* The bytes of the space at `at`, or 0. Words also end at Unicode's other spaces. */
+static size_t space_at(const char *at, const char *end) {
+    if ((unsigned char)*at < 0x80) return is_space(*at);
+    uint32_t code;
+    size_t size = utf8_decode(at, end, &code);
+    bool is_wide = code == 0xa0 || (code >= 0x2000 && code <= 0x200a) || code == 0x2028 ||
+                   code == 0x2029 || code == 0x202f || code == 0x3000;
+    return is_wide ? size : 0;
+}
+
 /* Takes the next token off the text. False at the end. */
 static bool take_token(const Cutter *cutter, Bytes *text, Bytes *token) {
     const char *at = text->data, *end = at + text->size;
     while (cutter->skips_spaces && at < end && is_space(*at)) at++;
+    while (cutter->unit == UNIT_WORDS && at < end && space_at(at, end)) at += space_at(at, end);
     if (at == end) return false;
     uint32_t code;
     size_t size = cutter->unit == UNIT_CHARACTERS ? utf8_decode(at, end, &code) : 1;
-    while (cutter->unit == UNIT_WORDS && at + size < end && !is_space(at[size])) size++;
+    while (cutter->unit == UNIT_WORDS && at + size < end && !space_at(at + size, end)) size++;
     *token = (Bytes){at, size};
     if (cutter->unit == UNIT_CHARACTERS && *at == '\r') {
         *token = bytes_of("\n");
@@ -76,6 +87,7 @@ static bool cut(Cutter *cutter, const char *name, Error *err) {
     Packed *tokens = &cutter->prose->tokens;
     if (!machine_fits(text.size, name, err)) return false;
     if (cutter->unit != UNIT_BYTES) {
+        if (!check_uncompressed(cutter->scratch, name, text, err)) return false;
         text = utf8_without_mark(text);
         if (!check_encoding(cutter->file, name, text, err)) return false;
     }
@@ -221,6 +233,7 @@ static bool make_row(Arena *arena, Arena *scratch, const char *name, const Prose
         text_printf(&ids, "%s%u", i ? " " : "", packed_at(&prose->tokens, i));
     options.header = options.index = ANSWER_NO;
     options.cells = CELLS_IDS;
+    options.separator = SEPARATOR_ANY;
     return arena_ok(scratch, err) &&
            dataset_parse(arena, name, (Bytes){ids.data, ids.size}, &options, row, err);
 }

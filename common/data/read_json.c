@@ -1,19 +1,28 @@
-/* JSON Lines: on each line an object with "tokens" and perhaps "targets", "classes" and
- * "features", or a list of tokens. The first object may hold the lists of names too. */
+/* JSON Lines: on each line a list of tokens, or an object with the members of Fields. The first
+ * object may hold the lists of names too. */
 #include <limits.h>
 #include <string.h>
 
+#include "common/base/hash.h"
 #include "common/data/builder.h"
 #include "common/format/json.h"
 #include "common/format/utf8.h"
+
+typedef struct {
+    const Value *tokens, *targets, *labels, *mask, *classes, *features;
+    const Value *names[N_NAME_LISTS];
+    Span span;
+} Fields;
 
 static Token token_of(const Value *item) {
     if (item->type == VALUE_STRING) return (Token){.name = item->string, .size = item->count};
     return (Token){.id = item->type == VALUE_NULL ? (double)UNSCORED : item->number};
 }
 
-static bool add_list(Builder *builder, const Value *list, bool is_targets, Error *err) {
-    const char *field = is_targets ? "targets" : "tokens";
+/* The list, if there is one, must have an id or a name for each token. */
+static bool check_list(const Value *list, const Value *tokens, Error *err) {
+    if (!list) return true;
+    const char *field = list->key ? list->key : "tokens";
     if (list->type != VALUE_ARRAY)
         return bad_input(err, "%s must be a list, not %s", field, value_type_name(list->type));
     for (size_t i = 0; i < list->count; i++) {
@@ -21,10 +30,41 @@ static bool add_list(Builder *builder, const Value *list, bool is_targets, Error
         if (item->type == VALUE_BOOL || item->type == VALUE_ARRAY || item->type == VALUE_TABLE)
             return bad_input(err, "%s[%zu] is %s, not an id or a name; write one row a line", field,
                              i, value_type_name(item->type));
-        if (!(is_targets ? builder_add_target : builder_add_token)(builder, token_of(item), err))
-            return false;
+    }
+    return list->count == tokens->count ||
+           bad_input(err,
+                     "there are %zu tokens but %zu %s; give each position one, with -100 where it "
+                     "is not scored",
+                     tokens->count, list->count, field);
+}
+
+static bool find_span(Fields *row, Error *err) {
+    const Value *mask = row->mask;
+    row->span = (Span){0, mask ? 0 : row->tokens->count};
+    if (mask && (mask->type != VALUE_ARRAY || mask->count != row->tokens->count))
+        return bad_input(err, "attention_mask must be a list with a 0 or a 1 for each token");
+    for (size_t i = 0; mask && i < mask->count; i++) {
+        const Value *item = mask->items[i];
+        double shown = item->type == VALUE_BOOL ? item->boolean
+                       : value_is_number(item)  ? item->number
+                                                : -1;
+        if (!span_take_mask(&row->span, i, shown, err)) return false;
     }
     return true;
+}
+
+static bool add_ids(Builder *builder, const Fields *row, Error *err) {
+    size_t start = row->span.start, end = start + row->span.length;
+    Value *const *tokens = row->tokens->items;
+    for (size_t i = start; i < end; i++)
+        if (!builder_add_token(builder, token_of(tokens[i]), err)) return false;
+    for (size_t i = start; row->targets && i < end; i++)
+        if (!builder_add_target(builder, token_of(row->targets->items[i]), err)) return false;
+    for (size_t i = start + 1; row->labels && i < end; i++)
+        if (!builder_add_label(builder, token_of(row->labels->items[i]), token_of(tokens[i]), i,
+                               err))
+            return false;
+    return !row->labels || builder_add_target(builder, (Token){.id = (double)UNSCORED}, err);
 }
 
 /* One value that is not a list stands for every position of the row. */
@@ -38,12 +78,13 @@ static bool check_count(const Value *values, size_t n_tokens, Error *err) {
                      values->count);
 }
 
-static bool add_classes(Builder *builder, const Value *classes, size_t n_tokens, Error *err) {
-    bool given = classes && classes->type != VALUE_NULL;
+static bool add_classes(Builder *builder, const Fields *row, Error *err) {
+    const Value *classes = row->classes;
+    bool given = classes != NULL;
     if (builder->dataset->n_rows > 0 && given != (builder->store->classes.count > 0))
         return bad_input(err, "some rows have classes and some do not; give them for all or none");
-    if (given && !check_count(classes, n_tokens, err)) return error_in(err, "classes: ");
-    for (size_t i = 0; given && i < n_tokens; i++) {
+    if (given && !check_count(classes, row->tokens->count, err)) return error_in(err, "classes: ");
+    for (size_t i = row->span.start; given && i < row->span.start + row->span.length; i++) {
         const Value *item = value_at(classes, i);
         if (item->type == VALUE_ARRAY || item->type == VALUE_TABLE)
             return bad_input(err, "classes[%zu] is %s, not a name or a number", i,
@@ -56,17 +97,18 @@ static bool add_classes(Builder *builder, const Value *classes, size_t n_tokens,
     return true;
 }
 
-static bool add_features(Builder *builder, const Value *features, size_t n_tokens, Error *err) {
-    if (!features || features->type == VALUE_NULL) return true;
+static bool add_features(Builder *builder, const Fields *row, Error *err) {
+    const Value *features = row->features;
+    if (!features) return true;
     if (features->type != VALUE_TABLE)
         return bad_input(err, "features must be an object such as {\"carry\": [0, 1]}, not %s",
                          value_type_name(features->type));
     for (size_t f = 0; f < features->count; f++) {
         const Value *values = features->items[f];
         FeatureBuilder *to = builder_feature(builder, (Bytes){values->key, values->key_size}, err);
-        bool ok = to && check_count(values, n_tokens, err);
-        for (size_t i = 0; ok && i < n_tokens; i++)
-            ok = builder_set_feature(builder, to, i, value_at(values, i), err);
+        bool ok = to && check_count(values, row->tokens->count, err);
+        for (size_t i = 0; ok && i < row->span.length; i++)
+            ok = builder_set_feature(builder, to, i, value_at(values, row->span.start + i), err);
         if (!ok)
             return error_in(err,
                             "the feature %s: ", phrase_excerpt(values->key, values->key_size).text);
@@ -74,34 +116,65 @@ static bool add_features(Builder *builder, const Value *features, size_t n_token
     return true;
 }
 
-static bool take_names(Builder *builder, const Value *row, Error *err) {
-    const Value *lists[N_NAME_LISTS];
-    for (int i = 0; i < N_NAME_LISTS; i++) lists[i] = value_get(row, NAME_LISTS[i]);
-    return builder_take_names(builder, lists, err);
+static uint64_t hash_names(const Fields *row) {
+    uint64_t hash = 0;
+    for (uint64_t l = 0; l < N_NAME_LISTS; l++)
+        for (size_t i = 0; value_is(row->names[l], VALUE_ARRAY) && i < row->names[l]->count; i++) {
+            const Value *name = row->names[l]->items[i];
+            if (name->type == VALUE_STRING) hash = hash_bytes(name->string, name->count, hash + l);
+        }
+    return hash;
 }
 
-static bool add_row(Builder *builder, const Value *row, Error *err) {
-    const Value *tokens = row->type == VALUE_ARRAY ? row : value_get(row, "tokens");
-    const Value *targets = value_get(row, "targets");
-    for (size_t i = 0; row->type == VALUE_TABLE && i < row->count; i++)
-        if (row->items[i] != tokens && row->items[i] != targets &&
-            !builder_check_unread(row->items[i]->key, err))
+/* Files that were joined end to end repeat their lists, which must then agree. */
+static bool take_names(Builder *builder, const Fields *row, Error *err) {
+    uint64_t hash = hash_names(row);
+    if (builder->dataset->n_rows > 0)
+        return hash == 0 || hash == builder->listed_hash ||
+               bad_input(err, "its lists of names differ from the first row's, which are for the "
+                              "whole file; write the tokens as names, or keep the files apart");
+    builder->listed_hash = hash;
+    return builder_take_names(builder, row->names, err);
+}
+
+/* Where the member belongs, or NULL. Hugging Face's names count in a row that lacks ours. */
+static const Value **place_of(const Value *row, const char *key, Fields *fields) {
+    if (strcmp(key, "tokens") == 0) return &fields->tokens;
+    if (strcmp(key, "targets") == 0) return &fields->targets;
+    if (strcmp(key, "attention_mask") == 0) return &fields->mask;
+    if (strcmp(key, "classes") == 0) return &fields->classes;
+    if (strcmp(key, "features") == 0) return &fields->features;
+    for (int i = 0; i < N_NAME_LISTS; i++)
+        if (strcmp(key, NAME_LISTS[i]) == 0) return &fields->names[i];
+    if (value_get(row, "tokens")) return NULL;
+    if (strcmp(key, "input_ids") == 0) return &fields->tokens;
+    return strcmp(key, "labels") == 0 && !value_get(row, "targets") ? &fields->labels : NULL;
+}
+
+static bool find_fields(Builder *builder, const Value *row, Fields *fields, Error *err) {
+    *fields = (Fields){.tokens = row->type == VALUE_ARRAY ? row : NULL};
+    for (size_t i = 0; row->type == VALUE_TABLE && i < row->count; i++) {
+        const Value *member = row->items[i], **place = place_of(row, member->key, fields);
+        if (place && member->type != VALUE_NULL) *place = member;
+        if (!place && strcmp(member->key, MARK_KEY) != 0 &&
+            !builder_ignore(builder, member->key, err))
             return false;
-    if (targets && targets->type == VALUE_NULL) targets = NULL;
-    if (!tokens) return bad_input(err, "the row has no tokens; write {\"tokens\": [3, 7, 3]}");
-    if (builder->dataset->n_rows > 0 && (targets != NULL) != builder->dataset->gives_targets)
+    }
+    return fields->tokens ||
+           bad_input(err, "the row has no tokens%s%s; write {\"tokens\": [3, 7, 3]}",
+                     builder->ignored.count ? ", only " : "", builder_list_ignored(builder));
+}
+
+static bool add_row(Builder *builder, const Value *value, Error *err) {
+    Fields row;
+    if (!find_fields(builder, value, &row, err)) return false;
+    if (builder->dataset->n_rows > 0 &&
+        (row.targets || row.labels) != builder->dataset->gives_targets)
         return bad_input(err, "some rows have targets and some do not; give them for all or none");
-    if (builder->dataset->n_rows == 0 && !take_names(builder, row, err)) return false;
-    if (!add_list(builder, tokens, false, err)) return false;
-    if (targets && targets->type == VALUE_ARRAY && targets->count != tokens->count)
-        return bad_input(err,
-                         "there are %zu tokens but %zu targets; give each position one, with -100 "
-                         "where it is not scored",
-                         tokens->count, targets->count);
-    return (!targets || add_list(builder, targets, true, err)) &&
-           add_classes(builder, value_get(row, "classes"), tokens->count, err) &&
-           add_features(builder, value_get(row, "features"), tokens->count, err) &&
-           builder_end_row(builder, err);
+    return take_names(builder, &row, err) && check_list(row.tokens, row.tokens, err) &&
+           check_list(row.targets, row.tokens, err) && check_list(row.labels, row.tokens, err) &&
+           find_span(&row, err) && add_ids(builder, &row, err) && add_classes(builder, &row, err) &&
+           add_features(builder, &row, err) && builder_end_row(builder, err);
 }
 
 static bool add_line(Builder *builder, Bytes line, int number, Error *err) {

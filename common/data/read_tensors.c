@@ -1,5 +1,5 @@
-/* Rows from the tensors "tokens" and perhaps "targets", "lengths", "true_probs", "classes" and
- * "feature.NAME". Ids are packed; the probabilities and features are left in the file. */
+/* Rows from the tensors of NAMES and "feature.NAME". Ids are packed; the probabilities and features
+ * are left in the file. */
 #include <math.h>
 #include <string.h>
 
@@ -9,12 +9,29 @@
 #include "common/model/spec.h"
 
 static const char FEATURE_PREFIX[] = "feature.";
+static const char *const NAMES[] = {"tokens",  "input_ids",      "targets",    "labels",
+                                    "lengths", "attention_mask", "true_probs", "classes"};
 
 typedef struct {
-    const StoredTensor *tokens, *targets, *lengths, *probs, *classes;
+    const StoredTensor *tokens, *targets, *labels, *lengths, *mask, *probs, *classes;
+    bool has_features;
     size_t n_rows, width;
     bool by_columns; /* of the tokens */
 } Grid;
+
+static bool is_feature(const char *name) {
+    return strncmp(name, FEATURE_PREFIX, strlen(FEATURE_PREFIX)) == 0;
+}
+
+bool tensor_is_read(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (strcmp(name, NAMES[i]) == 0) return true;
+    return is_feature(name);
+}
+
+bool tensor_stays_in_file(const char *name) {
+    return is_feature(name) || strcmp(name, "true_probs") == 0;
+}
 
 /* The tensor, if there is one, must have `rank` axes and start as the tokens do. */
 static bool check_shape(const StoredTensor *t, const StoredTensor *tokens, int rank,
@@ -27,17 +44,27 @@ static bool check_shape(const StoredTensor *t, const StoredTensor *tokens, int r
                      phrase_shape(tokens->rank, tokens->shape).text, wanted);
 }
 
-static bool find_grid(const TensorFile *file, Grid *g, Error *err) {
+static bool find_tensors(Builder *builder, const TensorFile *file, Grid *g, Error *err) {
     *g = (Grid){.tokens = tensor_file_find(file, "tokens"),
                 .targets = tensor_file_find(file, "targets"),
                 .lengths = tensor_file_find(file, "lengths"),
+                .mask = tensor_file_find(file, "attention_mask"),
                 .probs = tensor_file_find(file, "true_probs"),
                 .classes = tensor_file_find(file, "classes")};
-    for (const StoredTensor *t = file->tensors; t < file->tensors + file->n_tensors; t++)
-        if (t != g->tokens && t != g->targets && t != g->lengths && t != g->probs &&
-            !builder_check_unread(t->name, err))
-            return false;
-    if (!g->tokens) return bad_input(err, "this is not a data file: it has no tensor named tokens");
+    if (!g->tokens && !g->targets) g->labels = tensor_file_find(file, "labels");
+    if (!g->tokens) g->tokens = tensor_file_find(file, "input_ids");
+    for (const StoredTensor *t = file->tensors; t < file->tensors + file->n_tensors; t++) {
+        g->has_features |= is_feature(t->name);
+        bool is_taken = t == g->tokens || t == g->targets || t == g->labels || t == g->lengths ||
+                        t == g->mask || t == g->probs || t == g->classes || is_feature(t->name);
+        if (!is_taken && !builder_ignore(builder, t->name, err)) return false;
+    }
+    return g->tokens ||
+           bad_input(err, "this is not a data file: it has no tensor named tokens or input_ids%s%s",
+                     builder->ignored.count ? ", only " : "", builder_list_ignored(builder));
+}
+
+static bool measure_grid(Grid *g, Error *err) {
     int rank = g->tokens->rank;
     if ((rank != 1 && rank != 2) || stored_count(g->tokens) == 0)
         return bad_input(err,
@@ -47,6 +74,8 @@ static bool find_grid(const TensorFile *file, Grid *g, Error *err) {
     g->n_rows = rank == 2 ? g->tokens->shape[0] : 1;
     g->width = g->tokens->shape[rank - 1];
     return check_shape(g->targets, g->tokens, rank, "[rows, positions]", err) &&
+           check_shape(g->labels, g->tokens, rank, "[rows, positions]", err) &&
+           check_shape(g->mask, g->tokens, rank, "[rows, positions]", err) &&
            check_shape(g->classes, g->tokens, rank, "[rows, positions]", err) &&
            check_shape(g->lengths, g->tokens, rank - 1, "[rows]", err) &&
            check_shape(g->probs, g->tokens, rank + 1, "[rows, positions, outputs]", err);
@@ -63,15 +92,40 @@ static bool size_outputs(Builder *builder, const StoredTensor *probs, Error *err
     return true;
 }
 
-static bool add_row(Builder *builder, const Grid *g, size_t row, Error *err) {
+static bool find_span(const Grid *g, size_t row, Span *span, Error *err) {
     double length = g->lengths ? stored_at(g->lengths, row) : (double)g->width;
     if (!(length >= 1 && length <= (double)g->width && length == floor(length)))
         return bad_input(err, "its length is %g, but must be from 1 to %zu", length, g->width);
-    size_t start = row * g->width, end = start + (size_t)length;
-    for (size_t i = 0; i < (size_t)length; i++) {
-        double id = stored_at(g->tokens, g->by_columns ? i * g->n_rows + row : start + i);
-        if (!builder_add_token(builder, (Token){.id = id}, err)) return false;
+    *span = (Span){0, g->mask ? 0 : (size_t)length};
+    for (size_t i = 0; g->mask && i < g->width; i++)
+        if (!span_take_mask(span, i, stored_at(g->mask, row * g->width + i), err)) return false;
+    if (g->lengths && span->length != (size_t)length)
+        return bad_input(err, "its length is %g, but its attention_mask shows %zu tokens", length,
+                         span->length);
+    return span->start == 0 || !(g->probs || g->has_features) ||
+           bad_input(err, "it is padded at the start; beside true_probs or features, pad the end");
+}
+
+static Token token_at(const Grid *g, size_t row, size_t position) {
+    size_t at = g->by_columns ? position * g->n_rows + row : row * g->width + position;
+    return (Token){.id = stored_at(g->tokens, at)};
+}
+
+static bool add_labels(Builder *builder, const Grid *g, size_t row, Span span, Error *err) {
+    for (size_t i = span.start + 1; i < span.start + span.length; i++) {
+        Token label = {.id = stored_at(g->labels, row * g->width + i)};
+        if (!builder_add_label(builder, label, token_at(g, row, i), i, err)) return false;
     }
+    return builder_add_target(builder, (Token){.id = (double)UNSCORED}, err);
+}
+
+static bool add_row(Builder *builder, const Grid *g, size_t row, Error *err) {
+    Span span;
+    if (!find_span(g, row, &span, err)) return false;
+    for (size_t i = 0; i < span.length; i++)
+        if (!builder_add_token(builder, token_at(g, row, span.start + i), err)) return false;
+    if (g->labels && !add_labels(builder, g, row, span, err)) return false;
+    size_t start = row * g->width + span.start, end = start + span.length;
     for (size_t i = start; g->targets && i < end; i++)
         if (!builder_add_target(builder, (Token){.id = stored_at(g->targets, i)}, err))
             return false;
@@ -142,9 +196,7 @@ static bool add_feature(Builder *builder, const Grid *g, const StoredTensor *t, 
 static bool add_features(Builder *builder, const Grid *g, const TensorFile *file, Error *err) {
     builder->store->padded_length = g->width;
     for (const StoredTensor *t = file->tensors; t < file->tensors + file->n_tensors; t++)
-        if (strncmp(t->name, FEATURE_PREFIX, strlen(FEATURE_PREFIX)) == 0 &&
-            !add_feature(builder, g, t, err))
-            return false;
+        if (is_feature(t->name) && !add_feature(builder, g, t, err)) return false;
     return true;
 }
 
@@ -171,9 +223,9 @@ static bool check_output_order(const Builder *builder, const Grid *g, Error *err
 
 bool builder_from_tensors(Builder *builder, const TensorFile *file, bool by_columns, Error *err) {
     Grid g;
-    if (!find_grid(file, &g, err) || !size_outputs(builder, g.probs, err) ||
-        !take_names(builder, file, err) || !check_output_order(builder, &g, err) ||
-        !add_features(builder, &g, file, err))
+    if (!find_tensors(builder, file, &g, err) || !measure_grid(&g, err) ||
+        !size_outputs(builder, g.probs, err) || !take_names(builder, file, err) ||
+        !check_output_order(builder, &g, err) || !add_features(builder, &g, file, err))
         return error_in(err, "%s: ", builder->name);
     g.by_columns = by_columns;
     if (!builder_reserve(builder, g.n_rows, g.n_rows * g.width, err)) return false;

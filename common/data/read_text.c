@@ -1,10 +1,12 @@
 /* Text data, in two passes. The first surveys the cells, to decide whether there is a header or an
  * index and whether the cells are ids or names. The second reads them. */
 #include <string.h>
+#include <strings.h>
 
-#include "common/data/builder.h"
-#include "common/data/cells.h"
+#include "common/data/separator.h"
 #include "common/format/utf8.h"
+
+enum { FEW_ROWS = 3, MANY_ROWS = 8 };
 
 /* Of the cells in one region: the corner, the rest of the first row or column, or the body. */
 typedef struct {
@@ -15,31 +17,43 @@ typedef struct {
     Phrase word;
 } Census;
 
+/* How a column runs, down the rows. */
+typedef struct {
+    size_t count;
+    double first, last;
+    bool falls, skips; /* some cell is not a number above the one before; is not that one plus 1 */
+} Trend;
+
 typedef struct {
     Builder *builder;
+    Dialect dialect;
     Bytes rest;
     Text unquoted;
     bool hash_is_name;
     size_t line;
 
-    size_t n_rows, n_cells, first_width, widest;
-    Census regions[2][2];       /* [after the first row][after the first column] */
-    bool empty_corner;          /* the first row starts with a separator */
-    bool row_counts;            /* the first row is 0, 1, 2, ... */
-    bool column_counts[2];      /* so is the first column, from the first row or from the second */
-    size_t n_tabbed;            /* rows that start with a tab */
-    bool lone_tab, tabless_gap; /* some gap between cells is one tab; some has none */
-    bool titles;                /* the first row is all words, and none is a name of the model's */
-    bool header, index, names;  /* the decisions */
+    size_t n_rows, n_cells, first_width, widest,
+        narrowest;                         /* the last, of the rows after the first */
+    Census regions[2][2];                  /* [after the first row][after the first column] */
+    bool empty_corner;                     /* the first row starts with a separator */
+    bool row_counts;                       /* the first row is 0, 1, 2, ... */
+    Trend first_column[2], last_column[2]; /* from the first row, and from the second */
+    bool index_title;                      /* the first cell is a word such as "id" */
+    size_t later_index;                    /* the first other column with such a title, or 0 */
+    size_t list_line;                      /* of the first cell that holds a list, or 0 */
+    size_t n_tabbed;                       /* rows that start with a tab */
+    bool lone_tab, tabless_gap;            /* some gap between cells is one tab; some has none */
+    bool titles;               /* the first row is all words, and none is a name of the model's */
+    bool header, index, names; /* the decisions */
 } Sheet;
 
 static bool next_line(Sheet *t, CellReader *reader) {
     Bytes line;
     if (!builder_take_line(t->builder, &t->rest, &line)) return false;
-    /* Excel's note of its separator */
-    if (++t->line == 1 && line.size == 5 && memcmp(line.data, "sep=", 4) == 0) line.size = 0;
+    if (++t->line == 1 && is_separator_note(line)) line.size = 0;
     *reader = (CellReader){.at = line.data,
                            .end = line.data + line.size,
+                           .dialect = t->dialect,
                            .unquoted = &t->unquoted,
                            .hash_is_name = t->hash_is_name};
     return true;
@@ -60,16 +74,48 @@ static bool is_count(const TextCell *cell, size_t count) {
     return cell->is_number && cell->number == (double)count;
 }
 
+static void follow_column(Trend trends[2], size_t row, const TextCell *cell) {
+    for (Trend *t = trends; t <= trends + (row > 0); t++) {
+        bool is_first = t->count++ == 0;
+        if (is_first) t->first = cell->number;
+        t->falls |= !cell->is_number || (!is_first && cell->number <= t->last);
+        t->skips |= !cell->is_number || (!is_first && cell->number != t->last + 1);
+        t->last = cell->number;
+    }
+}
+
+static bool is_index_title(const TextCell *cell) {
+    static const char *const titles[] = {"id", "idx", "index", "row"};
+    size_t start = cell->size;
+    while (start > 0 && cell->text[start - 1] != '_') start--; /* as in sample_id */
+    for (size_t i = 0; i < COUNT_OF(titles); i++)
+        if (cell->size - start == strlen(titles[i]) &&
+            strncasecmp(cell->text + start, titles[i], cell->size - start) == 0)
+            return true;
+    return false;
+}
+
+/* As pandas writes a column of lists or arrays: "[3, 7, 3]". An interval has only two parts. */
+static bool is_list(const TextCell *cell) {
+    if (*cell->text != '[' || cell->text[cell->size - 1] != ']') return false;
+    size_t n_spaces = 0;
+    for (size_t i = 0; i < cell->size; i++) n_spaces += cell->text[i] == ' ';
+    return n_spaces >= 2;
+}
+
 static bool survey_row(Sheet *t, CellReader *reader, Error *err) {
     bool tabbed = reader->at < reader->end && *reader->at == '\t';
     size_t n_commas = 0, n_in_numbers = 0; /* commas, and those that could be inside a number */
-    for (TextCell cell; cells_take(reader, &cell);) {
+    TextCell last = {0};
+    for (TextCell cell; cells_take(reader, &cell); last = cell) {
         size_t column = reader->count - 1;
         count_cell(t, &t->regions[t->n_rows > 0][column > 0], &cell);
         if (t->n_rows == 0) t->row_counts &= is_count(&cell, column);
         if (t->n_rows == 0 && column == 0) t->empty_corner = cell.after_empty || tabbed;
-        if (column == 0) t->column_counts[0] &= is_count(&cell, t->n_rows);
-        if (column == 0 && t->n_rows > 0) t->column_counts[1] &= is_count(&cell, t->n_rows - 1);
+        if (t->n_rows == 0 && column == 0) t->index_title = is_index_title(&cell);
+        if (t->n_rows == 0 && !t->later_index && is_index_title(&cell)) t->later_index = column;
+        if (column == 0) follow_column(t->first_column, t->n_rows, &cell);
+        if (!t->list_line && is_list(&cell)) t->list_line = t->line;
         t->lone_tab |= column > 0 && cell.n_tabs == 1;
         t->tabless_gap |= column > 0 && cell.n_tabs == 0;
         n_commas += cell.after_comma;
@@ -77,9 +123,12 @@ static bool survey_row(Sheet *t, CellReader *reader, Error *err) {
     }
     if (reader->problem) return bad_input(err, "%s", reader->problem);
     if (reader->count == 0) return true;
-    if (n_commas > 0 && n_in_numbers == n_commas && n_commas + 1 < reader->count)
+    if (!t->dialect.mark && n_commas > 0 && n_in_numbers == n_commas &&
+        n_commas + 1 < reader->count)
         return bad_input(err, "the commas here may be decimal commas or thousands separators; "
                               "write plain ids, with one kind of separator");
+    follow_column(t->last_column, t->n_rows, &last);
+    if (t->n_rows == 1 || reader->count < t->narrowest) t->narrowest = reader->count;
     if (t->n_rows++ == 0) t->first_width = reader->count;
     if (reader->count > t->widest) t->widest = reader->count;
     t->n_cells += reader->count;
@@ -106,22 +155,58 @@ static Census total(const Sheet *t, bool from_row, bool from_column) {
     return sum;
 }
 
-static const char *option_prefix(const Sheet *t) {
-    return t->builder->options->option_prefix ? t->builder->options->option_prefix : "";
-}
-
 static bool ask(const Sheet *t, const char *doubt, const char *key, const char *one,
                 const char *other, Error *err) {
-    const char *prefix = option_prefix(t);
+    const char *prefix = builder_option_prefix(t->builder);
     return bad_input(err, "%s: %s; say which with %s%s=%s or %s%s=%s", t->builder->name, doubt,
                      prefix, key, one, prefix, key, other);
+}
+
+static bool counts_from_0(const Trend *t) {
+    return !t->skips && t->first == 0;
+}
+
+/* Whether the column runs as row numbers do, perhaps with rows left out. Tokens would rise through
+ * eight rows by chance once in 8! times. */
+static bool numbers_rows(const Trend *t) {
+    return t->count >= MANY_ROWS ? !t->falls : t->count >= FEW_ROWS && !t->skips && t->first <= 1;
+}
+
+/* One sign of an index is a question, and two are an answer. */
+static bool decide_index(Sheet *t, Error *err) {
+    bool from_second = t->header || t->titles;
+    const Trend *first = &t->first_column[from_second], *last = &t->last_column[from_second];
+    /* In "1 2 3 / 2 3 4 / 3 4 5" every column counts. */
+    bool all_count = !first->skips && !last->skips && first->first != last->first;
+    bool counts = numbers_rows(first) && (!all_count || counts_from_0(first));
+    /* R gives the column of row names no title. */
+    bool untitled =
+        t->first_width > 2 && t->narrowest == t->first_width + 1 && t->widest == t->narrowest;
+    bool marked = t->header && (t->index_title || untitled);
+    t->index = counts && marked && t->widest > 1;
+    if (t->index || t->widest == 1) return true;
+    if (counts || marked)
+        return ask(t,
+                   counts
+                       ? "the first column rises as row numbers do, so it may be an index or data"
+                       : "by the header, the first column may be an index, or it may be data",
+                   "index", "yes", "no", err);
+    bool last_counts = last->count >= MANY_ROWS && !last->skips && !all_count;
+    if (!last_counts && !(t->header && t->later_index)) return true;
+    return bad_input(err,
+                     "%s: %s seems to number the rows, which only the first may; remove it, or if "
+                     "it is data, say %sindex=no",
+                     t->builder->name,
+                     last_counts ? "the last column"
+                                 : phrase_format("column %zu", t->later_index + 1).text,
+                     builder_option_prefix(t->builder));
 }
 
 static bool decide_margins(Sheet *t, Error *err) {
     const DatasetOptions *o = t->builder->options;
     Census all = total(t, false, false), below = total(t, true, false);
     t->titles = t->n_rows > 1 && all.n_numbers == below.n_numbers && all.n_named == below.n_named;
-    bool index_counts = t->n_rows > 2 && t->column_counts[1];
+    bool index_counts = t->n_rows > 2 && counts_from_0(&t->first_column[1]);
     bool corner = t->empty_corner && t->n_tabbed <= 1 && t->n_rows > 1 &&
                   t->widest <= t->first_width + 1 && (t->row_counts || t->titles || index_counts);
     t->header = o->header == ANSWER_AUTO
@@ -132,25 +217,30 @@ static bool decide_margins(Sheet *t, Error *err) {
         t->first_width > 1 && t->first_width + 1 >= t->widest)
         return ask(t, "the first row counts 0, 1, 2, ..., so it may be pandas's header or data",
                    "header", "yes", "no", err);
-    if (o->index == ANSWER_AUTO && !t->index && t->column_counts[t->header] &&
-        t->n_rows >= 3U + t->header)
-        return ask(t, "the first column counts 0, 1, 2, ..., so it may be pandas's index or data",
-                   "index", "yes", "no", err);
-    return true;
+    /* A word among ids is the first thing to tell of, and decide_kind will. */
+    Census body = total(t, true, true);
+    if (o->cells == CELLS_AUTO && body.n_words && body.n_numbers && !all.n_named) return true;
+    return o->index != ANSWER_AUTO || t->index || decide_index(t, err);
 }
 
 static bool decide_kind(Sheet *t, Error *err) {
     const DatasetOptions *o = t->builder->options;
     Census body = total(t, t->header, t->index);
-    t->names = o->cells == CELLS_AUTO ? body.n_words > 0 : o->cells == CELLS_NAMES;
+    t->names = o->cells == CELLS_AUTO ? body.n_words > 0 : o->cells != CELLS_IDS;
     if (o->cells != CELLS_AUTO) return true;
+    if (t->list_line && body.n_named < body.n_words)
+        return bad_input(err,
+                         "%s:%zu: a cell holds a whole list, where one token belongs; save the "
+                         "column as JSON Lines, under the name tokens, as with pandas's "
+                         "to_json(path, orient=\"records\", lines=True)",
+                         t->builder->name, t->list_line);
     if (!t->names && body.n_misnamed > 0 && body.n_named == body.n_numbers)
         return ask(t, "the model has tokens whose names are numbers, so these may be ids or names",
                    "cells", "ids", "names", err);
     if (!t->names || body.n_numbers == 0 || body.n_named == body.n_numbers + body.n_words)
         return true;
     if (o->token_names && body.n_named > body.n_numbers) return true; /* the look-up names it */
-    const char *prefix = option_prefix(t), *hint = "";
+    const char *prefix = builder_option_prefix(t->builder), *hint = "";
     Census below = total(t, true, t->index);
     if (t->titles && below.n_words > 0) body = below; /* the titles are not to blame */
     if (!t->header && t->n_rows > 1 && below.n_words == 0)
@@ -158,9 +248,12 @@ static bool decide_kind(Sheet *t, Error *err) {
                             prefix);
     else if (o->learn_names && !o->token_names)
         hint = arena_format(t->builder->scratch,
-                            "; if the numbers are names too, say %scells=names, and if this is "
-                            "running text, %sname=text",
-                            prefix, prefix);
+                            "; if each cell is one token, say %scells=names, if each character "
+                            "is, %scells=characters, and if this is running text, %sname=text",
+                            prefix, prefix, prefix);
+    else if (o->token_names)
+        hint = arena_format(t->builder->scratch,
+                            "; if each character is a token, say %scells=characters", prefix);
     return bad_input(err,
                      "%s:%zu: \"%s\" is not an id, but other cells are numbers, and a file is all "
                      "ids or all names%s",
@@ -173,9 +266,21 @@ static bool follows_empty(const Sheet *t, const TextCell *cell, bool is_first) {
     return cell->after_empty || (t->lone_tab && !t->tabless_gap && cell->n_tabs > usual_tabs);
 }
 
+static bool add_characters(Builder *builder, const TextCell *cell, Error *err) {
+    for (const char *at = cell->text, *end = at + cell->size; at < end;) {
+        uint32_t code;
+        size_t size = utf8_decode(at, end, &code); /* not 0: the file has been checked */
+        if (!builder_add_token(builder, (Token){at, size, 0}, err)) return false;
+        at += size;
+    }
+    return true;
+}
+
 static bool add_cell(Sheet *t, const TextCell *cell, Error *err) {
     if (cell->after_empty)
         return bad_input(err, "a cell is empty; only the end of a row may be left out");
+    if (t->builder->options->cells == CELLS_CHARACTERS)
+        return add_characters(t->builder, cell, err);
     if (t->names) return builder_add_token(t->builder, (Token){cell->text, cell->size, 0}, err);
     if (!cell->is_number)
         return bad_input(err, "\"%s\" is not an id", phrase_excerpt(cell->text, cell->size).text);
@@ -195,38 +300,73 @@ static bool read_row(Sheet *t, CellReader *reader, bool is_header, Error *err) {
     return builder_end_row(t->builder, err);
 }
 
-/* Column titles above names pass for a row of names, but one whose names never come again. */
+/* Column titles above names pass for a row of names, but one whose names never come again. Among
+ * characters some will, so half is enough. Names are numbered in order of appearance. */
 static bool check_for_titles(const Sheet *t, Error *err) {
     const Builder *builder = t->builder;
     const Dataset *d = builder->dataset;
-    size_t width = t->first_width;
-    if (t->header || t->index || builder->options->header != ANSWER_AUTO ||
-        !builder->inputs.learnt || d->n_tokens < 2 * builder->inputs.count ||
-        packed_at(&d->store->tokens, width - 1) != width - 1)
+    if (t->header || builder->options->header != ANSWER_AUTO || !builder->inputs.learnt ||
+        d->n_tokens < 2 * builder->inputs.count)
         return true;
-    for (size_t i = width; i < d->n_tokens; i++)
-        if (packed_at(&d->store->tokens, i) < width) return true;
-    return ask(t, "no name in the first row comes again, so it may be a header or data", "header",
-               "yes", "no", err);
+    size_t width = d->starts[1], n_again = 0, n_names = 0;
+    bool *again = arena_new(builder->scratch, bool, builder->inputs.count);
+    if (!again) return out_of_memory(err);
+    for (size_t i = 0; i < d->n_tokens; i++) {
+        size_t id = packed_at(&d->store->tokens, i);
+        n_names += i < width && id == n_names;
+        if (i < width || id >= n_names || again[id]) continue;
+        again[id] = true;
+        n_again++;
+    }
+    bool by_characters = builder->options->cells == CELLS_CHARACTERS;
+    if (d->n_rows == 1 || (by_characters ? 2 * n_again > n_names : n_again > 0 || n_names < width))
+        return true;
+    return ask(t, "the first row's names do not come again, so it may be a header or data",
+               "header", "yes", "no", err);
+}
+
+static bool survey(Builder *builder, Bytes text, Dialect dialect, Sheet *t, Error *err) {
+    *t = (Sheet){.builder = builder,
+                 .dialect = dialect,
+                 .rest = text,
+                 .unquoted = text_new(builder->scratch),
+                 .row_counts = true};
+    for (size_t i = 0; i < builder->inputs.count; i++)
+        t->hash_is_name |= *builder->inputs.given[i] == '#';
+    for (CellReader reader; next_line(t, &reader);)
+        if (!survey_row(t, &reader, err)) return error_in(err, "%s:%zu: ", builder->name, t->line);
+    return arena_ok(builder->scratch, err);
+}
+
+/* Titles and row names are words too, but do not make a file one of names. */
+static bool has_names(const Sheet *t) {
+    Cells cells = t->builder->options->cells;
+    return cells == CELLS_AUTO ? total(t, t->n_rows > 1, t->widest > 1).n_words > 0
+                               : cells != CELLS_IDS;
+}
+
+static bool survey_in_its_dialect(Builder *builder, Bytes text, Sheet *t, Error *err) {
+    const DatasetOptions *o = builder->options;
+    Dialect dialect = dialect_of(o->separator);
+    if (o->separator != SEPARATOR_AUTO) return survey(builder, text, dialect, t, err);
+    bool by_characters = o->cells == CELLS_CHARACTERS;
+    if (!by_characters && !survey(builder, text, dialect, t, err)) return false;
+    if (!by_characters && !has_names(t)) return true;
+    return dialect_find(builder, text, &dialect, err) &&
+           ((!by_characters && !dialect.mark) || survey(builder, text, dialect, t, err));
 }
 
 bool builder_from_text(Builder *builder, Bytes text, Error *err) {
-    Sheet t = {.builder = builder,
-               .rest = text,
-               .unquoted = text_new(builder->scratch),
-               .row_counts = true,
-               .column_counts = {true, true}};
-    for (size_t i = 0; i < builder->inputs.count; i++)
-        t.hash_is_name |= *builder->inputs.given[i] == '#';
-    CellReader reader;
-    while (next_line(&t, &reader))
-        if (!survey_row(&t, &reader, err)) return error_in(err, "%s:%zu: ", builder->name, t.line);
-    if (!arena_ok(builder->scratch, err) || !decide_margins(&t, err) || !decide_kind(&t, err) ||
-        !builder_reserve(builder, t.n_rows, t.n_cells, err))
+    Sheet t;
+    if (!survey_in_its_dialect(builder, text, &t, err) || !decide_margins(&t, err) ||
+        !decide_kind(&t, err) ||
+        !builder_reserve(builder, t.n_rows,
+                         builder->options->cells == CELLS_CHARACTERS ? text.size : t.n_cells, err))
         return false;
 
     t.rest = text;
     t.line = 0;
+    CellReader reader;
     for (bool is_header = t.header; next_line(&t, &reader); is_header &= reader.count == 0)
         if (!read_row(&t, &reader, is_header, err))
             return error_in(err, "%s:%zu: ", builder->name, t.line);

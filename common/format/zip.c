@@ -9,16 +9,23 @@
 enum { LOCAL = 30, CENTRAL = 46, END = 22, LOCATOR = 20, END64 = 56, LONGEST_COMMENT = 65535 };
 enum { MAX_ENTRIES = 500000 };
 
-uint32_t zip_crc(Bytes bytes) {
+static uint32_t crc_of(Bytes bytes, Mapping *file) {
+    enum { PIECE = 1 << 20 };
     uint32_t table[256];
     for (uint32_t i = 0; i < 256; i++) {
         table[i] = i;
         for (int bit = 0; bit < 8; bit++) table[i] = table[i] >> 1 ^ (table[i] & 1) * 0xedb88320U;
     }
     uint32_t crc = UINT32_MAX;
-    for (size_t i = 0; i < bytes.size; i++)
+    for (size_t i = 0; i < bytes.size; i++) {
         crc = crc >> 8 ^ table[(crc ^ (unsigned char)bytes.data[i]) & 255];
+        if (i % PIECE == PIECE - 1 && file) mapping_advance(file, PIECE);
+    }
     return ~crc;
+}
+
+uint32_t zip_crc(Bytes bytes) {
+    return crc_of(bytes, NULL);
 }
 
 static bool holds(Bytes bytes, uint64_t offset, uint64_t size) {
@@ -124,7 +131,7 @@ bool zip_contents(Zip *zip, ZipEntry *entry, Bytes *contents, Error *err) {
     if (entry->checked) return true;
     /* Only entries that overlap can add up to more than the archive. */
     if ((zip->checked_bytes += entry->size) > zip->bytes.size) return damaged(err);
-    entry->checked = entry->crc == 0 || entry->crc == zip_crc(*contents);
+    entry->checked = entry->crc == 0 || entry->crc == crc_of(*contents, zip->file);
     return entry->checked ||
            bad_input(err,
                      "the checksum of the entry %s does not match, so the file is damaged; "

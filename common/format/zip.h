@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_FORMAT_ZIP_H
 #define HEADLIGHT_FORMAT_ZIP_H
 
-#include "common/base/file.h"
+#include "common/base/mapping.h"
 #include "common/format/name_index.h"
 
 typedef struct {
@@ -18,6 +18,7 @@ typedef struct {
     size_t n_entries;
     NameIndex index;
     size_t checked_bytes;
+    Mapping *file; /* of the bytes, for the caller to set if checksums are to let its pages go */
 } Zip;
 
 bool zip_recognise(Bytes bytes);

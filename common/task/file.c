@@ -16,10 +16,11 @@ typedef struct {
     double held_out;
     Answer header, index;
     Cells cells;
+    Separator separator;
 } Options;
 
 static const Key KEYS[] = {
-    {OPTION(path, KEY_PATH), .help = "the rows: text, JSON Lines, npy or safetensors"},
+    {OPTION(path, KEY_PATH), .help = "the rows: text, JSON Lines, npy, npz, safetensors or .pt"},
     {OPTION(d_vocab, KEY_INT), .fallback = "0", .least = 0, .most = MAX_VOCAB,
      .help = "number of tokens; 0 takes it from the file"},
     {OPTION(d_vocab_out, KEY_INT), .fallback = "0", .least = 0, .most = MAX_VOCAB,
@@ -33,7 +34,9 @@ static const Key KEYS[] = {
     {OPTION(index, KEY_CHOICE), .fallback = "\"auto\"", .choices = ANSWER_CHOICES,
      .help = "whether a text file's first column numbers the rows"},
     {OPTION(cells, KEY_CHOICE), .fallback = "\"auto\"", .choices = CELLS_CHOICES,
-     .help = "whether a text file holds ids or names"},
+     .help = "whether a text file holds ids, names, or a token in each character"},
+    {OPTION(separator, KEY_CHOICE), .fallback = "\"auto\"", .choices = SEPARATOR_CHOICES,
+     .help = "what separates a text file's cells", .quiet = true},
     {0},
 };
 
@@ -70,6 +73,7 @@ static bool read_file(Arena *arena, Task *task, const char *path, Dataset *data,
         .header = options->header,
         .index = options->index,
         .cells = options->cells,
+        .separator = options->separator,
         .option_prefix = "--set task.",
     };
     if (!dataset_read(arena, path, &how, data, err)) return false;
@@ -77,6 +81,7 @@ static bool read_file(Arena *arena, Task *task, const char *path, Dataset *data,
     /* Files with the same ids under other names are other data. */
     uint64_t hash = names_hash(data->token_names, (size_t)data->d_vocab, data->hash);
     hash = names_hash(data->output_names, (size_t)data->d_vocab_out, hash);
+    if (data->warning) strings_add(arena, &task->warnings, data->warning);
     task->classes = data->class_names;
     task->class_hash = data->class_hash;
     task->features = data->features;
@@ -187,7 +192,7 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     task->token_names = train->token_names;
     task->output_names = train->output_names;
     task->knows_true_probs = dataset_knows_true_probs(train);
-    task->own_targets = train->gives_targets;
+    task->own_targets = dataset_has_own_targets(train);
     task->stored = (StoredRows){.read = read_row, .n_train = (int64_t)train->n_rows};
     if (!second_file) {
         Arena scratch = {0};
@@ -199,7 +204,7 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
     if (!read_file(arena, task, options->held_out_path, &tables->held_out, err)) return false;
     task->stored.n_held_out = (int64_t)tables->held_out.n_rows;
     task->stored.plain_training_rows = !same_annotations(train, &tables->held_out);
-    task->own_targets &= tables->held_out.gives_targets;
+    task->own_targets &= dataset_has_own_targets(&tables->held_out);
     task->knows_true_probs &= dataset_knows_true_probs(&tables->held_out);
     return true;
 }

@@ -1,6 +1,6 @@
 #include "common/task/generator.h"
 
-#include <string.h>
+#include "common/base/text.h"
 
 const char **task_vocabulary(Arena *arena, Task *task, int d_vocab) {
     const char **names = arena_new(arena, const char *, (size_t)d_vocab);
@@ -18,12 +18,7 @@ void task_take_vocabulary(Task *task, const Task *other) {
 }
 
 void task_add_fact(Arena *arena, Task *task, const char *fact) {
-    size_t count = task->facts.count;
-    const char **facts = arena_new(arena, const char *, count + 1);
-    if (!facts) return;
-    if (count > 0) memcpy(facts, task->facts.items, count * sizeof *facts);
-    facts[count] = fact;
-    task->facts = (StringList){facts, count + 1};
+    strings_add(arena, &task->facts, fact);
 }
 
 bool task_needs_context(const Task *task, int least, Error *err) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/hash.h"
+#include "common/base/text.h"
 #include "common/data/vocabulary.h"
 #include "common/task/generator.h"
 
@@ -103,6 +104,7 @@ static bool open_task(Arena *arena, Task *task, Error *err) {
         t->total += t->weights[p] = parts.items[p].weight;
         task->own_targets &= part->own_targets;
         all_known &= part->knows_true_probs;
+        strings_add_all(arena, &task->warnings, part->warnings);
         for (size_t f = 0; f < part->facts.count; f++)
             task_add_fact(
                 arena, task,

@@ -88,6 +88,7 @@ struct Task {
     bool own_targets;                /* they are not merely the next tokens */
 
     StringList facts;      /* lines for the user: what was planted, how much was read */
+    StringList warnings;   /* of fields that its files have and that were not read */
     uint64_t content_hash; /* of the rows that were read from files; 0 if none were */
     uint64_t class_hash;   /* of those rows' classes; 0 if they have none */
     int64_t n_train;       /* the rows in an epoch; 0 if every row is fresh */

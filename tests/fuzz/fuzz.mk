@@ -3,7 +3,7 @@
 # It needs clang. Inputs that reach new code are kept in $(BUILD)/fuzz/corpus for the next time, and
 # one that fails is left in $(BUILD)/fuzz/.
 
-FUZZ_TARGETS ?= toml json safetensors zip pickle npy tokens rule text map module tokenizer clamps llc
+FUZZ_TARGETS ?= toml json safetensors zip pickle npy archive tokens rule text map module tokenizer clamps llc
 FUZZ_SECONDS ?= 300
 FUZZ_CC ?= clang
 FUZZ := $(BUILD)/fuzz

@@ -48,6 +48,10 @@ TEST(text_seeds) {
     seed("tokens",
          bytes_of("{\"tokens\": [1, 0], \"classes\": [\"x\", 0], \"token_names\": [\"b\", \"a\"], "
                   "\"features\": {\"f\": [[0.5, 1], null], \"g\": [\"p\", \"q\"], \"h\": 2}}\n"));
+    seed("tokens", bytes_of("id,x,y\n1,0,4\n2,3,3\n3,1,0\n"));
+    seed("tokens", bytes_of("a b, c,;\r\n#,\"d,\"\r\n"));
+    seed("tokens", bytes_of("{\"input_ids\": [0, 1, 2], \"attention_mask\": [0, 1, 1], "
+                            "\"labels\": [-100, 1, 2], \"y\": 0}\n"));
     seed("text", bytes_of("\xef\xbb\xbf"
                           "a b\r\n\xc3\xa9 a <unknown>\t<unused3>"));
     seed("text", bytes_of("ab a\n"));
@@ -69,6 +73,15 @@ TEST(data_seeds) {
     seed_safetensors(&(TensorFile){.tensors = tensors, .n_tensors = COUNT_OF(tensors)});
     assert_ok(npy_write(scratch_path("seed"), tensors, &test_error));
     seed("npy", read_whole(scratch_path("seed")));
+    static const char *const archives[] = {"padded.npz", "features.npz"};
+    for (size_t i = 0; i < COUNT_OF(archives); i++)
+        seed("archive", read_whole(test_format("tests/common/data/saved/%s", archives[i])));
+    const StoredTensor members[] = {{"input_ids", DTYPE_F32, 1, {2}, probs},
+                                    {"labels", DTYPE_F32, 1, {2}, probs},
+                                    {"feature.f", DTYPE_F32, 2, {2, 2}, probs}};
+    TorchFile file = torch_file_new();
+    pickle_state_dict(&file, &(TensorFile){.tensors = members, .n_tensors = 3}, "");
+    seed("archive", torch_file_bytes(&file));
 }
 
 static void seed_torch(const TensorFile *weights) {

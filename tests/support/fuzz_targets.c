@@ -73,11 +73,14 @@ static bool run_tokens(Arena *arena, Bytes input, Error *err) {
         {.n_ctx = 8, .d_vocab = 5, .d_vocab_out = 5, .token_names = names},
         {.n_ctx = 8, .d_vocab = 9, .d_vocab_out = 2, .learn_names = true, .header = ANSWER_YES},
         {.n_ctx = 8, .d_vocab = 9, .learn_names = true, .index = ANSWER_YES, .cells = CELLS_NAMES},
+        {.n_ctx = 8, .learn_names = true, .cells = CELLS_CHARACTERS},
+        {.n_ctx = 8, .learn_names = true, .separator = SEPARATOR_COMMA},
     };
     bool accepted = false;
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         Dataset dataset;
-        if (!dataset_parse(arena, "f", input, &options[i], &dataset, err)) continue;
+        if (!dataset_parse(arena, i % 2 ? "f" : "f.csv", input, &options[i], &dataset, err))
+            continue;
         check_rows(&dataset, options[i].n_ctx);
         accepted = true;
     }
@@ -137,7 +140,18 @@ static bool run_pickle(Arena *arena, Bytes input, Error *err) {
     for (size_t i = 0; i < file.n_storages; i++)
         file.storages[i] = (Bytes){(const char *)storage, sizeof storage};
     text_append(&file.pickle, input.data, input.size);
-    return run_weights(arena, torch_file_bytes(&file), err);
+    Bytes archive = torch_file_bytes(&file);
+    return run_weights(arena, archive, err) || run_tokens(arena, archive, err);
+}
+
+/* With each entry's checksum at 0, which is not checked. */
+static bool run_archive(Arena *arena, Bytes input, Error *err) {
+    enum { CRC_AT = 16 };
+    char *copy = arena_copy(arena, input.data, input.size);
+    promise(copy != NULL, "the input fits in memory");
+    for (size_t i = 0; i + CRC_AT + 4 <= input.size; i++)
+        if (memcmp(copy + i, "PK\1\2", 4) == 0) memset(copy + i + CRC_AT, 0, 4);
+    return run_tokens(arena, (Bytes){copy, input.size}, err);
 }
 
 static bool run_map(Arena *arena, Bytes input, Error *err) {
@@ -256,11 +270,11 @@ bool fuzz_run(const char *target, Bytes input) {
         const char *name;
         bool (*run)(Arena *arena, Bytes input, Error *err);
     } targets[] = {
-        {"toml", run_toml},     {"json", run_json},        {"safetensors", run_safetensors},
-        {"zip", run_weights},   {"npy", run_npy},          {"pickle", run_pickle},
-        {"tokens", run_tokens}, {"rule", run_rule},        {"text", run_text},
-        {"map", run_map},       {"module", run_module},    {"tokenizer", run_tokenizer},
-        {"clamps", run_clamps}, {"llc", run_coefficients},
+        {"toml", run_toml},       {"json", run_json},     {"safetensors", run_safetensors},
+        {"zip", run_weights},     {"npy", run_npy},       {"pickle", run_pickle},
+        {"tokens", run_tokens},   {"rule", run_rule},     {"text", run_text},
+        {"map", run_map},         {"module", run_module}, {"tokenizer", run_tokenizer},
+        {"archive", run_archive}, {"clamps", run_clamps}, {"llc", run_coefficients},
     };
     size_t i = 0;
     while (strcmp(target, targets[i].name) != 0) promise(++i < COUNT_OF(targets), "a known target");

@@ -333,6 +333,7 @@ bool sample_command(Arena *arena, int n_words, char *const *words, Error *err) {
     if (!config_load(arena, path, sample.overrides, &sample.config, err)) return false;
     if (!task_open(arena, &sample.config.task, sample.config.model.n_ctx, &sample.task, err))
         return error_in(err, "%s: ", path);
+    print_each_warning(sample.task.warnings);
     if (!sample.held_out && sample.task.stored.plain_training_rows) {
         sample.task.classes = (StringList){0};
         sample.task.features = (FeatureList){0};

@@ -169,6 +169,10 @@ bool single_command(Arena *arena, const Source *source, const TrainOptions *opti
                        .threads = options->threads ? options->threads : machine_cores()};
     slips_warn(slips_of(&setup));
     assumptions_print(assumptions_of(&setup));
+    StringList warnings = {0};
+    slips_add_data(arena, &setup, &warnings);
+    if (!arena_ok(arena, err)) return false;
+    print_each_warning(warnings);
     for (size_t i = 0; !options->quiet && i < setup.task->facts.count; i++)
         print_note("%s", setup.task->facts.items[i]);
     if (options->dry_run) return dry_run(arena, &setup, options, display.threads, err);

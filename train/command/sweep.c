@@ -100,7 +100,8 @@ static void warn_of_roster(const Roster *roster) {
     Slips slips = 0;
     for (size_t r = 0; r < roster->n_runs; r++) slips |= roster->runs[r].slips;
     slips_warn(slips);
-    assumptions_print((StringList){roster->assumptions, roster->n_assumptions});
+    assumptions_print(roster->assumptions);
+    print_each_warning(roster->warnings);
 }
 
 static void report_exceptions(Attempts share) {

@@ -86,3 +86,12 @@ void assumptions_print(StringList assumptions) {
     for (size_t i = 0; i < assumptions.count; i++)
         print_note("assumed of model.init_from: %s", assumptions.items[i]);
 }
+
+void slips_add_data(Arena *arena, const Setup *setup, StringList *warnings) {
+    size_t n_phases = setup->config.n_phases;
+    for (size_t t = 0; t <= n_phases + setup->config.n_evals; t++) {
+        const Task *task =
+            t <= n_phases ? setup_after(setup, t)->task : &setup->evals[t - n_phases - 1];
+        strings_add_all(arena, warnings, task->warnings);
+    }
+}

@@ -14,4 +14,7 @@ void slips_warn(Slips slips);
 StringList assumptions_of(const Setup *setup);
 void assumptions_print(StringList assumptions);
 
+/* Adds the warnings about the run's data files to a list, which has each once. */
+void slips_add_data(Arena *arena, const Setup *setup, StringList *warnings);
+
 #endif

@@ -71,20 +71,6 @@ static void name_the_run(Arena *arena, const Roster *roster, size_t combination,
     if (arena_ok(arena, err)) bad_input(err, "%s (in the run with %s)", cause.message, values.data);
 }
 
-static void keep_assumptions(Arena *arena, Roster *roster, StringList made) {
-    for (size_t i = 0; i < made.count; i++) {
-        size_t at = 0;
-        while (at < roster->n_assumptions && strcmp(roster->assumptions[at], made.items[i]) != 0)
-            at++;
-        if (at < roster->n_assumptions) continue;
-        const char **kept =
-            arena_grow(arena, roster->assumptions, at, &roster->capacity, sizeof *kept);
-        if (!kept) return;
-        roster->assumptions = kept;
-        kept[roster->n_assumptions++] = arena_format(arena, "%s", made.items[i]);
-    }
-}
-
 static bool check_run(Arena *arena, Roster *roster, size_t combination, TaskCache *cache,
                       RosterRun *run, Error *err) {
     Arena scratch = {0};
@@ -94,7 +80,8 @@ static bool check_run(Arena *arena, Roster *roster, size_t combination, TaskCach
     if (ok) {
         run->steps = setup.config.optimizer.steps;
         run->slips = slips_of(&setup);
-        keep_assumptions(arena, roster, assumptions_of(&setup));
+        strings_add_all(arena, &roster->assumptions, assumptions_of(&setup));
+        slips_add_data(arena, &setup, &roster->warnings);
         run->n_params = setup.layout.n_params;
         run->memory = setup_memory(&setup, 1);
         run->work = cost_work(&setup);

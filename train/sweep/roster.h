@@ -24,9 +24,9 @@ typedef struct {
     Axes axes;
     RosterRun *runs; /* in the order of the grid, each once */
     size_t n_runs;
-    StringList outside;       /* the names of other runs in the folder */
-    const char **assumptions; /* of its runs' init_from, each once */
-    size_t n_assumptions, capacity;
+    StringList outside;     /* the names of other runs in the folder */
+    StringList warnings;    /* about the runs' data files */
+    StringList assumptions; /* of their init_from */
 } Roster;
 
 bool roster_create(Arena *arena, const Source *source, const char *folder, Roster *roster,

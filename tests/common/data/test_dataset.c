@@ -72,7 +72,8 @@ TEST(counting_rows_and_columns_are_asked_about) {
     assert_refused(parse(index, IDS), "--index=yes or --index=no");
     assert_reads(index, OPTIONS(.index = ANSWER_YES), "3 7 / 4 1 / 5 5");
     assert_reads(index, OPTIONS(.index = ANSWER_NO), "0 3 7 / 1 4 1 / 2 5 5");
-    assert_refused(parse(test_format("id,a,b\n%s", index), IDS), "--index=yes");
+    assert_refused(parse(test_format("n,a,b\n%s", index), IDS), "--index=yes");
+    assert_reads(test_format("id,a,b\n%s", index), IDS, "3 7 / 4 1 / 5 5");
     assert_reads("0 1 2", IDS, "0 1 2");
 }
 
@@ -180,7 +181,8 @@ TEST(tensors_beside_the_tokens_are_checked) {
     assert_string_equal(shown(data.tokens), "1 0 / 0");
     assert_refused(read_with((StoredTensor){"lengths", DTYPE_U8, 1, {2}, small + 1}), "row 1");
     assert_refused(read_with((StoredTensor){"targets", DTYPE_U8, 1, {2}, small}), "shape [2]");
-    assert_refused(read_with((StoredTensor){"attention_mask", DTYPE_U8, 1, {2}, small}), "ignored");
+    assert_refused(read_with((StoredTensor){"attention_mask", DTYPE_U8, 1, {2}, small}),
+                   "shape [2]");
 }
 
 static Dataset random_dataset(Random *random, bool with_targets) {

@@ -33,6 +33,7 @@ TEST(text_is_cut_into_characters_bytes_or_words) {
     assert_string_equal(only_window("é \"a,\n", "tokens = 'characters'", 5), "é| |\"|a|,|\n|");
     assert_string_equal(only_window("é\xff\r", "tokens = 'bytes'", 3), "<0xC3>|<0xA9>|<0xFF>|\r|");
     assert_string_equal(only_window(" the  cat,\n\t#1 ", "tokens = 'words'", 2), "the|cat,|#1|");
+    assert_string_equal(only_window("à\u00a0é\u3000 c", "tokens = 'words'", 2), "à|é|c|");
     assert_string_equal(only_window("b a c b a b", "tokens = 'words', d_vocab = 3", 5),
                         "b|a|<unknown>|b|a|b|");
 }
