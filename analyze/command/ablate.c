@@ -219,7 +219,11 @@ static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Fi
     if (!arena_ok(arena, err) || !ablation_measure(subject, &trials.ablation, effects, err))
         return false;
     report(subject, &trials, effects, choice.each, out);
-    return true;
+    if (options->by || options->contexts) out->main_table = options->by ? "breakdown" : "contexts";
+    return (!options->by ||
+            breakdown_report(subject, trials.ablation, trials.names, options->by, out, err)) &&
+           (!options->contexts ||
+            contexts_report(subject, &trials.ablation, trials.names, options->contexts, out, err));
 }
 
 static const Flag FLAGS[] = {
@@ -237,6 +241,10 @@ static const Flag FLAGS[] = {
      .help = "what takes their place: mean (the default), zero or resample"},
     {"--hold", NULL, FLAG_SWITCH, offsetof(AblateOptions, hold),
      .help = "hold attention patterns and norm scales at their intact values"},
+    {"--by", "KIND", FLAG_CHOICE, offsetof(AblateOptions, by), .choices = GROUP_BY_NAMES,
+     .help = "break the effect down"},
+    {"--contexts", "N", FLAG_INT, offsetof(AblateOptions, contexts), .least = 0, .most = 1000,
+     .help = "list the N predictions that are harmed most, and where the head looks there"},
     CRITERION_FLAGS(offsetof(AblateOptions, criterion)),
     {0},
 };
@@ -248,6 +256,7 @@ const Command ABLATE_COMMAND = {
              "error. With nothing named, it removes each head in turn.",
     .examples = "headlight-analyze ablate runs/induction\n"
                 "headlight-analyze ablate runs/induction --heads L1H0,L1H1 --with resample\n"
+                "headlight-analyze ablate runs/induction --heads L1H0 --by class --contexts 10\n"
                 "headlight-analyze ablate runs/induction --edges L0H0:L1H0.k\n"
                 "headlight-analyze ablate runs/induction --edges all --each --csv",
     .flags = FLAGS,

@@ -5,7 +5,7 @@
 
 #include "analyze/command/command.h"
 #include "analyze/history/reading.h"
-#include "analyze/measure/ablation.h"
+#include "analyze/measure/breakdown.h"
 #include "analyze/measure/probe_target.h"
 #include "analyze/rules/telling.h"
 
@@ -85,6 +85,8 @@ typedef struct {
     AblateWith with;
     bool hold;
     CriterionOptions criterion;
+    GroupBy by;
+    int contexts;
 } AblateOptions;
 
 /* The clean inputs are the subject's rows. */

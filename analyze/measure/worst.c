@@ -64,20 +64,26 @@ void worst_offer(const Worst *worst, const Visit *visit, int position, double lo
     insert(worst->lists + (size_t)visit->thread * ((size_t)worst->most + 1), worst->most, miss);
 }
 
-static void put_miss(Finding *table, const Subject *subject, const Miss *miss, Row *row) {
+void put_context(Finding *table, const Model *model, const Sequence *row, int position, int most) {
     Arena *arena = table->arena;
-    const Model *model = &subject->model;
-    data_row(&subject->data, miss->row, row);
-    int first = miss->position < CONTEXT_SHOWN ? 0 : miss->position + 1 - CONTEXT_SHOWN;
+    int first = position < most ? 0 : position + 1 - most;
     Text context = text_new(arena), shown = text_new(arena);
-    for (int i = first; i <= miss->position; i++) {
-        const char *name = model_token_name(arena, model, row->sequence.tokens[i]);
+    for (int i = first; i <= position; i++) {
+        const char *name = model_token_name(arena, model, row->tokens[i]);
         const char *before = i == 0 ? "" : i == first ? "... " : " ";
         text_printf(&context, "%s%s", before, name);
         text_printf(&shown, "%s%s", before, string_visible(arena, name));
     }
-    put_row(table, cell_integer(subject->data.first + miss->row), cell_integer(miss->position),
-            cell_text(text_string(&context)), cell_text(text_string(&shown)),
+    put_cells(table, cell_text(text_string(&context)), cell_text(text_string(&shown)));
+}
+
+static void put_miss(Finding *table, const Subject *subject, const Miss *miss, Row *row) {
+    Arena *arena = table->arena;
+    const Model *model = &subject->model;
+    data_row(&subject->data, miss->row, row);
+    put_cells(table, cell_integer(subject->data.first + miss->row), cell_integer(miss->position));
+    put_context(table, model, &row->sequence, miss->position, CONTEXT_SHOWN);
+    put_row(table,
             cell_text(model_output_name(arena, model, row->sequence.targets[miss->position])),
             cell_text(model_output_name(arena, model, miss->predicted)),
             cell_number(exp(-miss->predicted_loss)), cell_number(miss->loss),

@@ -20,4 +20,7 @@ void worst_offer(const Worst *worst, const Visit *visit, int position, double lo
 /* Adds the table `worst`. */
 void worst_report(const Worst *worst, Findings *out);
 
+/* Adds two cells with the last `most` tokens up to a position: as they are, and made visible. */
+void put_context(Finding *table, const Model *model, const Sequence *row, int position, int most);
+
 #endif

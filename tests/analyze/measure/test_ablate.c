@@ -259,6 +259,84 @@ TEST(patching_needs_two_different_inputs_of_one_length) {
     assert_int_equal(cell_of(out, "heads", "tokens", "effect").kind, CELL_UNDEFINED);
 }
 
+/* The rise in loss at a position when L1H0 is zeroed, by the plain model. */
+static double plain_harm(const TestModel *model, const Dataset *rows, size_t r, int position) {
+    double *zeros[N_WRITERS], losses[2];
+    for (int w = 0; w < N_WRITERS; w++) zeros[w] = arena_new(&test_arena, double, 6 * 9);
+    const bool *cut = edges_named(model, "L1H0:logits");
+    for (int k = 0; k < 2; k++) {
+        Matrix64 logits = plain_logits(&model->model, rows->tokens + rows->starts[r],
+                                       length_of(rows, r), k ? cut : NULL, zeros);
+        losses[k] = cross_entropy(&AT(logits, position, 0), logits.cols,
+                                  rows->targets[rows->starts[r] + (size_t)position]);
+    }
+    return losses[1] - losses[0];
+}
+
+TEST(an_effect_is_broken_down_by_class_and_by_target) {
+    static const char *const classes[] = {"absent", "even", "odd"};
+    TestModel *model = random_model(SPEC, 31);
+    Dataset *rows = random_rows(&SPEC, 12, true, 32);
+    AblateOptions options = {.heads = "L1H0", .with = ABLATE_ZERO, .by = GROUP_BY_CLASS};
+    Subject subject = subject_on_rows(model, rows);
+    assert_refused(
+        command_run(&ABLATE_COMMAND, NULL, &subject, &options, new_findings(false), &test_error),
+        "no classes");
+    rows->class_names = (StringList){classes, 3};
+    rows->classes = arena_new(&test_arena, uint8_t, rows->n_tokens);
+    for (size_t i = 0; i < rows->n_tokens; i++) rows->classes[i] = (uint8_t)(1 + i % 2);
+    for (; options.by <= GROUP_BY_TARGET; options.by++) {
+        double sums[7] = {0}, counts[7] = {0}, whole = 0;
+        for (size_t r = 0; r < rows->n_rows; r++)
+            for (size_t i = rows->starts[r]; i < rows->starts[r + 1]; i++) {
+                if (rows->targets[i] == UNSCORED) continue;
+                int group = options.by == GROUP_BY_CLASS ? rows->classes[i] : rows->targets[i];
+                sums[group] += plain_harm(model, rows, r, (int)(i - rows->starts[r]));
+                counts[group]++;
+            }
+        const Findings *out = ablate(subject, options);
+        const Finding *table = table_of(out, "breakdown");
+        size_t at = 0;
+        for (int g = 0; g < 7; g++) {
+            if (counts[g] == 0) continue;
+            assert_string_equal(finding_cell(table, at, GROUP_BY_NAMES[options.by]).text,
+                                options.by == GROUP_BY_CLASS ? classes[g % 3]
+                                                             : test_format("%d", g));
+            assert_close(finding_cell(table, at, "change").number, sums[g] / counts[g], 1e-10);
+            whole += finding_cell(table, at++, "contribution").number;
+        }
+        assert_int_equal(finding_rows(table), at);
+        assert_close(whole, findings_value(out, "change"), 1e-10);
+    }
+}
+
+TEST(the_contexts_are_the_predictions_that_are_harmed_most) {
+    TestModel *model = random_model(SPEC, 33);
+    const Dataset *rows = random_rows(&SPEC, 40, true, 34);
+    Subject subject = subject_on_rows(model, rows);
+    subject.pool = pool_create(&test_arena, 3, &test_error);
+    const Finding *table = table_of(
+        ablate(subject, (AblateOptions){.heads = "L1H0", .with = ABLATE_ZERO, .contexts = 4}),
+        "contexts");
+    pool_destroy(subject.pool);
+    assert_int_equal(finding_rows(table), 4);
+    for (size_t k = 0; k < 4; k++) {
+        size_t row = (size_t)finding_cell(table, k, "row").number, n_larger = 0;
+        int position = (int)finding_cell(table, k, "position").number,
+            length = length_of(rows, row);
+        double harm = plain_harm(model, rows, row, position);
+        assert_close(finding_cell(table, k, "change").number, harm, 1e-10);
+        for (size_t r = 0; r < rows->n_rows; r++)
+            for (int i = 0; i < length_of(rows, r); i++)
+                n_larger += rows->targets[rows->starts[r] + (size_t)i] != UNSCORED &&
+                            plain_harm(model, rows, r, i) > harm;
+        assert_int_equal(n_larger, k);
+        const double *pattern =
+            run_of(model, rows, row)->heads[2].pattern + (ptrdiff_t)position * length;
+        assert_close(finding_cell(table, k, "source").number, arg_max(pattern, length), 0);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(zero_ablation_is_the_model_without_those_heads),
@@ -271,6 +349,8 @@ int main(void) {
         cmocka_unit_test(patching_follows_the_planted_circuit),
         cmocka_unit_test(patching_needs_two_different_inputs_of_one_length),
         cmocka_unit_test(a_later_head_is_averaged_with_the_earlier_ones_removed),
+        cmocka_unit_test(an_effect_is_broken_down_by_class_and_by_target),
+        cmocka_unit_test(the_contexts_are_the_predictions_that_are_harmed_most),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
