@@ -104,7 +104,14 @@ static void report_notes(const Model *model, const HeadScores *scores, Findings 
         for (int r = 0; r < N_HEAD_SCORES; r++)
             largest_error = fmax(largest_error, scores[h].error[r]);
     const double *chance = scores->chance;
-    if (!isnan(chance[ROLE_INDUCTION]))
+    if (!isnan(chance[ROLE_INDUCTION]) && !model_is_causal(model))
+        findings_note(
+            out,
+            "Under the first layer's mask, uniform attention would score %.2f on previous, "
+            "%.2f on induction, %.2f on duplicate, %.2f on self and %.2f on first.",
+            chance[ROLE_PREVIOUS_TOKEN], chance[ROLE_INDUCTION], chance[ROLE_DUPLICATE_TOKEN],
+            chance[ROLE_SELF], chance[ROLE_FIRST_TOKEN]);
+    else if (!isnan(chance[ROLE_INDUCTION]))
         findings_note(out,
                       "Uniform attention would score %.2f on previous, self and first, and %.2f on "
                       "induction and duplicate.",

@@ -20,8 +20,6 @@ static bool has_edge(const Explanation *found, Edge edge) {
 static void tell_no_learning(const Explanation *found, Findings *out) {
     const Learning *learning = &found->learning;
     double ignoring = learning->full_loss + learning->gain.mean;
-    Judgement in_all = {EVIDENCE_TOO_LITTLE,
-                        2 * learning->learnt.rows_needed}; /* half go to the search */
     if (found->verdict == VERDICT_NOTHING_LEARNT)
         findings_say(out,
                      "The model has learnt nothing to explain: on this data its loss, %.3f, is not "
@@ -31,7 +29,7 @@ static void tell_no_learning(const Explanation *found, Findings *out) {
         findings_say(out,
                      "On this data the model's loss is %.3f, and that of ignoring the input %.3f. "
                      "To tell whether it has learnt anything, that is %s.",
-                     learning->full_loss, ignoring, too_little_evidence(in_all).text);
+                     learning->full_loss, ignoring, too_few_test_rows(learning->learnt).text);
 }
 
 static void tell_verdict(const Explanation *found, Findings *out) {
@@ -70,10 +68,9 @@ static void tell_verdict(const Explanation *found, Findings *out) {
             "flatters the circuit: measured against guessing, its faithfulness is %.2f.",
             learning->floor_loss, learning->guess_loss, strict.mean);
     Judgement faithful = judge_above(strict, FAITHFUL_CIRCUIT);
-    faithful.rows_needed *= 2;
     if (faithful.evidence == EVIDENCE_TOO_LITTLE)
         findings_say(out, "As to whether its faithfulness is above %g, that is %s.",
-                     FAITHFUL_CIRCUIT, too_little_evidence(faithful).text);
+                     FAITHFUL_CIRCUIT, too_few_test_rows(faithful).text);
 }
 
 /* A previous-token head that the circuit joins to the keys of a head which then finds the match,

@@ -269,10 +269,18 @@ static void search(Fit *fit, Transitions *found) {
     }
 }
 
+/* A point's smoothed loss may be a neighbour's. Returns the step at which it was evaluated. */
+static double step_of_loss(const Descent *c, size_t point, double loss) {
+    size_t nearest = point;
+    for (size_t i = point ? point - 1 : 0; i <= point + 1 && i < c->n; i++)
+        if (fabs(c->loss[i] - loss) < fabs(c->loss[nearest] - loss)) nearest = i;
+    return c->step[nearest];
+}
+
 static Rise describe_rise(const Descent *c) {
     size_t last = c->n - 1;
-    Rise rise = {.start = c->step[c->trough],
-                 .peak = c->step[c->peak],
+    Rise rise = {.start = step_of_loss(c, c->trough, c->best[c->trough] - c->lift),
+                 .peak = step_of_loss(c, c->peak, c->best[c->peak]),
                  .loss_before = c->best[c->trough] - c->lift,
                  .loss_at_peak = c->best[c->peak],
                  .loss_after = c->best[last],

@@ -63,7 +63,7 @@ static const char *place_text(Arena *arena, Place place, char from) {
 
 static const char *place_words(Arena *arena, Place place, const char *from) {
     if (place.kind == OF_MIRROR)
-        return arena_format(arena, "the token at %s mirror position", from);
+        return arena_format(arena, "the token at %d less %s position", place.value, from);
     return place.value == 1 ? arena_format(arena, "%s previous token", from)
                             : arena_format(arena, "%s token %d back", from, place.value);
 }

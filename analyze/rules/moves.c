@@ -1,10 +1,12 @@
 #include "analyze/rules/moves.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
 #include "analyze/linalg/matrix.h"
 #include "analyze/linalg/ranking.h"
+#include "analyze/measure/stand_in.h"
 #include "analyze/rules/common_tokens.h"
 
 const char *const MOVEMENT_NAMES[] = {NULL, "copies", "copies_some", "suppresses", "maps"};
@@ -112,57 +114,88 @@ bool find_steering_heads(const Subject *subject, double notable, int h, bool *ne
 
 /* ---- What a source does to the logits ---- */
 
-/* The sums are [total_heads, common tokens, d_head + 1]: over the scored destinations and the
- * sources with that token, of attention * value / the final norm's scale, and then of attention. */
+/* The sums are [total_heads, common tokens, d_model + 1]: over the scored destinations and the
+ * sources with that token, of attention * (norm(rest + what the source would write) - norm(rest +
+ * the head's mean)), and then of attention. The final norm is run afresh: a source that lengthens
+ * the stream shrinks all the rest, which can outweigh what it adds. */
 typedef struct {
-    const Model *model;
+    const Subject *subject;
     CommonTokens common, targets;
+    const bool *wanted; /* [total_heads] */
+    StandIns means;
 } Job;
 
 static Matrix64 sums_of(const Job *job, const double *sums, int h) {
-    int width = job->model->spec.d_head + 1;
+    int width = job->subject->model.spec.d_model + 1;
     return matrix_of(sums + (ptrdiff_t)h * job->common.count * width, job->common.count, width);
 }
 
-static void add_values(void *context, const Visit *visit) {
-    const Job *job = context;
+/* A row for what each source would write, and three more. */
+static void *new_room(Arena *arena, const void *context) {
+    const Subject *subject = ((const Job *)context)->subject;
+    return matrix_new(arena, subject->data.max_length + 3, subject->model.spec.d_model).data;
+}
+
+static void norm_of_sum(const Model *model, Matrix64 rest, Matrix64 written, Matrix64 out) {
+    double scale;
+    matrix_copy(out, rest);
+    matrix_add(out, written, 1);
+    norm_scale(model, out.data, 1, &scale);
+    norm_linear(model, &model->ln_final, out.data, &scale, 1, out.data);
+}
+
+static void add_sources(const Job *job, const Visit *visit, int h) {
+    const Model *model = &job->subject->model;
     const Sequence *row = &visit->row->sequence;
-    const double *scale = visit->cache->resids[job->model->spec.n_layers].scale;
-    int n = row->length, d_head = job->model->spec.d_head;
-    for (int h = 0; h < job->model->total_heads; h++) {
-        Matrix64 sums = sums_of(job, visit->sums, h),
-                 v = matrix_of(visit->cache->heads[h].v, n, d_head);
-        Matrix64 pattern = matrix_of(visit->cache->heads[h].pattern, n, n);
+    const HeadCache *head = &visit->cache->heads[h];
+    int n = row->length, width = model->spec.d_model, d_head = model->spec.d_head;
+    Matrix64 room = matrix_of(visit->scratch, n + 3, width), sums = sums_of(job, visit->sums, h);
+    Matrix64 rest = matrix_rows(room, n, 1), usual = matrix_rows(room, n + 1, 1),
+             normed = matrix_rows(room, n + 2, 1);
+    multiply(matrix_rows(room, 0, n), matrix_of(head->v, n, d_head),
+             matrix_of(model->heads[h].W_O, d_head, width));
+    for (ptrdiff_t d = 0; d < n; d++) {
+        if (row->targets[d] == UNSCORED) continue;
+        matrix_copy(rest,
+                    matrix_of(visit->cache->resids[model->spec.n_layers].x + d * width, 1, width));
+        matrix_add(rest, matrix_of(head->result + d * width, 1, width), -1);
+        norm_of_sum(model, rest,
+                    matrix_of(job->means.fixed[WRITER_HEADS + h] + d * width, 1, width), usual);
         for (int s = 0; s < n; s++) {
             int place = job->common.place[row->tokens[s]];
-            if (place < 0) continue;
-            double reach = 0;
-            for (int d = 0; d < n; d++) {
-                if (row->targets[d] == UNSCORED) continue;
-                reach += AT(pattern, d, s) / scale[d];
-                AT(sums, place, d_head) += AT(pattern, d, s);
-            }
-            matrix_add(matrix_block(sums, place, 0, 1, d_head), matrix_rows(v, s, 1), reach);
+            double attention = head->pattern[d * n + s];
+            if (place < 0 || attention == 0) continue;
+            norm_of_sum(model, rest, matrix_rows(room, s, 1), normed);
+            matrix_add(normed, usual, -1);
+            matrix_add(matrix_block(sums, place, 0, 1, width), normed, attention);
+            AT(sums, place, width) += attention;
         }
     }
 }
 
-/* [common tokens, d_vocab_out]: what a unit of attention to each adds to the logits, less what one
- * to the average token would, and less each row's mean. */
-static Matrix64 logits_by_source(Arena *arena, const Model *model, int h, Matrix64 sums) {
-    const ModelSpec *spec = &model->spec;
-    Matrix64 values = matrix_clone(arena, matrix_cols(sums, 0, spec->d_head));
-    Matrix64 ones = matrix_new(arena, 1, sums.rows);
-    matrix_fill(ones, 1);
-    for (int t = 0; t < values.rows; t++)
-        matrix_scale(matrix_rows(values, t, 1), 1 / fmax(AT(sums, t, spec->d_head), 1e-300));
-    Matrix64 written =
-        matrix_product(arena, values, matrix_of(model->heads[h].W_O, spec->d_head, spec->d_model));
-    if (!arena->failed)
-        norm_linear(model, &model->ln_final, written.data, ones.data, written.rows, written.data);
+static void add_heads(void *context, const Visit *visit) {
+    const Job *job = context;
+    for (int h = 0; h < job->subject->model.total_heads; h++)
+        if (job->wanted[h]) add_sources(job, visit, h);
+}
+
+/* [common tokens, d_vocab_out]: what attending to each adds to the logits, less what attending to
+ * the average token would, and less each row's mean. A token that gets no attention has no effect.
+ */
+static Matrix64 logits_by_source(Arena *arena, const Model *model, Matrix64 sums) {
+    int width = model->spec.d_model, n_attended = 0;
+    Matrix64 gained = matrix_clone(arena, matrix_cols(sums, 0, width));
+    Matrix64 average = matrix_new(arena, 1, width);
+    for (int t = 0; average.data && t < gained.rows; t++) {
+        if (AT(sums, t, width) < DBL_MIN) continue;
+        matrix_scale(matrix_rows(gained, t, 1), 1 / AT(sums, t, width));
+        matrix_add(average, matrix_rows(gained, t, 1), 1);
+        n_attended++;
+    }
+    for (int t = 0; n_attended && t < gained.rows; t++)
+        matrix_add(matrix_rows(gained, t, 1), average, -1.0 / n_attended);
     Matrix64 logits =
-        matrix_product(arena, written, matrix_of(model->W_U, spec->d_model, spec->d_vocab_out));
-    centre_rows(transposed(logits));
+        matrix_product(arena, gained, matrix_of(model->W_U, width, model->spec.d_vocab_out));
     centre_rows(logits);
     return logits;
 }
@@ -174,24 +207,26 @@ static bool is_same_token(const Model *model, int token, int output) {
 
 /* An output that is never right has a logit that nothing constrains, so it is passed over. */
 static int most_raised(const Job *job, int source, const double *logits) {
+    const Model *model = &job->subject->model;
     int top = job->targets.ids[0];
-    for (int o = 0; o < job->model->spec.d_vocab_out; o++)
+    for (int o = 0; o < model->spec.d_vocab_out; o++)
         if (logits[o] > logits[top] &&
-            (job->targets.counts[o] > 0 || is_same_token(job->model, job->common.ids[source], o)))
+            (job->targets.counts[o] > 0 || is_same_token(model, job->common.ids[source], o)))
             top = o;
     return top;
 }
 
 /* A source counts by its attention times the square of the most that it moves a logit. */
-static void name_movement(Arena *arena, const Job *job, int h, Matrix64 sums, Moves *moves) {
-    Matrix64 logits = logits_by_source(arena, job->model, h, sums);
+static void name_movement(Arena *arena, const Job *job, Matrix64 sums, Moves *moves) {
+    const Model *model = &job->subject->model;
+    Matrix64 logits = logits_by_source(arena, model, sums);
     Ranking strongest = ranking_new(arena, GIST_SIZE);
     double own[2] = {0}, all[2] = {0}; /* raised, and lowered */
     for (int side = 0; side < 2; side++) {
         for (int t = 0; t < logits.rows; t++) {
             int top = most_raised(job, t, &AT(logits, t, 0));
             double strength = AT(sums, t, sums.cols - 1) * pow(fmax(AT(logits, t, top), 0), 2);
-            own[side] += strength * is_same_token(job->model, job->common.ids[t], top);
+            own[side] += strength * is_same_token(model, job->common.ids[t], top);
             all[side] += strength;
             if (side == 0 && strength > 0 && job->targets.counts[top] > 0)
                 ranking_offer(&strongest, (Ranked){strength, {job->common.ids[t], top}});
@@ -203,7 +238,7 @@ static void name_movement(Arena *arena, const Job *job, int h, Matrix64 sums, Mo
     for (const Ranked *at = strongest.items; at < strongest.items + strongest.count; at++) {
         if (at->value < ROUTE_SHARE * strongest.items->value) break;
         moves->gist[moves->n_gist++] = (Mapping){at->at[0], at->at[1]};
-        only_own &= is_same_token(job->model, at->at[0], at->at[1]);
+        only_own &= is_same_token(model, at->at[0], at->at[1]);
     }
     if (moves->n_gist == 0) return;
     /* A table may lower its source too, so to suppress is to do little else. */
@@ -217,22 +252,24 @@ static void name_movement(Arena *arena, const Job *job, int h, Matrix64 sums, Mo
 
 static bool find_movements(Arena *arena, const Subject *subject, Moves *moves, Error *err) {
     const Model *model = &subject->model;
-    Job job = {.model = model};
+    bool *wanted = arena_new(arena, bool, (size_t)model->total_heads);
+    Job job = {subject, .wanted = wanted};
     if (!common_tokens_find(arena, subject, false, &job.common, err) ||
-        !common_tokens_find(arena, subject, true, &job.targets, err))
+        !common_tokens_find(arena, subject, true, &job.targets, err) ||
+        !stand_ins_create(arena, subject, &(Ablation){.with = ABLATE_MEAN}, &job.means, err))
         return false;
-    RowLoop loop = {add_values, &job,
+    /* Where others cover for a head, no cut shows its routes. In the last layer it has just one. */
+    for (int h = 0; h < model->total_heads; h++)
+        wanted[h] = is_yes(moves[h].matters) ? moves[h].to_logits && moves[h].from_tokens
+                                             : model->heads[h].layer + 1 == model->spec.n_layers;
+    RowLoop loop = {add_heads, &job, .new_scratch = new_room,
                     .sums_size = sizeof(double) * (size_t)model->total_heads *
-                                 (size_t)job.common.count * ((size_t)model->spec.d_head + 1)};
+                                 (size_t)job.common.count * ((size_t)model->spec.d_model + 1)};
     loop.sums = arena_alloc(arena, 1, loop.sums_size);
     bool ok = arena_ok(arena, err) && for_each_row(subject, &subject->data, &loop, err);
     for (int h = 0; ok && h < model->total_heads; h++) {
         Arena scratch = {0};
-        /* Where others cover for a head, no cut shows its routes. In the last layer it has just
-         * one. */
-        bool is_last = model->heads[h].layer + 1 == model->spec.n_layers;
-        if (is_yes(moves[h].matters) ? moves[h].to_logits && moves[h].from_tokens : is_last)
-            name_movement(&scratch, &job, h, sums_of(&job, loop.sums, h), &moves[h]);
+        if (wanted[h]) name_movement(&scratch, &job, sums_of(&job, loop.sums, h), &moves[h]);
         ok = arena_ok(&scratch, err);
         arena_free(&scratch);
     }

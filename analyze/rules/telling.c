@@ -231,7 +231,7 @@ static void tell_proof(const Account *account, Findings *out) {
                      "Even attention gives a loss of %.3f and the model's own %.3f, which is %s "
                      "that its patterns matter.",
                      even->loss, even->baseline_loss,
-                     too_little_evidence(account->attention_matters).text);
+                     too_few_test_rows(account->attention_matters).text);
     else
         findings_say(out,
                      "With %s in place of %s attention, the model's accuracy is %.1f%% (%.1f%% on "
