@@ -38,7 +38,7 @@ $(TEST_LIBRARY): $(COMMON_OBJECTS) $(TRAIN_OBJECTS) $(ANALYZE_OBJECTS) $(call ob
 	$(call SHOW,ar  ) $(AR) qcs $@ $^
 
 $(TEST_SOURCES:%.c=$(BUILD)/%): %: %.o $(TEST_LIBRARY)
-	$(call SHOW,link) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(CMOCKA_LIBS) $(LDLIBS)
+	$(call SHOW,link) $(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(TEST_LIBRARY) $(CMOCKA_LIBS) $(LDLIBS)
 
 lint: layers $(addprefix tidy/,$(filter %.c,$(FILES)))
 	@clang-format --dry-run --Werror $(FILES)
