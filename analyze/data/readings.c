@@ -67,19 +67,22 @@ static bool try_reading(const Subject *subject, const char *setting, Trial trial
     return ok || err->status == STATUS_BAD_INPUT;
 }
 
-static const char *sentence(Arena *arena, const char *setting, const Fit *own, const Fit *other) {
+static const char *sentence(Arena *arena, const char *setting, const Fit *own, const Fit *other,
+                            int n_outputs) {
     double least = fmax(FAR_BETTER, FAR_BETTER_SHARE * tally_mean(&own->loss));
     if (!(tally_mean(&other->gain) > least)) return NULL;
-    Judgement judgement = judge_above(tally_estimate(&other->gain), least);
+    bool has_learnt = tally_mean(&other->loss) < log(n_outputs);
+    bool sure = has_learnt && is_yes(judge_above(tally_estimate(&other->gain), least));
     int64_t rows = (int64_t)own->loss.rows;
     return arena_format(
         arena,
         "The data %s another reading of this file far better: on %" PRId64 " row%s, the loss is "
         "%.4f with --set %s, and %.4f as assumed here. %s",
-        is_yes(judgement) ? "fits" : "may fit", rows, plural(rows), tally_mean(&other->loss),
-        setting, tally_mean(&own->loss),
-        is_yes(judgement) ? "If the model was trained that way, pass that setting."
-                          : "That is too little evidence; check how the model was trained.");
+        sure ? "fits" : "may fit", rows, plural(rows), tally_mean(&other->loss), setting,
+        tally_mean(&own->loss),
+        sure          ? "If the model was trained that way, pass that setting."
+        : !has_learnt ? "Neither beats an even guess, so the fault may lie elsewhere."
+                      : "That is too little evidence; check how the model was trained.");
 }
 
 bool readings_compare(Arena *arena, Subject *subject, Error *err) {
@@ -106,6 +109,7 @@ bool readings_compare(Arena *arena, Subject *subject, Error *err) {
         best = fit;
         best_setting = settings.items[i];
     }
-    if (best_setting) subject->better_reading = sentence(arena, best_setting, &own, &best);
+    if (best_setting)
+        subject->better_reading = sentence(arena, best_setting, &own, &best, n_outputs);
     return arena_ok(arena, err);
 }

@@ -142,7 +142,7 @@ size_t module_parts(Arena *arena, const TensorFile *file, ModulePart **parts) {
     for (size_t i = 0; *parts && i < file->n_tensors; i++)
         if (!is_buffer(&file->tensors[i]))
             count += make_part(arena, file, &file->tensors[i], &(*parts)[count]);
-    if (arena->failed) return 0;
+    if (!*parts || arena->failed) return 0;
     qsort(*parts, count, sizeof **parts, compare_parts);
     return count;
 }

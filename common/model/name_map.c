@@ -122,7 +122,7 @@ static bool evaluate(Sources *s, const char *text, StoredTensor *t, Error *err) 
 /* Gives the heads' tensors a first axis. */
 static bool stack(Sources *s, const MapEntry *entry, StoredTensor *all, Error *err) {
     Text data = text_new(s->arena);
-    StoredTensor first = {0}, t;
+    StoredTensor first = {0}, t = {0};
     for (size_t h = 0; h < entry->sources.count; h++) {
         if (!evaluate(s, entry->sources.items[h], &t, err)) return false;
         if (h == 0) first = t;

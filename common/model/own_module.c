@@ -162,19 +162,20 @@ static void read_layer(Reading *r, const ModulePart *reader) {
         read_matrix(r, reader->scope, (unsigned)PART_Q << i, "QKV"[i], NULL);
     bool as_in_gpt2 = turn && !*turn && fused->is_layer;
     read_matrix(r, reader->scope, PART_O, 'O', as_in_gpt2 ? "" : NULL);
-    r->n_layers++;
 }
 
 static void read_layers(Reading *r) {
     const char *scopes[MAX_LAYERS];
-    for (const ModulePart *p = r->parts; p < r->end && r->n_layers < MAX_LAYERS; p++) {
+    int count = 0;
+    for (const ModulePart *p = r->parts; p < r->end && count < MAX_LAYERS; p++) {
         bool is_new = p->roles & READERS;
-        for (int l = 0; is_new && l < r->n_layers; l++) is_new = strcmp(scopes[l], p->scope) != 0;
+        for (int l = 0; is_new && l < count; l++) is_new = strcmp(scopes[l], p->scope) != 0;
         if (!is_new) continue;
-        scopes[r->n_layers] = p->scope;
+        scopes[count] = p->scope;
         if (!alike_but_for_digits(scopes[0], p->scope))
             doubt(r, "the layers' names do not tell their order");
         read_layer(r, p);
+        r->n_layers = ++count;
     }
 }
 

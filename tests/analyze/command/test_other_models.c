@@ -124,6 +124,9 @@ TEST(data_exposes_a_wrong_guess_and_leaves_a_right_one) {
     assert_contains(listed(wrong, "warnings"), "The data fits another reading");
     assert_contains(listed(wrong, "warnings"), "--set model.positions=shortformer");
     assert_contains(listed(wrong, "assumptions"), "ALiBi");
+    assert_contains(
+        listed(analyze_json("eval " CASES "bare_shortformer.pt" ON_ONE_ROW), "warnings"),
+        "Neither beats an even guess");
     assert_string_equal(listed(right, "warnings"), "");
     assert_string_equal(listed(on_rows("eval", bare_copy(0, "new.safetensors"), ""), "warnings"),
                         "");
