@@ -200,8 +200,8 @@ static bool choose_model(const Search *s, Candidate *chosen, Error *err) {
 
 static ConfigPlace place_of(const Search *s, Node config, Node model) {
     if (config.depth < 0) return CONFIG_INSIDE;
-    for (const Candidate *m = s->models; m < s->models + s->n_models; m++) {
-        Node other = m->node;
+    for (size_t m = 0; m < s->n_models; m++) {
+        Node other = s->models[m].node;
         bool lies_with = config.holder == other.holder && config.holder != model.holder;
         bool named_after = *other.key && !is_usual(other.key) && !strstr(model.key, other.key) &&
                            strstr(config.key, other.key);

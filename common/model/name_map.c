@@ -98,6 +98,7 @@ static void swap(size_t *pair) {
 
 static bool evaluate(Sources *s, const char *text, StoredTensor *t, Error *err) {
     Source source;
+    *t = (StoredTensor){0};
     if (!parse_source(s, text, &source, err) || !find_source(s, source.name, t, err)) return false;
     size_t strides[3] = {0}, step = 1;
     for (int axis = t->rank - 1; axis >= 0; step *= t->shape[axis--]) strides[axis] = step;
@@ -122,7 +123,7 @@ static bool evaluate(Sources *s, const char *text, StoredTensor *t, Error *err) 
 /* Gives the heads' tensors a first axis. */
 static bool stack(Sources *s, const MapEntry *entry, StoredTensor *all, Error *err) {
     Text data = text_new(s->arena);
-    StoredTensor first = {0}, t = {0};
+    StoredTensor first = {0}, t;
     for (size_t h = 0; h < entry->sources.count; h++) {
         if (!evaluate(s, entry->sources.items[h], &t, err)) return false;
         if (h == 0) first = t;

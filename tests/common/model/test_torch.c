@@ -251,6 +251,7 @@ TEST(malformed_and_endless_pickles_are_refused) {
     assert_refused(open_pickle("]q\x01h\x01"
                                "a"),
                    "holds no model"); /* a list that holds itself */
+    assert_refused(open_pickle(test_format("}%s\x88s", word("attn_only"))), "holds no model");
     /* A module that is both of its own children. */
     assert_refused(open_pickle(test_format("ca\nb\n)\x81q\x01}%s}(%sh\x01%sh\x01usb",
                                            word("_modules"), word("x"), word("y"))),
