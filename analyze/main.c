@@ -7,6 +7,8 @@
 #include "analyze/render/render.h"
 #include "common/base/machine.h"
 #include "common/cli/progress.h"
+#include "common/config/config.h"
+#include "common/model/facts.h"
 
 #define PROGRAM "headlight-analyze"
 
@@ -14,7 +16,7 @@ typedef struct {
     const char *command;
     Request request;
     int threads;
-    bool json, csv;
+    bool json, with_json, csv;
     const char *table, *save;
     Over over;
 } Invocation;
@@ -27,6 +29,7 @@ static const Flag COMMON_FLAGS[] = {
     {"--map", "FILE", FLAG_TEXT, FIELD(request.map),
      .help = "a TOML file that says which of the weights file's tensors is which"},
     {"--json", NULL, FLAG_SWITCH, FIELD(json), .help = "print one JSON object"},
+    WITH_JSON_FLAG(offsetof(Invocation, with_json)),
     {"--csv", NULL, FLAG_SWITCH, FIELD(csv), .help = "print the main table as CSV"},
     {"--table", "NAME", FLAG_TEXT, FIELD(table),
      .help = "print this table as CSV: any of the JSON's, or scalars"},
@@ -42,12 +45,30 @@ static const Flag OVER_FLAGS[] = {
     {0},
 };
 
+/* Of a config's keys, those that --set takes here. */
+static ListedKey *list_keys(Arena *arena) {
+    ListedKey *keys = config_list_keys(arena), *kept = keys;
+    for (const ListedKey *k = keys; k && k->key; k++) {
+        bool taken = strncmp(k->name, "task.", strlen("task.")) == 0;
+        for (Fact fact = 0; fact < N_FACTS; fact++)
+            taken |= strcmp(k->key->name, fact_name(fact)) == 0;
+        if (taken) *kept++ = *k;
+    }
+    if (kept) *kept = (ListedKey){0};
+    return keys;
+}
+
 /* Answers --help and --version, and refuses anything else that does not start with a command. */
 static bool answer_without_command(Arena *arena, int n_words, char **words, Error *err) {
+    size_t count = 0;
+    while (COMMANDS[count]) count++;
+    Topic *topics = arena_new(arena, Topic, count + 1);
     Text commands = text_new(arena);
     text_puts(&commands, "commands:\n");
-    for (const Command *const *command = COMMANDS; *command; command++)
-        text_printf(&commands, "  %-13s%s\n", (*command)->name, (*command)->summary);
+    for (size_t i = 0; topics && i < count; i++) {
+        topics[i] = (Topic){COMMANDS[i]->name, COMMANDS[i]->summary};
+        text_printf(&commands, "  %-13s%s\n", topics[i].name, topics[i].summary);
+    }
     text_puts(&commands, "\n" PROGRAM " COMMAND --help describes each.\n");
     Usage usage = {.command = PROGRAM,
                    .operands = "COMMAND MODEL",
@@ -56,7 +77,8 @@ static bool answer_without_command(Arena *arena, int n_words, char **words, Erro
                    .examples = PROGRAM " explain runs/induction\n" PROGRAM
                                        " paths runs/induction --tokens \"3 7 5 3\"\n" PROGRAM
                                        " heads runs/induction --json",
-                   .epilogue = text_string(&commands)};
+                   .epilogue = text_string(&commands),
+                   .topics = topics};
     Arguments arguments = {0};
     if (!arena_ok(arena, err)) return false;
     if (!flags_parse(arena, &usage, n_words, words, &arguments, err) &&
@@ -68,10 +90,11 @@ static bool answer_without_command(Arena *arena, int n_words, char **words, Erro
 static bool print_findings(const Invocation *call, const Findings *findings, Error *err) {
     Terminal terminal = terminal_of(STREAM_OUT);
     Text text = text_new(findings->arena);
-    if (call->json) {
+    if (call->json || call->with_json) {
         render_json(&(JsonWriter){.text = &text}, NULL, findings);
         text_putc(&text, '\n');
-    } else if (call->csv) {
+    }
+    if (call->csv) {
         const Finding *table = choose_table(findings, call->table, err);
         if (!table) return false;
         render_csv(&text, table, terminal.interactive);
@@ -80,7 +103,7 @@ static bool print_findings(const Invocation *call, const Findings *findings, Err
             if (strcmp(f->name, "assumptions") == 0) print_note("Assumed: %s", f->title);
             if (strcmp(f->name, "warnings") == 0) print_note("%s", f->title);
         }
-    } else {
+    } else if (!call->json) {
         render_text(&text, findings, terminal);
     }
     return findings_ok(findings, err) &&
@@ -148,7 +171,9 @@ static bool run_command(Arena *arena, const Command *command, int n_words, char 
                    .groups = {{command->flags, options},
                               {command->data == DATA_UNUSED ? NULL : DATA_FLAGS, &call.request},
                               {can_run_over(command) ? OVER_FLAGS : NULL, &call},
-                              {COMMON_FLAGS, &call}}};
+                              {COMMON_FLAGS, &call}},
+                   .summary = command->summary,
+                   .list_keys = list_keys};
     Arguments arguments;
     if (!arena_ok(arena, err) || !flags_parse(arena, &usage, n_words, words, &arguments, err))
         return false;

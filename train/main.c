@@ -6,6 +6,7 @@
 #include "common/base/pool.h"
 #include "common/cli/flags.h"
 #include "common/cli/terminal.h"
+#include "common/config/config.h"
 #include "common/run/folder.h"
 #include "train/command/bench.h"
 #include "train/command/list_keys.h"
@@ -37,6 +38,7 @@ static const Flag FLAGS[] = {
     {FLAG("--dry-run", dry_run, FLAG_SWITCH),
      .help = "check everything and show the settings and costs, without writing"},
     {FLAG("--json", json, FLAG_SWITCH), .help = "print the result as one JSON object"},
+    WITH_JSON_FLAG(offsetof(TrainOptions, with_json)),
     {FLAG("--quiet", quiet, FLAG_SWITCH), .help = "print no progress and no summary"},
     {FLAG("--shard", shard, FLAG_TEXT), .value = "I/N",
      .help = "train share I of N of a sweep, counting from 0"},
@@ -110,6 +112,9 @@ static bool dispatch(Arena *arena, int argc, char **argv, Error *err) {
             return COMMANDS[i].run(arena, argc - 2, argv + 2, err);
     if (argc > 1 && !check_command(argv[1], err)) return false;
     TrainOptions options = {.program = own_path(arena, argc > 0 ? argv[0] : "headlight-train")};
+    Topic topics[COUNT_OF(COMMANDS) + 1] = {{0}};
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        topics[i] = (Topic){COMMANDS[i].name, COMMANDS[i].summary};
     Usage usage = {
         .command = "headlight-train",
         .operands = "CONFIG",
@@ -122,7 +127,9 @@ static bool dispatch(Arena *arena, int argc, char **argv, Error *err) {
             "headlight-train configs/induction.toml --set 'sweep.seed=[0, 1, 2]' --out runs/seeds\n"
             "headlight-train configs/phase_change.toml --slurm | sbatch",
         .epilogue = epilogue(arena, options.program),
-        .groups = {{FLAGS, &options}}};
+        .groups = {{FLAGS, &options}},
+        .topics = topics,
+        .list_keys = config_list_keys};
     Arguments arguments;
     return flags_parse(arena, &usage, argc - 1, argv + 1, &arguments, err) &&
            (arguments.answered || train(arena, arguments.operands.items[0], &options, err));

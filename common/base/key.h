@@ -41,4 +41,12 @@ typedef struct {
     bool quiet; /* not written while at its default, so that releases without it read the rest */
 } Key;
 
+/* A key as a user meets it, in a list that ends with a NULL `key`. */
+typedef struct {
+    const Key *key;
+    const char *name;  /* "model.d_model" */
+    const char *task;  /* the task whose own it is, or NULL */
+    const char *prose; /* its help, and what it takes */
+} ListedKey;
+
 #endif

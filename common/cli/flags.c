@@ -6,12 +6,15 @@
 #include <strings.h>
 
 #include "common/base/version.h"
+#include "common/cli/complete.h"
+#include "common/cli/describe.h"
 #include "common/cli/terminal.h"
 
-enum { HELP_COLUMN = 26, WIDEST_HELP = 100, MAX_FLAGS = 128 };
+enum { HELP_COLUMN = 26, WIDEST_HELP = 100 };
 
 static const Flag BUILT_IN[] = {
-    {"--help", NULL, FLAG_SWITCH, 0, "show this help", .alias = "-h"},
+    {"--help", NULL, FLAG_SWITCH, 0, "show this help; --help=man and --help=json are other forms",
+     .alias = "-h"},
     {"--version", NULL, FLAG_SWITCH, 0, "show the version", .alias = NULL},
     {0},
 };
@@ -40,6 +43,13 @@ static void list_slots(const Usage *usage, Slots *all) {
     for (int g = 0; g < MAX_FLAG_GROUPS; g++)
         add_slots(all, usage->groups[g].flags, usage->groups[g].fields);
     add_slots(all, BUILT_IN, NULL);
+}
+
+void usage_flags(const Usage *usage, const Flag *flags[MAX_FLAGS + 1]) {
+    Slots all;
+    list_slots(usage, &all);
+    for (size_t i = 0; i < all.count; i++) flags[i] = all.slots[i].flag;
+    flags[all.count] = NULL;
 }
 
 static int column_at_end(const Text *text) {
@@ -72,15 +82,17 @@ static const char *joined(Arena *arena, const char *const *choices) {
     return text_string(&list);
 }
 
+const char *flag_prose(Arena *arena, const Flag *flag) {
+    if (!flag->choices || strstr(flag->help, flag->choices[0])) return flag->help;
+    return arena_format(arena, "%s (%s)", flag->help, joined(arena, flag->choices));
+}
+
 static void flag_help(Text *text, const Flag *flag, int width) {
     text_printf(text, "  %s%s%s%s%s", flag->alias ? flag->alias : "", flag->alias ? ", " : "",
                 flag->name, flag->value ? " " : "", flag->value ? flag->value : "");
     if (column_at_end(text) > HELP_COLUMN - 2) text_putc(text, '\n');
     text_printf(text, "%*s", HELP_COLUMN - column_at_end(text), "");
-    const char *help = flag->help;
-    if (flag->choices && !strstr(help, flag->choices[0]))
-        help = arena_format(text->arena, "%s (%s)", help, joined(text->arena, flag->choices));
-    text_wrap(text, help, HELP_COLUMN, width);
+    text_wrap(text, flag_prose(text->arena, flag), HELP_COLUMN, width);
 }
 
 void flags_help(Text *text, const Usage *usage) {
@@ -215,14 +227,21 @@ static bool check_operands(const Usage *usage, StringList operands, Error *err) 
                      usage->command);
 }
 
-/* --help and --version win over whatever else is on the line, right or wrong. */
+/* These win over whatever else is on the line, right or wrong. */
 static bool answer(const Usage *usage, int n_words, char *const *words, Text *text) {
-    for (int i = 0; i < n_words && strcmp(words[i], "--") != 0; i++) {
+    int n_flags = 0;
+    while (n_flags < n_words && strcmp(words[n_flags], "--") != 0) n_flags++;
+    if (n_flags > 0 && n_flags == n_words && complete(text, usage, n_words, words)) return true;
+    for (int i = 0; i < n_flags; i++) {
         if (strcmp(words[i], "--version") == 0)
             text_printf(text, "%.*s " HEADLIGHT_VERSION "\n", (int)strcspn(usage->command, " "),
                         usage->command);
         else if (strcmp(words[i], "--help") == 0 || strcmp(words[i], "-h") == 0)
             flags_help(text, usage);
+        else if (strcmp(words[i], "--help=man") == 0)
+            describe_for_man(text, usage);
+        else if (strcmp(words[i], "--help=json") == 0)
+            describe_in_json(text, usage);
         else
             continue;
         return true;

@@ -1,7 +1,10 @@
-/* Command lines, declared as tables: parsing, --help and hints for misspellings follow from them.
+/* Command lines, declared as tables. Parsing, --help, hints for misspellings, the man pages, the
+ * shells' completions and the Python module's methods all follow from them.
  * `--out DIR` and `--out=DIR` are the same, flags and operands mix freely, and `--` ends flags. */
 #ifndef HEADLIGHT_CLI_FLAGS_H
 #define HEADLIGHT_CLI_FLAGS_H
+
+#include <string.h>
 
 #include "common/base/key.h"
 #include "common/base/text.h"
@@ -27,7 +30,19 @@ typedef struct {
     const char *alias;          /* "-o", or NULL */
 } Flag;
 
-enum { MAX_FLAG_GROUPS = 6 };
+/* For every command that has --json. With it, one run serves a program and its reader. */
+#define WITH_JSON_FLAG(at)                                                                         \
+    {                                                                                              \
+        "--with-json", NULL, FLAG_SWITCH, at,                                                      \
+            .help = "print the JSON on one line, and then the usual output"                        \
+    }
+
+/* A command of a program, or a task. A NULL name ends a list. */
+typedef struct {
+    const char *name, *summary;
+} Topic;
+
+enum { MAX_FLAG_GROUPS = 6, MAX_FLAGS = 128 };
 
 typedef struct {
     const char *command;  /* "headlight-analyze paths" */
@@ -39,11 +54,24 @@ typedef struct {
         const Flag *flags; /* a NULL table is skipped */
         void *fields;      /* the struct that its offsets refer to */
     } groups[MAX_FLAG_GROUPS];
+    const char *summary; /* for the man page's NAME; NULL for the first sentence of `about` */
+    const Topic *topics; /* a program's commands, or else what the operand may be; or NULL */
+    ListedKey *(*list_keys)(Arena *arena); /* those that --set takes; or NULL */
 } Usage;
+
+static inline bool usage_is_program(const Usage *usage) {
+    return !strchr(usage->command, ' ');
+}
+
+/* Its flags in the order of the help, and then NULL. */
+void usage_flags(const Usage *usage, const Flag *flags[MAX_FLAGS + 1]);
+
+/* Its help, with its choices if that does not name them. */
+const char *flag_prose(Arena *arena, const Flag *flag);
 
 typedef struct {
     StringList operands;
-    bool answered; /* --help or --version was printed, and the program has no more to do */
+    bool answered; /* help, the version or completions were printed: there is no more to do */
 } Arguments;
 
 /* Parses the words that follow the command's name (so not argv[0]). */

@@ -78,6 +78,9 @@ const char *section_key_name(Arena *arena, const Section *section, const Key *ke
 /* The key with this dotted name, under any task. NULL if there is none. */
 const Key *config_key(const char *name);
 
+/* Every key: those of all configs, and then each task's own. NULL if the arena fails. */
+ListedKey *config_list_keys(Arena *arena);
+
 /* Appends "name = value" lines, but none for a quiet key at its default. */
 void section_write(Text *text, const Section *section, PathStyle paths);
 

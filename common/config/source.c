@@ -202,7 +202,7 @@ bool source_override(Arena *arena, Source *source, StringList overrides, Error *
 }
 
 bool source_read(Arena *arena, const char *path, StringList overrides, Source *source, Error *err) {
-    const char *folder = path_folder(arena, path);
+    const char *folder = path_is_stream(path) ? "." : path_folder(arena, path);
     return flatten(arena, path, folder, toml_read(arena, path, err), source, err) &&
            source_override(arena, source, overrides, err);
 }

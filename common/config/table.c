@@ -123,6 +123,42 @@ const char *section_key_name(Arena *arena, const Section *section, const Key *ke
     return *section->name ? arena_format(arena, "%s.%s", section->name, key->name) : key->name;
 }
 
+typedef struct {
+    ListedKey *items;
+    size_t count, capacity;
+} Listing;
+
+static void list_key(Arena *arena, Listing *listing, ListedKey key) {
+    listing->items =
+        arena_grow(arena, listing->items, listing->count, &listing->capacity, sizeof key);
+    if (listing->items) listing->items[listing->count++] = key;
+}
+
+static void list_section(Arena *arena, Listing *listing, const Section *section, const char *task) {
+    for (const Key *key = section->keys; key && key->name && !arena->failed; key++) {
+        Text prose = text_new(arena);
+        text_printf(&prose, "%s (", key->help);
+        key_describe(&prose, key);
+        text_putc(&prose, ')');
+        const char *name = section_key_name(arena, section, key);
+        if (!arena->failed)
+            list_key(arena, listing, (ListedKey){key, name, task, text_string(&prose)});
+    }
+}
+
+ListedKey *config_list_keys(Arena *arena) {
+    Config config = {.task_kind = TASK_KINDS[0]};
+    Section sections[N_SECTIONS];
+    config_sections(&config, sections);
+    Listing listing = {0};
+    for (int s = 0; s < N_SECTIONS; s++)
+        if (s != SECTION_OWN_TASK) list_section(arena, &listing, &sections[s], NULL);
+    for (const TaskKind *const *kind = TASK_KINDS; *kind; kind++)
+        list_section(arena, &listing, &(Section){"task", (*kind)->keys, NULL}, (*kind)->name);
+    if (!arena->failed) list_key(arena, &listing, (ListedKey){0});
+    return arena->failed ? NULL : listing.items;
+}
+
 const Key *config_key(const char *name) {
     const char *phased = name_in_phase(name);
     if (phased)

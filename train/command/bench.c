@@ -15,7 +15,7 @@ typedef struct {
     StringList overrides;
     int threads;
     double seconds;
-    bool json;
+    bool json, with_json;
 } Options;
 
 typedef struct {
@@ -34,6 +34,7 @@ static const Flag FLAGS[] = {
     {"--seconds", "S", FLAG_REAL, offsetof(Options, seconds), "how long to measure (default: 2)",
      .least = 0, .most = 3600},
     {"--json", NULL, FLAG_SWITCH, offsetof(Options, json), .help = "print one JSON object"},
+    WITH_JSON_FLAG(offsetof(Options, with_json)),
     {0},
 };
 
@@ -164,6 +165,7 @@ bool bench_command(Arena *arena, int n_words, char *const *words, Error *err) {
             "headlight-train bench configs/induction.toml\n"
             "headlight-train bench configs/induction.toml --set model.d_model=128 --threads 1",
         .groups = {{FLAGS, &options}},
+        .list_keys = config_list_keys,
     };
     Arguments arguments;
     if (!flags_parse(arena, &usage, n_words, words, &arguments, err)) return false;
@@ -176,6 +178,7 @@ bool bench_command(Arena *arena, int n_words, char *const *words, Error *err) {
     if (!setup_open(arena, &config, &setup, err)) return error_in(err, "%s: ", path);
     if (!measure(arena, &setup, &options, &result, err)) return false;
     Text text = text_new(arena);
-    (options.json ? write_json : write_text)(&text, &result);
+    if (options.json || options.with_json) write_json(&text, &result);
+    if (!options.json) write_text(&text, &result);
     return output_if_whole(&text, err);
 }

@@ -95,9 +95,11 @@ bool dry_run(Arena *arena, const Setup *setup, const TrainOptions *options, int 
     Text text = text_new(arena);
     config_write(&text, &setup->config, PATHS_ABSOLUTE);
     if (!arena_ok(arena, err) || !check_folder(arena, setup, options->out, err)) return false;
-    if (!options->json)
-        write_comments(&text, setup, options->out, threads);
-    else if (!write_json(&text, setup, options->out, threads, err))
+    Text json = text;
+    if ((options->json || options->with_json) &&
+        !(write_json(&json, setup, options->out, threads, err) && output_if_whole(&json, err)))
         return false;
+    if (options->json) return true;
+    write_comments(&text, setup, options->out, threads);
     return output_if_whole(&text, err);
 }

@@ -13,29 +13,33 @@ static void write_entry(Text *text, const char *heading, const char *prose) {
     text_wrap(text, prose, INDENT, terminal.width);
 }
 
-static void write_section(Text *text, const Section *section) {
+static bool same_table(const char *name, const char *other) {
+    return strncmp(name, other, strcspn(name, ".") + 1) == 0;
+}
+
+/* Those of that task, or for NULL those of every config, with a blank line after each table. */
+static void write_keys(Text *text, const char *task) {
     Arena *arena = text->arena;
-    for (const Key *key = section->keys; key && key->name; key++) {
-        const char *name = section_key_name(arena, section, key);
-        Text prose = text_new(arena);
-        text_printf(&prose, "%s (", key->help);
-        key_describe(&prose, key);
-        text_putc(&prose, ')');
-        write_entry(text,
-                    key->fallback ? arena_format(arena, "%s = %s", name, key->fallback) : name,
-                    text_string(&prose));
+    for (const ListedKey *k = config_list_keys(arena); k && k->key; k++) {
+        if (k->task != task) continue;
+        const char *fallback = k->key->fallback;
+        write_entry(text, fallback ? arena_format(arena, "%s = %s", k->name, fallback) : k->name,
+                    k->prose);
+        if (!task && (!k[1].key || !same_table(k->name, k[1].name))) text_putc(text, '\n');
     }
 }
 
+static const Topic *list_tasks(Arena *arena) {
+    size_t count = 0;
+    while (TASK_KINDS[count]) count++;
+    Topic *tasks = arena_new(arena, Topic, count + 1);
+    for (size_t i = 0; tasks && i < count; i++)
+        tasks[i] = (Topic){TASK_KINDS[i]->name, TASK_KINDS[i]->summary};
+    return tasks;
+}
+
 static void write_all(Text *text) {
-    Config config = {.task_kind = TASK_KINDS[0]};
-    Section sections[N_SECTIONS];
-    config_sections(&config, sections);
-    for (int s = 0; s < N_SECTIONS; s++) {
-        if (s == SECTION_OWN_TASK) continue;
-        write_section(text, &sections[s]);
-        text_putc(text, '\n');
-    }
+    write_keys(text, NULL);
     text_puts(text, "Each task has keys of its own, which headlight-train keys TASK lists.\n\n");
     for (const TaskKind *const *kind = TASK_KINDS; *kind; kind++)
         write_entry(text, (*kind)->name, (*kind)->summary);
@@ -46,7 +50,9 @@ bool keys_command(Arena *arena, int n_words, char *const *words, Error *err) {
                    .operands = "[TASK]",
                    .about = "Lists the keys of a config with their defaults, and the tasks. Given "
                             "a task, lists the keys that are its own.",
-                   .examples = "headlight-train keys\nheadlight-train keys induction"};
+                   .examples = "headlight-train keys\nheadlight-train keys induction",
+                   .topics = list_tasks(arena),
+                   .list_keys = config_list_keys};
     Arguments arguments;
     if (!flags_parse(arena, &usage, n_words, words, &arguments, err)) return false;
     if (arguments.answered) return true;
@@ -58,7 +64,7 @@ bool keys_command(Arena *arena, int n_words, char *const *words, Error *err) {
         if (!kind) return false;
         write_entry(&text, kind->name, kind->summary);
         text_putc(&text, '\n');
-        write_section(&text, &(Section){"task", kind->keys, NULL});
+        write_keys(&text, kind->name);
     }
     return output_if_whole(&text, err);
 }

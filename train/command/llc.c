@@ -15,7 +15,7 @@ static const char *const OVER_NAMES[] = {"checkpoints", NULL};
 typedef struct {
     const char *tensors, *class_name;
     int over, seed, threads;
-    bool by_head, json, quiet;
+    bool by_head, json, with_json, quiet;
 } Options;
 
 #define SETTING(name) offsetof(Sampling, name)
@@ -53,6 +53,7 @@ static const Flag FLAGS[] = {
      "threads to use (default: the cores); the result is the same for any number", .least = 1,
      .most = POOL_MAX_THREADS},
     {"--json", NULL, FLAG_SWITCH, OPTION(json), .help = "print one JSON object"},
+    WITH_JSON_FLAG(OPTION(with_json)),
     {"--quiet", NULL, FLAG_SWITCH, OPTION(quiet), .help = "print no progress"},
     {0},
 };
@@ -142,6 +143,8 @@ static bool measure(Arena *arena, const Options *options, Survey *survey, Error 
         text_puts(&text, "settings:");
         flags_spell(&text, SAMPLING_FLAGS, &survey->sampling, &UNCHOSEN);
         text_puts(&text, "\n\n");
+    }
+    if (!options->with_json) { /* the settings are worth seeing before the wait */
         if (!output_if_whole(&text, err)) return false;
         text = text_new(arena);
     }
@@ -150,8 +153,11 @@ static bool measure(Arena *arena, const Options *options, Survey *survey, Error 
     survey->context = &progress;
     bool ok = survey_run(arena, survey, err);
     progress_end(&progress);
-    if (ok) (options->json ? llc_write_json : llc_write_text)(&text, survey);
-    return ok && output_if_whole(&text, err);
+    if (!ok) return false;
+    Text json = text_new(arena);
+    if (options->json || options->with_json) llc_write_json(&json, survey);
+    if (!options->json) llc_write_text(&text, survey);
+    return output_if_whole(&json, err) && output_if_whole(&text, err);
 }
 
 bool llc_command(Arena *arena, int n_words, char *const *words, Error *err) {

@@ -12,7 +12,7 @@ typedef struct {
     const char *out;
     StringList overrides;
     int threads; /* 0 if not given */
-    bool dry_run, json, quiet;
+    bool dry_run, json, with_json, quiet;
     const char *shard;
     bool slurm;
     int array;

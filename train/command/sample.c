@@ -19,7 +19,7 @@ typedef struct {
     StringList overrides;
     const char *save;
     int n_rows;
-    bool held_out, json;
+    bool held_out, json, with_json;
     Config config;
     Task task;
 } Sample;
@@ -53,6 +53,7 @@ static const Flag FLAGS[] = {
      .type = FLAG_SWITCH,
      .offset = offsetof(Sample, json),
      .help = "print one JSON object"},
+    WITH_JSON_FLAG(offsetof(Sample, with_json)),
     {0},
 };
 
@@ -187,7 +188,7 @@ static void json_row(JsonWriter *json, const Task *task, const Sequence *row) {
 }
 
 /* Prints a row at a time, so that memory does not grow with --rows. */
-static bool show_rows(Arena *arena, const Sample *sample, Error *err) {
+static bool show_rows(Arena *arena, const Sample *sample, bool as_json, Error *err) {
     Sequence row = task_new_row(arena, &sample->task, true);
     Terminal terminal = terminal_of(STREAM_OUT);
     bool ok = arena_ok(arena, err);
@@ -195,7 +196,7 @@ static bool show_rows(Arena *arena, const Sample *sample, Error *err) {
         Arena scratch = {0};
         Text text = text_new(&scratch);
         fill_row(sample, index, &row);
-        if (sample->json) {
+        if (as_json) {
             json_row(&(JsonWriter){.text = &text, .needs_comma = index > 0}, &sample->task, &row);
         } else {
             text_printf(&text, "\nrow %d\n", index);
@@ -207,10 +208,10 @@ static bool show_rows(Arena *arena, const Sample *sample, Error *err) {
     return ok;
 }
 
-static bool show(Arena *arena, const Sample *sample, Error *err) {
+static bool show(Arena *arena, const Sample *sample, bool as_json, Error *err) {
     Text text = text_new(arena);
     JsonWriter json = {.text = &text};
-    if (sample->json) {
+    if (as_json) {
         json_open_object(&json, NULL);
         json_task(&json, sample);
         if (sample->save)
@@ -221,8 +222,8 @@ static bool show(Arena *arena, const Sample *sample, Error *err) {
         render_task(&text, &sample->task);
     }
     if (!output_if_whole(&text, err)) return false;
-    if (!sample->save && !show_rows(arena, sample, err)) return false;
-    if (sample->json) output_printf("%s}\n", sample->save ? "" : "]");
+    if (!sample->save && !show_rows(arena, sample, as_json, err)) return false;
+    if (as_json) output_printf("%s}\n", sample->save ? "" : "]");
     return true;
 }
 
@@ -325,6 +326,7 @@ bool sample_command(Arena *arena, int n_words, char *const *words, Error *err) {
             "headlight-train sample configs/sort.toml --set model.n_ctx=9 --rows 10\n"
             "headlight-train sample configs/induction.toml --held-out --save rows.safetensors",
         .groups = {{FLAGS, &sample}},
+        .list_keys = config_list_keys,
     };
     Arguments arguments;
     if (!flags_parse(arena, &usage, n_words, words, &arguments, err)) return false;
@@ -339,5 +341,6 @@ bool sample_command(Arena *arena, int n_words, char *const *words, Error *err) {
         sample.task.features = (FeatureList){0};
     }
     return count_rows(&sample, err) && (!sample.save || save(arena, &sample, err)) &&
-           show(arena, &sample, err);
+           (!(sample.json || sample.with_json) || show(arena, &sample, true, err)) &&
+           (sample.json || show(arena, &sample, false, err));
 }

@@ -132,14 +132,17 @@ static bool report(Arena *arena, const Display *display, Summary *summary, Error
     const Setup *setup = display->setup;
     const TrainOptions *options = display->options;
     bool finished = summary->result.state.status == RUN_FINISHED;
-    if (!options->json && (options->quiet || !finished)) return true;
+    bool as_json = options->json || options->with_json;
+    bool as_text = !options->json && !options->quiet && finished;
+    if (!as_json && !as_text) return true;
     summary->overlap.share = NAN;
     if (!metrics_parse(arena, RUN_METRICS, summary->result.metrics, &summary->metrics, err) ||
         (finished &&
          !find_overlap(setup, options->out, summary->result.state.step, &summary->overlap, err)))
         return false;
     Text text = text_new(arena);
-    (options->json ? write_json : write_text)(&text, display, summary);
+    if (as_json) write_json(&text, display, summary);
+    if (as_text) write_text(&text, display, summary);
     return output_if_whole(&text, err);
 }
 

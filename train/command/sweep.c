@@ -65,19 +65,21 @@ static bool write_script(Text *text, const Roster *roster, const TrainOptions *o
     double speed;
     Text script = text_new(text->arena);
     if (!measure_speed(text->arena, roster, &speed, err) ||
-        !slurm_script(options->json ? &script : text, roster, options, speed, err))
+        !slurm_script(&script, roster, options, speed, err))
         return false;
-    if (!options->json) return true;
-    JsonWriter json = {.text = text};
-    json_open_object(&json, NULL);
-    json_string(&json, "script", text_string(&script));
-    json_close_object(&json);
-    text_putc(text, '\n');
+    if (options->json || options->with_json) {
+        JsonWriter json = {.text = text};
+        json_open_object(&json, NULL);
+        json_string(&json, "script", text_string(&script));
+        json_close_object(&json);
+        text_putc(text, '\n');
+    }
+    if (!options->json) text_puts(text, text_string(&script));
     return true;
 }
 
 static bool write_estimates(Text *text, const Roster *roster, Attempts share, int threads,
-                            bool json, Error *err) {
+                            const TrainOptions *options, Error *err) {
     double speed;
     if (!measure_speed(text->arena, roster, &speed, err)) return false;
     for (Attempt *attempt = share.items; attempt < share.items + share.count; attempt++) {
@@ -89,7 +91,9 @@ static bool write_estimates(Text *text, const Roster *roster, Attempts share, in
         if (!arena_ok(text->arena, err) || !sweep_run_state(&listed, &attempt->state, err))
             return false;
     }
-    summarise_estimates(text, roster, share, speed, threads, json);
+    if (options->json || options->with_json)
+        summarise_estimates(text, roster, share, speed, threads, true);
+    if (!options->json) summarise_estimates(text, roster, share, speed, threads, false);
     return true;
 }
 
@@ -146,15 +150,18 @@ bool sweep_train(Arena *arena, const Source *source, const TrainOptions *options
     int threads = options->threads ? options->threads : machine_cores();
     Text text = text_new(arena);
     if (!arena_ok(arena, err) || (options->slurm && !write_script(&text, &roster, options, err)) ||
-        (options->dry_run && !write_estimates(&text, &roster, share, threads, options->json, err)))
+        (options->dry_run && !write_estimates(&text, &roster, share, threads, options, err)))
         return false;
     if (trains) {
         if (!roster_publish(&roster, err) ||
             !sweep_execute(arena, &roster, share, threads, options->quiet, err))
             return false;
         report_exceptions(share);
-        if (options->json || !options->quiet)
-            summarise_results(&text, &roster, share, machine_seconds() - started, options->json);
+        double seconds = machine_seconds() - started;
+        if (options->json || options->with_json)
+            summarise_results(&text, &roster, share, seconds, true);
+        if (!options->json && !options->quiet)
+            summarise_results(&text, &roster, share, seconds, false);
     }
     return output_if_whole(&text, err) && (!trains || conclude(&roster, share, err));
 }
