@@ -60,18 +60,45 @@ demo: $(PROGRAMS)
 
 BIN = $(DESTDIR)$(PREFIX)/bin
 SHARE = $(DESTDIR)$(PREFIX)/share/headlight
+MAN = $(DESTDIR)$(PREFIX)/share/man/man1
+BASH_DIR = $(DESTDIR)$(PREFIX)/share/bash-completion/completions
+ZSH_DIR = $(DESTDIR)$(PREFIX)/share/zsh/site-functions
+# The folder under PREFIX that this Python imports from, or else one for PYTHONPATH.
+PYTHON ?= python3
+PYTHON_FOUND = $(shell "$(PYTHON)" common/python/site_folder.py "$(PREFIX)" 2>/dev/null)
+PYTHON_DIR ?= $(or $(PYTHON_FOUND),$(PREFIX)/lib/python3/site-packages)
+MODULE = $(DESTDIR)$(PYTHON_DIR)/headlight
 SHARED_FILES := README.md $(wildcard configs/*.* docs/*.md docs/figures/*)
 install: $(PROGRAMS)
-	@mkdir -p "$(BIN)" "$(SHARE)/configs" "$(SHARE)/docs/figures"
+	@mkdir -p "$(BIN)" "$(SHARE)/configs" "$(SHARE)/docs/figures" "$(MAN)" "$(BASH_DIR)" \
+	    "$(ZSH_DIR)" "$(MODULE)"
 	install -m 755 $(PROGRAMS) "$(BIN)"
 	@for file in $(SHARED_FILES); do install -m 644 $$file "$(SHARE)/$$file" || exit; done
+	@for program in $(PROGRAMS); do \
+	    name=$${program##*/}; \
+	    install -m 644 common/cli/complete.bash "$(BASH_DIR)/$$name" || exit; \
+	    for command in "" $$($$program --complete= | sed 1d | cut -f 1); do \
+	        page="$(MAN)/$$name$${command:+-$$command}.1"; \
+	        $$program $$command --help=man >"$$page" && chmod 644 "$$page" || exit; \
+	    done; \
+	done
+	@install -m 644 common/cli/complete.zsh "$(ZSH_DIR)/_headlight"
+	@install -m 644 common/python/headlight.py "$(MODULE)/__init__.py"
+	@install -m 644 /dev/null "$(MODULE)/py.typed"
 	@echo "The example configs and the docs are in $(SHARE)"
+	@echo "The Python module is in $(PYTHON_DIR)$(if $(PYTHON_FOUND),,; add that to PYTHONPATH)"
 
 # Only what install put there: a user's own configs and runs stay.
 uninstall:
 	rm -f "$(BIN)/headlight-train" "$(BIN)/headlight-analyze"
 	@for file in $(SHARED_FILES); do rm -f "$(SHARE)/$$file" || exit; done
-	@for folder in docs/figures docs configs ""; do rmdir "$(SHARE)/$$folder" 2>/dev/null || true; done
+	@for name in $(notdir $(PROGRAMS)); do \
+	    rm -f "$(BASH_DIR)/$$name" "$(MAN)/$$name.1" "$(MAN)/$$name"-*.1 || exit; \
+	done
+	@rm -f "$(ZSH_DIR)/_headlight" "$(MODULE)/__init__.py" "$(MODULE)/py.typed" \
+	    "$(MODULE)"/__pycache__/__init__.*.pyc
+	@for folder in "$(SHARE)/docs/figures" "$(SHARE)/docs" "$(SHARE)/configs" "$(SHARE)" \
+	    "$(MODULE)/__pycache__" "$(MODULE)"; do rmdir "$$folder" 2>/dev/null || true; done
 
 RELEASE = headlight-$(shell sed -n 's/.*HEADLIGHT_VERSION "\(.*\)"/\1/p' common/base/version.h)
 dist:
