@@ -58,7 +58,8 @@ static StringList drawable(const Grid *grid, const char *list, bool asked) {
     const char **names = arena_new(arena, const char *, (size_t)count_words(list));
     size_t count = 0;
     for (Phrase name; names && next_word(&list, &name);) {
-        size_t n_runs = has_column(grid->runs, name.text) ? finding_rows(grid->runs) : 0;
+        bool pooled = has_column(grid->settings, arena_format(arena, "%s_median", name.text));
+        size_t n_runs = pooled ? finding_rows(grid->runs) : 0;
         bool some = false, again = false;
         for (size_t r = 0; r < n_runs; r++)
             some |= run_finished(grid, r) && isfinite(number_in(grid->runs, r, name.text));

@@ -10,7 +10,7 @@ static const double NUDGE = 1e-2; /* the length of a finite difference */
 
 #define EACH_MOVING(at, land)                                                                      \
     for (const Stretch *s_ = (land)->moving; s_ < (land)->moving + (land)->n_moving; s_++)         \
-        for (size_t at = s_->first; at < s_->first + s_->count; at++)
+        for (size_t at = s_->first; (at) < s_->first + s_->count; (at)++)
 
 typedef struct {
     float *weights, *gradient, *other;
@@ -135,15 +135,16 @@ static int steps_for(const Terrain *t, const Sampling *s) {
     return 100 * (int)ceil(fmax(steps, FEWEST_STEPS) / 100);
 }
 
-Sampling sampling_choose(const Terrain *t, Sampling s, double pull) {
+Sampling sampling_choose(const Terrain *terrain, Sampling given, double pull) {
+    Sampling s = given;
     if (s.chains < 0) s.chains = CHAINS;
-    if (s.nbeta < 0) s.nbeta = nbeta_for(t);
+    if (s.nbeta < 0) s.nbeta = nbeta_for(terrain);
     if (s.localization < 0)
-        s.localization =
-            rounded_down(pull * WEAKEST_PULL / (t->mean_square > 0 ? t->mean_square : 1));
-    if (s.batch_size < 0) s.batch_size = batch_size_for(t, &s);
-    if (s.step_size < 0) s.step_size = step_size_for(t, &s);
-    if (s.burn_in < 0) s.burn_in = steps_for(t, &s);
-    if (s.draws < 0) s.draws = steps_for(t, &s);
+        s.localization = rounded_down(pull * WEAKEST_PULL /
+                                      (terrain->mean_square > 0 ? terrain->mean_square : 1));
+    if (s.batch_size < 0) s.batch_size = batch_size_for(terrain, &s);
+    if (s.step_size < 0) s.step_size = step_size_for(terrain, &s);
+    if (s.burn_in < 0) s.burn_in = steps_for(terrain, &s);
+    if (s.draws < 0) s.draws = steps_for(terrain, &s);
     return s;
 }
