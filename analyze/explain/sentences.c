@@ -9,11 +9,12 @@ static const double FLATTERY = 0.03;
 /* A share of the edges past which even a short list of them is no summary. */
 static const double MOST_OF_IT = 0.75;
 
-static bool has_edge(const Explanation *found, Edge edge) {
-    for (int e = 0; e < found->n_edges; e++)
-        if (found->edges[e].edge.writer == edge.writer &&
-            found->edges[e].edge.reader == edge.reader)
-            return true;
+/* A circuit may hold edges that do nothing: it was given, or they only helped on the search's rows.
+ */
+static bool needs_edge(const Explanation *found, Edge edge) {
+    for (const CircuitEdge *kept = found->edges; kept < found->edges + found->n_edges; kept++)
+        if (kept->edge.writer == edge.writer && kept->edge.reader == edge.reader)
+            return is_yes(judge_above(effect_change(&kept->effect), 0));
     return false;
 }
 
@@ -82,7 +83,7 @@ static void name_induction(const Explanation *found, const Telling *telling, Fin
              telling->looking[from].previous_token && to < found->model->total_heads; to++) {
             if (!telling->looking[to].induction ||
                 found->account.moves[to].movement != MOVES_COPY ||
-                !has_edge(found, edge_between(from, to, INTO_K)))
+                !needs_edge(found, edge_between(from, to, INTO_K)))
                 continue;
             any = true;
             latest &= telling->looking[to].latest;
@@ -113,7 +114,7 @@ void explanation_tell(const Explanation *found, const Telling *telling, Findings
     if (!found->given || found->verdict != VERDICT_UNFAITHFUL) tell_algorithm(found, telling, out);
     tell_verdict(found, out);
     if (found->verdict != VERDICT_UNFAITHFUL &&
-        has_edge(found, (Edge){WRITER_TOKENS, logits_reader(found->model)}))
+        needs_edge(found, (Edge){WRITER_TOKENS, logits_reader(found->model)}))
         findings_say(out, "The current token %sreaches the logits by the direct path.",
                      found->n_edges > 1 ? "also " : "");
     for (int g = 0; g < found->n_groups; g++) {

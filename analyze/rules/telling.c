@@ -116,15 +116,16 @@ static void describe_head(Arena *arena, Telling *telling, int h) {
     if (head->given) {
         list_add(&clauses,
                  head->faithful
-                     ? EITHER("does", "do") " as well on the given rule, which shares " FIGURE
+                     ? EITHER("does", "do") " about as well on the given rule, which shares " FIGURE
                                             " of " ITS " attention"
                      : EITHER("does", "do") " worse on the given rule, which shares " FIGURE
                                             " of " ITS " attention");
         predicate_add_figure(predicate, fmax(head->overlap, 0));
     }
     if (clauses.count == 0 && head->faithful)
-        list_add(&clauses, head->n_terms == 0 ? "would do as well attending evenly"
-                                              : VERB("attend") " as " ITS " rule says");
+        list_add(&clauses, head->n_terms == 0         ? "would do as well attending evenly"
+                           : head->overlap >= ATTENDS ? VERB("attend") " as " ITS " rule says"
+                                                      : "would do about as well on " ITS " rule");
     describe_moves(account->model, &account->moves[h], it, &clauses);
     if (account->moves[h].matters.evidence == EVIDENCE_NO)
         list_add(&clauses, EITHER("costs", "each cost") " next to nothing to remove alone");

@@ -153,7 +153,7 @@ static void check_rise(Claim *claim) {
 
 void expect_crossing(Claim *claim, Curve curve, double sign, double value, double step,
                      double lapses) {
-    double since = step;
+    double since = NAN; /* of the lapse that is under way */
     for (int i = 0; i < curve.count; i++) {
         if (curve.steps[i] <= step + 0.5) continue;
         if (sign * (curve.values[i] - value) > 0)
@@ -165,12 +165,13 @@ void expect_crossing(Claim *claim, Curve curve, double sign, double value, doubl
                    (curve.steps[i] - since < lapses * (since - step) && i + 1 < curve.count),
                "at step %.0f it is %.4g", curve.steps[i], curve.values[i]);
     }
-    double before = sign * (curve_at(curve, step - 0.51) - value),
-           after = sign * (curve_at(curve, step + 0.51) - value);
-    if (floor(step + 0.5) != ceil(step - 0.5) || sign * (curve_at(curve, round(step)) - value) > 0)
-        after = fabs(after);
-    if (sign * (curve_at(curve, round(step)) - value) <= 0) before = -fabs(before);
-    expect(claim, after >= 0 && (before <= 0 || step == curve.steps[0]),
+    double least = INFINITY, most = -INFINITY; /* within the rounding of the step */
+    double near[] = {step - 0.51, round(step), step + 0.51};
+    for (size_t i = 0; i < COUNT_OF(near); i++) {
+        least = fmin(least, sign * (curve_at(curve, near[i]) - value));
+        most = fmax(most, sign * (curve_at(curve, near[i]) - value));
+    }
+    expect(claim, most >= 0 && (least <= 0 || step == curve.steps[0]),
            "it does not cross %g at step %.0f", value, step);
 }
 

@@ -104,6 +104,12 @@ static int count_edges(const ModelSpec *spec) {
     return count + in_stream + spec->n_layers * spec->n_heads;
 }
 
+static CriterionKind measure_asked(const Hearing *hearing) {
+    if (strstr(hearing->command, "--measure kl")) return CRITERION_KL;
+    return strstr(hearing->command, "--measure logit") ? CRITERION_LOGIT_DIFFERENCE
+                                                       : CRITERION_LOSS;
+}
+
 /* The donors are not the analyzer's, so the two differ by up to `slack` nats. */
 typedef struct {
     int n_edges;
@@ -113,9 +119,7 @@ typedef struct {
 
 static Faith faith_of(const Hearing *hearing) {
     const Witness *w = hearing->rows;
-    CriterionKind kind = strstr(hearing->command, "--measure kl")      ? CRITERION_KL
-                         : strstr(hearing->command, "--measure logit") ? CRITERION_LOGIT_DIFFERENCE
-                                                                       : CRITERION_LOSS;
+    CriterionKind kind = measure_asked(hearing);
     Faith faith = {.over_floor = mean_of(w, floor_of(w, kind).extra).mean};
     Change cut = {circuit_of(hearing, true, &faith.n_edges), DONORS, .kind = kind};
     faith.extra = mean_of(w, witness_try(w, cut).extra);
@@ -220,11 +224,12 @@ static void check_direct_path(Claim *claim) {
     int count;
     size_t direct = edge_place(w->model, (Edge){WRITER_TOKENS, logits_reader(w->model)});
     bool *alone = no_edges(w->model), *cut = circuit_of(claim->hearing, true, &count);
-    double with = mean_of(w, witness_try(w, (Change){cut, .n_donors = DONORS}).cost).mean;
+    Change change = {cut, DONORS, .kind = measure_asked(claim->hearing)};
+    double with = mean_of(w, witness_try(w, change).cost).mean;
     cut[direct] = alone[direct] = true;
-    double without = mean_of(w, witness_try(w, (Change){cut, .n_donors = DONORS}).cost).mean;
+    double without = mean_of(w, witness_try(w, change).cost).mean;
     expect(claim, without > with + 1e-9 || witness_cut(w, alone).mean > 1e-9,
-           "cutting that edge changes the circuit's loss by %.2g", without - with);
+           "cutting that edge changes the circuit's cost by %.2g", without - with);
 }
 
 static void check_cover(Claim *claim) {

@@ -162,7 +162,12 @@ static void check_clauses(Claim *claim) {
 void judge_head_sentences(const Hearing *hearing) {
     const Value *rows = rule_rows(hearing), *summary = value_get(hearing->json, "summary");
     for (size_t i = 0; rows && i < rows->count; i++) {
-        const char *sentence = string_in(rows->items[i], "sentence");
+        const char *sentence = string_in(rows->items[i], "sentence"),
+                   *moves = string_in(rows->items[i], "moves");
+        if (moves && strstr(sentence, "no rule") && fits("{copies|suppresses}", moves, &(Claim){0}))
+            judge_clause(hearing, "the column moves",
+                         head_named(hearing->model, string_in(rows->items[i], "name")),
+                         zoo_format("%s it", moves));
         for (size_t told = 0; sentence && told < summary->count; told++)
             if (strcmp(summary->items[told]->string, sentence) == 0) sentence = NULL;
         if (sentence) judge_sentence(hearing, sentence);

@@ -243,8 +243,9 @@ static const struct {
      ONE_LAYER "clamp = [{heads = \"L0H0\", pattern = \"s == (d - 1) * (tok[d] > 3)\"}, "
                "{heads = \"L0H1\", pattern = \"s == (d - 1) * (tok[d] <= 3)\"}]",
      OWN_ROWS, BRISK "steps = 200\nlr = 0.01", echo_row},
-    {"no-repeats", ONE_LAYER "n_heads = 1", OWN_ROWS, BRISK "steps = 300\nlr = 0.01", shuffled_row},
-    {"finding", ONE_LAYER "n_heads = 1", OWN_ROWS,
+    {"no-repeats", ONE_LAYER "n_heads = 1\nclamp = [{heads = \"L0H0\", pattern = \"0\"}]", OWN_ROWS,
+     BRISK "steps = 300\nlr = 0.01", shuffled_row},
+    {"finding", ONE_LAYER "n_heads = 1", OWN_ROWS "\nd_vocab_out = 7",
      BRISK "steps = 600\nlr = 0.01\nweight_decay = 0.1", finding_row},
     {"latest", "n_layers = 2\nn_heads = 1\nd_model = 16\nn_ctx = 8\npositions = \"relative\"",
      OWN_ROWS, BRISK "steps = 1500\nlr = 0.01\neval_every = 15", latest_row},

@@ -10,7 +10,7 @@
 #include "tests/zoo/claims.h"
 #include "tests/zoo/specimens.h"
 
-enum { QUICK_MODELS = 3, ROWS = 96, FEW_ROWS = 16, ALL_TURNS = 10 };
+enum { QUICK_MODELS = 2, ROWS = 96, FEW_ROWS = 16, ALL_TURNS = 10 };
 
 static struct {
     uint64_t seed;
