@@ -215,7 +215,8 @@ const PatchOptions PATCH_DEFAULTS = {.position = -1};
 
 static const Flag FLAGS[] = {
     {"--corrupt", "\"3 7 4\"", FLAG_TEXT, offsetof(PatchOptions, corrupt),
-     .help = "the corrupted input; --tokens or --row gives the clean one"},
+     .help = "the corrupted input; --tokens or --row gives the clean one, or --text, and then this "
+             "is text too"},
     {"--corrupt-data", "FILE", FLAG_TEXT, offsetof(PatchOptions, corrupt_data),
      .help = "a corrupted row for each row of --data, in the same order"},
     {"--position", "I", FLAG_INT, offsetof(PatchOptions, position), .least = 0, .most = MAX_CONTEXT,

@@ -174,6 +174,12 @@ static DatasetOptions options_for(const Model *model) {
 bool parse_typed_tokens(Arena *arena, const Subject *subject, const char *flag, const char *typed,
                         Dataset *rows, Error *err) {
     DatasetOptions options = options_for(&subject->model);
+    if (subject->types_text && subject->checkpoint.from_tokenizer)
+        return bad_input(err,
+                         "%s: only the model's tokenizer can cut text into its tokens, and "
+                         "Headlight reads just their names; pass ids or names to --tokens",
+                         flag);
+    if (subject->types_text) return prose_parse_row(arena, flag, typed, &options, rows, err);
     options.cells = subject->cells;
     options.separator = subject->separator;
     if (!options.separator && options.cells != CELLS_CHARACTERS) options.separator = SEPARATOR_ANY;
@@ -209,7 +215,8 @@ bool request_drain_pipe(Arena *arena, Request *request, Error *err) {
 static bool read_given(Arena *arena, const Request *request, const Subject *subject, Dataset *rows,
                        Error *err) {
     DatasetOptions options = options_for_files(subject);
-    if (request->text) return prose_parse_row(arena, "--text", request->text, &options, rows, err);
+    if (request->text)
+        return parse_typed_tokens(arena, subject, "--text", request->text, rows, err);
     if (request->tokens)
         return parse_typed_tokens(arena, subject, "--tokens", request->tokens, rows, err);
     return request->piped.data
@@ -220,10 +227,6 @@ static bool read_given(Arena *arena, const Request *request, const Subject *subj
 static bool read_rows(Arena *arena, const Request *request, Subject *subject, Error *err) {
     Dataset *rows = arena_new(arena, Dataset, 1);
     if (!arena_ok(arena, err)) return false;
-    if (request->text && subject->checkpoint.from_tokenizer)
-        return bad_input(err,
-                         "--text: only the model's tokenizer can cut text into its tokens, and "
-                         "Headlight reads just their names; pass ids or names to --tokens");
     if (!read_given(arena, request, subject, rows, err)) return false;
     Data *data = &subject->data;
     *data = data_of_dataset(rows);
@@ -379,7 +382,8 @@ bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *
                          .header = request->header,
                          .index = request->index,
                          .cells = request->cells,
-                         .separator = request->separator};
+                         .separator = request->separator,
+                         .types_text = request->text != NULL};
     return find_weights(arena, subject, err) &&
            open_model(arena, subject->weights_path, subject, err) &&
            (need == DATA_UNUSED || open_data(arena, request, need, subject, err)) &&

@@ -78,6 +78,7 @@ typedef struct {
     Answer header, index; /* of the user's files */
     Cells cells;          /* whether the user types ids or names */
     Separator separator;
+    bool types_text; /* the input came as text, so any other typed one does too */
     Checkpoint checkpoint;
     const Task *own_task;       /* NULL if unknown, and perhaps if the data comes from elsewhere */
     const char *task_problem;   /* why the model's task could not be opened, or NULL */
@@ -87,7 +88,7 @@ typedef struct {
 bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *subject,
                   Error *err);
 
-/* Reads tokens that the user typed after `flag`, as ids or as the model's names. */
+/* Reads tokens that the user typed after `flag`, as ids, the model's names or text. */
 bool parse_typed_tokens(Arena *arena, const Subject *subject, const char *flag, const char *typed,
                         Dataset *rows, Error *err);
 

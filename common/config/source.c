@@ -186,6 +186,9 @@ static bool override(Arena *arena, Source *source, const char *assignment, Error
                        .folder = "."};
     if (strncmp(setting.name, SWEEP_PREFIX, strlen(SWEEP_PREFIX)) == 0) {
         setting.name += strlen(SWEEP_PREFIX);
+        size_t size = strlen(setting.name); /* in quotes, as a [sweep] table may have it */
+        if (size > 2 && *setting.name == '"' && setting.name[size - 1] == '"')
+            setting.name = trimmed(arena, setting.name + 1, size - 2);
         settings_put(arena, &source->axes, setting);
         source->is_sweep = true;
     } else {

@@ -61,10 +61,14 @@ static bool is_pickle(Bytes bytes) {
 bool builder_check_readable(const Builder *builder, Bytes bytes, Error *err) {
     if (!check_uncompressed(builder->scratch, builder->name, bytes, err)) return false;
     if (starts_with(bytes, "\x80\x02\x8a\x0a\x6c\xfc"))
-        return refuse_with_python(builder, "this is torch.save's format from before PyTorch 1.6",
-                                  "torch.save(torch.load(f), f + \".pt\")", err);
+        return refuse_with_python(builder,
+                                  "this is torch.save's format from before PyTorch 1.6, whose "
+                                  "loading runs any code in it",
+                                  "torch.save(torch.load(f, weights_only=False), f + \".pt\")",
+                                  err);
     if (is_pickle(bytes))
-        return refuse_with_python(builder, "this is a plain pickle, which only Python can load",
+        return refuse_with_python(builder,
+                                  "this is a plain pickle, whose loading runs any code in it",
                                   "np.save(f + \".npy\", pickle.load(open(f, \"rb\")))", err);
     if (starts_with(bytes, "PAR1\x15"))
         return refuse_with_python(
@@ -75,7 +79,7 @@ bool builder_check_readable(const Builder *builder, Bytes bytes, Error *err) {
     return refuse_with_python(
         builder,
         "this is binary, in no format that Headlight reads. Raw ids, as in a .bin, do not say "
-        "their type or the length of a row; supposing uint16 and n_ctx",
+        "their type or the length of a row, so change those below if they are wrong",
         arena_format(builder->scratch,
                      "a = np.fromfile(f, \"uint16\"); "
                      "np.save(f + \".npy\", a[:a.size // %d * %d].reshape(-1, %d))",

@@ -118,11 +118,13 @@ static bool add_features(Builder *builder, const Fields *row, Error *err) {
 
 static uint64_t hash_names(const Fields *row) {
     uint64_t hash = 0;
-    for (uint64_t l = 0; l < N_NAME_LISTS; l++)
-        for (size_t i = 0; value_is(row->names[l], VALUE_ARRAY) && i < row->names[l]->count; i++) {
-            const Value *name = row->names[l]->items[i];
+    for (uint64_t l = 0; l < N_NAME_LISTS; l++) {
+        const Value *list = row->names[l];
+        for (size_t i = 0; list && list->type == VALUE_ARRAY && i < list->count; i++) {
+            const Value *name = list->items[i];
             if (name->type == VALUE_STRING) hash = hash_bytes(name->string, name->count, hash + l);
         }
+    }
     return hash;
 }
 

@@ -122,6 +122,9 @@ TEST(the_new_tasks_resume_exactly_on_any_threads) {
     assert_close(metrics_last(&metrics, "eval_loss_text"),
                  analysed(whole, "--rows 8 --class text", "loss"), 1e-5);
     assert_close(analysed(whole, "--text 'ab c'", "scored_positions"), 3, 0);
+    assert_string_equal(
+        run_ok(ANALYZE " patch %s --text 'ab c' --corrupt 'cb a' --csv", whole),
+        run_ok(ANALYZE " patch %s --tokens 'a b \" \" c' --corrupt 'c b \" \" a' --csv", whole));
     scratch_file("b.txt", "cc bb aa cc ba");
     assert_fails(2, "an evaluation set", TRAIN " %s --out %s %s", config, whole, flags);
 }
@@ -129,7 +132,7 @@ TEST(the_new_tasks_resume_exactly_on_any_threads) {
 TEST(parts_and_sets_can_be_swept) {
     const char *command =
         test_format(TRAIN " %s --out %s --json --set sweep.task.parts.0.weight=1,2 "
-                          "--set sweep.eval.fresh.seed=1,2",
+                          "--set 'sweep.\"eval.fresh.seed\"=1,2'",
                     mixed_config(), scratch_path("sweep"));
     assert_int_equal(json_member(run_ok("%s", command), "steps_trained")->integer, 80);
     assert_int_equal(json_member(run_ok("%s", command), "steps_trained")->integer, 0);
