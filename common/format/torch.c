@@ -57,6 +57,13 @@ static const Pickled *attribute(Search *s, const Pickled *object, const char *na
     return visit_entries(s, object->state) ? pickled_get(object->state, name) : NULL;
 }
 
+/* torch.compile's wrapper is pickled as a call with the module as its first argument. */
+static Pickled *uncompiled(Pickled *object) {
+    bool wraps = pickled_calls(object, "torch._dynamo.eval_frame.OptimizedModule");
+    Pickled *inner = wraps ? pickled_item(object->arguments, 0) : NULL;
+    return inner ? inner : object;
+}
+
 /* The name of a member, or NULL once there have been too many. */
 static const char *join(Search *s, const char *prefix, const char *key) {
     if (!*prefix) return key;
@@ -97,7 +104,7 @@ static void list_module(Search *s, const Pickled *module, const char *prefix, in
     if (depth > MAX_NESTING) s->visits = MAX_VISITS + 1;
     for (size_t i = 0, count = visit_entries(s, children); i < count; i++) {
         const char *key = pickled_key(children, i), *name = key ? join(s, prefix, key) : NULL;
-        if (name) list_module(s, children->items[2 * i + 1], name, depth + 1, tensors);
+        if (name) list_module(s, uncompiled(children->items[2 * i + 1]), name, depth + 1, tensors);
     }
 }
 
@@ -134,7 +141,7 @@ static void consider_config(Search *s, Node node) {
 }
 
 static void enqueue(Search *s, Node node) {
-    Pickled *object = node.object;
+    Pickled *object = node.object = uncompiled(node.object);
     if (!object || object->seen || (object->count == 0 && !object->state)) return;
     Node *queue = arena_grow(s->arena, s->queue, s->n_queued, &s->capacity, sizeof(Node));
     if (!queue) return;

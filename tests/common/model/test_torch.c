@@ -145,6 +145,16 @@ TEST(a_whole_model_brings_its_config) {
     assert_close(spec_attention_scale(&checkpoint.layout.spec), 7, 0);
 }
 
+TEST(a_compiled_model_opens) {
+    const char *positions = word("shortformer");
+    TorchFile file =
+        whole_model("positional_embedding_type", (Bytes){positions, strlen(positions)});
+    pickle_raw(&file, "q\x02"
+                      "0ctorch._dynamo.eval_frame\nOptimizedModule\nh\x02N\x86R");
+    assert_golden(&file);
+    assert_int_equal(checkpoint.layout.spec.positions, POSITIONS_SHORTFORMER);
+}
+
 TEST(settings_that_we_cannot_honour_are_refused_by_name) {
     assert_refused(open_model_with("attention_dir", word("backwards")), "\"backwards\"");
     assert_refused(open_model_with("positional_embedding_type", word("alibi")), "\"alibi\"");
@@ -263,6 +273,7 @@ int main(void) {
         cmocka_unit_test(state_dicts_open_with_any_wrapper),
         cmocka_unit_test(the_model_is_found_in_a_training_checkpoint_and_nothing_runs),
         cmocka_unit_test(a_whole_model_brings_its_config),
+        cmocka_unit_test(a_compiled_model_opens),
         cmocka_unit_test(settings_that_we_cannot_honour_are_refused_by_name),
         cmocka_unit_test(a_mask_outside_the_state_dict_is_honoured_or_named),
         cmocka_unit_test(views_follow_their_offsets_strides_and_dtypes),
