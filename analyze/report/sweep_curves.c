@@ -146,11 +146,22 @@ static Scale step_scale(const Curves *c) {
     return x;
 }
 
+/* The highest start, or the median peak if that is higher, as after a change of task. */
+static double usual_top(Arena *arena, Traces traces) {
+    double *peaks = arena_new(arena, double, traces.count), highest_start = 0;
+    if (!peaks) return 0;
+    for (size_t t = 0; t < traces.count; t++) {
+        const Curve *curve = &traces.items[t].curve;
+        highest_start = fmax(highest_start, curve->y[0]);
+        for (size_t i = 0; i < curve->count; i++) peaks[t] = fmax(peaks[t], curve->y[i]);
+    }
+    return fmax(highest_start, median_of(peaks, traces.count).median);
+}
+
 static Scale value_scale(const Curves *c, Traces traces, Scale x, bool *capped) {
     Scale y = scale_new(measure_label(c->grid->page->arena, c->column));
-    double highest_start = 0;
+    double usual = usual_top(c->grid->page->arena, traces);
     for (const Trace *t = traces.items; t < traces.items + traces.count; t++) {
-        highest_start = fmax(highest_start, t->curve.y[0]);
         for (size_t i = 0; i < t->curve.count; i++) {
             if (t->curve.x[i] < x.low || t->curve.x[i] > x.high) continue;
             scale_include(&y, t->low ? t->low[i] : t->curve.y[i]);
@@ -158,9 +169,8 @@ static Scale value_scale(const Curves *c, Traces traces, Scale x, bool *capped) 
         }
     }
     /* A loss that blows up would flatten the rest. */
-    *capped = strstr(c->column, "loss") && highest_start > 0 && y.high > 2 * highest_start &&
-              y.low < highest_start;
-    if (*capped) y.high = 1.25 * highest_start;
+    *capped = strstr(c->column, "loss") && usual > 0 && y.high > 2 * usual && y.low < usual;
+    if (*capped) y.high = 1.25 * usual;
     choose_scale(c->grid->page->arena, &y, false);
     return y;
 }

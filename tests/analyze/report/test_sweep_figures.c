@@ -135,6 +135,12 @@ TEST(lists_are_in_words_and_lost_runs_are_named) {
     assert_contains(svg, ">W_pos, b_U, embed.W_E<");
 }
 
+TEST(a_loss_that_blows_up_leaves_the_scale_unless_most_do) {
+    const char *form = "[sweep]\ntrain.lr = [0.01, %s, 40]\n";
+    assert_contains(reported(swept("one", test_format(form, "0.02")), ""), "leave the scale");
+    assert_null(strstr(reported(swept("most", test_format(form, "41")), ""), "leave the scale"));
+}
+
 TEST(a_large_grid_says_that_it_is_thinned) {
     const char *page =
         reported(swept("large", "[sweep]\ntask.d_vocab = {from = 2, to = 15}\n"), "");
@@ -177,6 +183,7 @@ int main(void) {
         cmocka_unit_test(a_band_is_the_range_of_the_seeds_about_their_median),
         cmocka_unit_test(numbers_have_ordered_colours_and_other_axes_have_panels),
         cmocka_unit_test(lists_are_in_words_and_lost_runs_are_named),
+        cmocka_unit_test(a_loss_that_blows_up_leaves_the_scale_unless_most_do),
         cmocka_unit_test(a_large_grid_says_that_it_is_thinned),
         cmocka_unit_test(learning_coefficients_are_a_measure_once_they_exist),
         cmocka_unit_test(bad_choices_are_refused),
