@@ -53,6 +53,7 @@ typedef enum {
 /* The user's spellings, in the order of the enums and ending in NULL. */
 extern const char *const ANSWER_CHOICES[], *const CELLS_CHOICES[], *const SEPARATOR_CHOICES[];
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by meaning */
 typedef struct {
     /* The model's sizes, which rows and ids must fit. A d_vocab of 0 is taken from the data. So is
      * a d_vocab_out of 0: the width of true_probs, or else d_vocab, raised to fit the targets. */
