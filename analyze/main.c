@@ -3,10 +3,10 @@
 
 #include "analyze/command/command.h"
 #include "analyze/command/over.h"
+#include "analyze/command/status.h"
 #include "analyze/data/readings.h"
 #include "analyze/render/render.h"
 #include "common/base/machine.h"
-#include "common/cli/progress.h"
 #include "common/config/config.h"
 #include "common/model/facts.h"
 
@@ -19,6 +19,7 @@ typedef struct {
     bool json, with_json, csv;
     const char *table, *save;
     Over over;
+    StatusLine status;
 } Invocation;
 
 #define FIELD(name) .offset = offsetof(Invocation, name)
@@ -87,7 +88,7 @@ static bool answer_without_command(Arena *arena, int n_words, char **words, Erro
     return arguments.answered || bad_input(err, "a command comes first; see " PROGRAM " --help");
 }
 
-static bool print_findings(const Invocation *call, const Findings *findings, Error *err) {
+static bool print_findings(Invocation *call, const Findings *findings, Error *err) {
     Terminal terminal = terminal_of(STREAM_OUT);
     Text text = text_new(findings->arena);
     if (call->json || call->with_json) {
@@ -106,22 +107,11 @@ static bool print_findings(const Invocation *call, const Findings *findings, Err
     } else if (!call->json) {
         render_text(&text, findings, terminal);
     }
-    return findings_ok(findings, err) &&
-           (!call->save || save_tensors(call->save, call->command, findings, err)) &&
-           output_if_whole(&text, err);
-}
-
-/* Work may go through other work, as a timeline through rows: the outermost has the bar. */
-static void show_progress(void *context, const char *unit, int64_t done, int64_t total) {
-    Progress *progress = context;
-    if (!progress->unit && done < total) *progress = progress_begin(unit, done, total, false);
-    if (!progress->unit || strcmp(unit, progress->unit) != 0) return;
-    if (done < total) {
-        progress_show(progress, (double)done, "");
-    } else {
-        progress_end(progress);
-        progress->unit = NULL;
-    }
+    if (!findings_ok(findings, err) ||
+        (call->save && !save_tensors(call->save, call->command, findings, err)))
+        return false;
+    status_end(&call->status);
+    return output_if_whole(&text, err);
 }
 
 static bool execute(Arena *arena, const Command *command, const Request *request,
@@ -145,15 +135,16 @@ static bool carry_out(Arena *arena, const Command *command, Invocation *call, co
     if (!request_drain_pipe(arena, &call->request, err)) return false;
     call->request.pool = pool_create(arena, call->threads, err);
     if (!call->request.pool) return false;
-    Progress progress = {0};
-    call->request.watcher = (Watcher){show_progress, &progress};
+    call->request.watcher = status_begin(&call->status, command->name);
     Findings findings = findings_new(arena);
     findings.wants_tensors = call->save != NULL;
     bool ok = call->over ? execute_over(call->over, command, &call->request, options, call->table,
                                         &findings, err)
                          : execute(arena, command, &call->request, options, &findings, err);
     pool_destroy(call->request.pool);
-    return ok && print_findings(call, &findings, err);
+    ok = ok && print_findings(call, &findings, err);
+    status_end(&call->status);
+    return ok;
 }
 
 static bool run_command(Arena *arena, const Command *command, int n_words, char **words,

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyze/linalg/triangular.h"
+
 static const char *part_name(const Tables *tables, const char *owner, const char *part) {
     return arena_format(tables->arena, "%s.%s", owner, part);
 }
@@ -12,10 +14,13 @@ static void save_number(const Tables *tables, const char *owner, const char *par
     if (saved->values) *saved->values = x;
 }
 
-static bool examine_ov(const Tables *tables, const char *owner, Factored inner, bool with_sizes,
-                       Examined *ov, Error *err) {
-    Circuit circuit = {part_name(tables, owner, "ov"), CIRCUIT_OV, inner, with_sizes};
-    if (!tables_examine(tables, &circuit, ov, err)) return false;
+static Examined to_examine(const Tables *tables, const char *owner, const char *part,
+                           CircuitKind kind, Factored inner, bool with_sizes) {
+    return (Examined){.circuit = {part_name(tables, owner, part), kind, inner, with_sizes}};
+}
+
+static bool report_ov(const Tables *tables, const char *owner, const Examined *ov, Error *err) {
+    if (!tables_report(tables, ov, err)) return false;
     if (!tables->out->wants_tensors) return true;
     if (tables->around[CIRCUIT_OV].data)
         save_number(tables, owner, "copying_score", ov->spectrum.saved_positivity);
@@ -81,67 +86,84 @@ static bool examine_positions(const Tables *tables, int h, PositionTable *table,
 
 /* ---- Heads, alone and in pairs ---- */
 
-static bool examine_head(const Tables *tables, int h, Catalogue *catalogue, Error *err) {
-    const Head *heads = tables->folded.model->heads;
-    const char *name = heads[h].name;
+static HeadCircuits list_head(const Tables *tables, int h) {
+    const Head *head = &tables->folded.model->heads[h];
     Factored W_QK = head_qk(&tables->folded.heads[h]), W_OV = head_ov(&tables->folded.heads[h]);
-    Circuit qk = {part_name(tables, name, "qk"), CIRCUIT_QK, W_QK, true};
-    HeadCircuits *found = &catalogue->heads[catalogue->n_heads++];
-    found->head = &heads[h];
-    return tables_examine_inner(tables, part_name(tables, name, "W_QK"), W_QK, err) &&
-           tables_examine_inner(tables, part_name(tables, name, "W_OV"), W_OV, err) &&
-           tables_examine(tables, &qk, &found->qk, err) &&
+    return (HeadCircuits){.head = head,
+                          .qk = to_examine(tables, head->name, "qk", CIRCUIT_QK, W_QK, true),
+                          .ov = to_examine(tables, head->name, "ov", CIRCUIT_OV, W_OV, true),
+                          .W_QK = to_examine(tables, head->name, "W_QK", CIRCUIT_INNER, W_QK, true),
+                          .W_OV =
+                              to_examine(tables, head->name, "W_OV", CIRCUIT_INNER, W_OV, true)};
+}
+
+static bool report_head(const Tables *tables, HeadCircuits *found, Error *err) {
+    int h = (int)(found->head - tables->folded.model->heads);
+    return tables_report(tables, &found->W_QK, err) && tables_report(tables, &found->W_OV, err) &&
+           tables_report(tables, &found->qk, err) &&
            tables_examine_bias(tables, h, &found->bias, err) &&
            examine_positions(tables, h, &found->positions, err) &&
-           examine_ov(tables, name, W_OV, true, &found->ov, err);
+           report_ov(tables, found->head->name, &found->ov, err);
 }
 
-static bool examine_pair(const Tables *tables, PairCircuits *pair, Error *err) {
-    Arena scratch = {0};
-    const Head *heads = tables->folded.model->heads, *reader = pair->reader->head;
-    const FoldedHead *early = &tables->folded.heads[pair->writer - heads];
-    const FoldedHead *late = &tables->folded.heads[reader - heads];
-    const char *name = arena_format(&scratch, "%s>%s", pair->writer->name, reader->name);
-    Circuit qk = {part_name(tables, name, "qk"), CIRCUIT_QK,
-                  composed_circuit(&scratch, early, late, INTO_K), false};
-    Factored ov = composed_circuit(&scratch, early, late, INTO_V);
-    bool ok = arena_ok(&scratch, err) && tables_examine(tables, &qk, &pair->qk, err) &&
-              examine_ov(tables, name, ov, false, &pair->ov, err);
-    arena_free(&scratch);
-    return ok;
+static const char *pair_name(const Tables *tables, const PairCircuits *pair) {
+    return arena_format(tables->arena, "%s>%s", pair->writer->name, pair->reader->head->name);
 }
 
-/* The norm of a composed qk, which needs no work over the vocabulary. */
-static double composed_norm(const Tables *tables, int writer, int reader) {
+static PairCircuits list_pair(const Tables *tables, const HeadCircuits *reader, int writer) {
+    const Head *heads = tables->folded.model->heads;
+    const FoldedHead *early = &tables->folded.heads[writer];
+    const FoldedHead *late = &tables->folded.heads[reader->head - heads];
+    PairCircuits pair = {.reader = reader, .writer = &heads[writer]};
+    const char *name = pair_name(tables, &pair);
+    pair.qk = to_examine(tables, name, "qk", CIRCUIT_QK,
+                         composed_circuit(tables->arena, early, late, INTO_K), false);
+    pair.ov = to_examine(tables, name, "ov", CIRCUIT_OV,
+                         composed_circuit(tables->arena, early, late, INTO_V), false);
+    return pair;
+}
+
+/* What is left of W_E W, for a head's queries or values, when only norms matter. */
+static Matrix64 through_tokens(const Tables *tables, int h, int into) {
+    return triangular_factor(tables->arena,
+                             matrix_product(tables->arena, tables->columns[CIRCUIT_QK].reduced,
+                                            tables->folded.heads[h].into[into].W));
+}
+
+/* The norm of a composed qk, W_E W_Q (W_E W_V' W_O' W_K)^T, from through_tokens. */
+static double composed_norm(const Tables *tables, int writer, int reader, Matrix64 values,
+                            Matrix64 queries) {
     Arena scratch = {0};
     const FoldedHead *heads = tables->folded.heads;
-    Matrix64 tokens = tables->reduced[CIRCUIT_QK];
-    Factored inner = composed_circuit(&scratch, &heads[writer], &heads[reader], INTO_K);
-    double norm = matrix_norm(
-        factored_dense(&scratch, factored_between(&scratch, tokens, inner, transposed(tokens))));
+    Factored passed = {heads[writer].W_O, heads[reader].into[INTO_K].W};
+    Matrix64 keys = matrix_product(&scratch, values, factored_dense(&scratch, passed));
+    double norm = matrix_norm(matrix_product(&scratch, queries, transposed(keys)));
     tables->arena->failed |= scratch.failed;
     arena_free(&scratch);
     return norm;
 }
 
-static bool examine_pairs(const Tables *tables, Catalogue *catalogue, Error *err) {
+static bool list_pairs(const Tables *tables, Catalogue *catalogue, Error *err) {
     const Head *heads = tables->folded.model->heads;
     Ranking largest = ranking_new(tables->arena, tables->most_pairs);
     catalogue->pairs = arena_new(tables->arena, PairCircuits, (size_t)tables->most_pairs);
-    for (int i = 0; i < catalogue->n_heads; i++) {
+    const ModelSpec *spec = &tables->folded.model->spec;
+    int n_writers = spec->n_layers > 0 ? (spec->n_layers - 1) * spec->n_heads : 0;
+    Matrix64 *values = arena_new(tables->arena, Matrix64, (size_t)n_writers);
+    for (int h = 0; values && h < n_writers; h++) values[h] = through_tokens(tables, h, INTO_V);
+    for (int i = 0; values && i < catalogue->n_heads; i++) {
         int reader = (int)(catalogue->heads[i].head - heads);
-        for (int writer = 0; heads[writer].layer < heads[reader].layer; writer++)
-            ranking_offer(&largest, (Ranked){composed_norm(tables, writer, reader), {i, writer}});
+        Matrix64 queries = through_tokens(tables, reader, INTO_Q);
+        for (int w = 0; heads[w].layer < heads[reader].layer; w++)
+            ranking_offer(&largest,
+                          (Ranked){composed_norm(tables, w, reader, values[w], queries), {i, w}});
     }
     ranking_settle(&largest);
     if (!arena_ok(tables->arena, err)) return false;
-    for (const Ranked *next = largest.items; next < largest.items + largest.count; next++) {
-        PairCircuits *pair = &catalogue->pairs[catalogue->n_pairs++];
-        *pair =
-            (PairCircuits){.reader = &catalogue->heads[next->at[0]], .writer = &heads[next->at[1]]};
-        if (!examine_pair(tables, pair, err)) return false;
-    }
-    return true;
+    for (const Ranked *next = largest.items; next < largest.items + largest.count; next++)
+        catalogue->pairs[catalogue->n_pairs++] =
+            list_pair(tables, &catalogue->heads[next->at[0]], next->at[1]);
+    return arena_ok(tables->arena, err);
 }
 
 /* ---- Sums of heads ---- */
@@ -160,8 +182,7 @@ static Factored summed_ov(Arena *arena, const Folded *folded, const bool *member
 }
 
 /* A whole layer is named "L1", and any other group "L0H0+L1H1". */
-static bool examine_group(const Tables *tables, const char *list, Catalogue *catalogue,
-                          Error *err) {
+static bool list_group(const Tables *tables, const char *list, Catalogue *catalogue, Error *err) {
     Arena *arena = tables->arena;
     const Model *model = tables->folded.model;
     bool *members = arena_new(arena, bool, (size_t)model->total_heads);
@@ -185,7 +206,40 @@ static bool examine_group(const Tables *tables, const char *list, Catalogue *cat
         if (strcmp(other->name, group->name) == 0) return true;
     catalogue->n_groups++;
     Factored sum = summed_ov(arena, &tables->folded, members, count);
-    return arena_ok(arena, err) && examine_ov(tables, group->name, sum, true, &group->ov, err);
+    group->ov = to_examine(tables, group->name, "ov", CIRCUIT_OV, sum, true);
+    return arena_ok(arena, err);
+}
+
+/* ---- All of them ---- */
+
+static bool examine_all(const Tables *tables, Catalogue *c, Error *err) {
+    size_t room = 1 + (size_t)c->n_groups + 4 * (size_t)c->n_heads + 2 * (size_t)c->n_pairs;
+    Examined **all = arena_new(tables->arena, Examined *, room), **next = all;
+    if (!arena_ok(tables->arena, err)) return false;
+    *next++ = &c->direct;
+    for (int g = 0; g < c->n_groups; g++) *next++ = &c->groups[g].ov;
+    for (HeadCircuits *h = c->heads; h < c->heads + c->n_heads; h++) {
+        *next++ = &h->qk;
+        *next++ = &h->W_QK;
+        *next++ = &h->ov;
+        *next++ = &h->W_OV;
+    }
+    for (PairCircuits *p = c->pairs; p < c->pairs + c->n_pairs; p++) {
+        *next++ = &p->qk;
+        *next++ = &p->ov;
+    }
+    return tables_examine(tables, all, (int)room, err);
+}
+
+static bool report_all(const Tables *tables, Catalogue *c, Error *err) {
+    bool ok = true;
+    for (int g = 0; ok && g < c->n_groups; g++)
+        ok = report_ov(tables, c->groups[g].name, &c->groups[g].ov, err);
+    for (int h = 0; ok && h < c->n_heads; h++) ok = report_head(tables, &c->heads[h], err);
+    for (const PairCircuits *p = c->pairs; ok && p < c->pairs + c->n_pairs; p++)
+        ok = tables_report(tables, &p->qk, err) &&
+             report_ov(tables, pair_name(tables, p), &p->ov, err);
+    return ok && tables_report(tables, &c->direct, err) && arena_ok(tables->arena, err);
 }
 
 bool catalogue_examine(const Tables *tables, const bool *chosen, StringList sums,
@@ -197,10 +251,10 @@ bool catalogue_examine(const Tables *tables, const bool *chosen, StringList sums
     Matrix64 unchanged = matrix_identity(arena, model->spec.d_model);
     if (!arena_ok(arena, err)) return false;
     for (size_t i = 0; i < sums.count; i++)
-        if (!examine_group(tables, sums.items[i], catalogue, err)) return false;
+        if (!list_group(tables, sums.items[i], catalogue, err)) return false;
     for (int h = 0; h < model->total_heads; h++)
-        if (chosen[h] && !examine_head(tables, h, catalogue, err)) return false;
-    Circuit direct = {"direct", CIRCUIT_DIRECT, {unchanged, unchanged}, true};
-    return examine_pairs(tables, catalogue, err) &&
-           tables_examine(tables, &direct, &catalogue->direct, err);
+        if (chosen[h]) catalogue->heads[catalogue->n_heads++] = list_head(tables, h);
+    catalogue->direct.circuit = (Circuit){"direct", CIRCUIT_DIRECT, {unchanged, unchanged}, true};
+    return list_pairs(tables, catalogue, err) && examine_all(tables, catalogue, err) &&
+           report_all(tables, catalogue, err);
 }

@@ -7,7 +7,7 @@
 
 typedef struct {
     const Head *head;
-    Examined qk, ov;
+    Examined qk, ov, W_QK, W_OV;
     Survey bias;             /* the sources that b_Q prefers */
     PositionTable positions; /* without its scores */
 } HeadCircuits;

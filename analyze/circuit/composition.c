@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analyze/linalg/svd.h"
+#include "analyze/linalg/triangular.h"
 #include "common/base/random.h"
 
 enum { NULL_CIRCUITS = 32 }; /* writers, and as many readers: every pair is a sample */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyze/linalg/eigen.h"
+#include "analyze/linalg/vector.h"
 
 bool table_eigenvalues(Arena *arena, Factored m, Matrix64 around, Matrix64 *values, Error *err) {
     m.right = matrix_product(arena, m.right, around);
@@ -42,38 +43,66 @@ static int match_outputs(Arena *arena, const Model *model, int *token_of) {
     return count;
 }
 
-/* a C b, a block at a time, so that a large vocabulary is not copied. Column i of a meets row
- * row_of[i] of b, or row i without `row_of`. Only the `count` columns that meet a row take part. */
-static Matrix64 centred_product(Arena *arena, Matrix64 a, Matrix64 b, const int *row_of,
-                                int count) {
-    enum { AT_ONCE = 256 };
-    Matrix64 product = matrix_new(arena, a.rows, b.cols), mean = matrix_new(arena, 1, a.rows);
-    Matrix64 left = matrix_new(arena, AT_ONCE, a.rows), right = matrix_new(arena, AT_ONCE, b.cols);
-    if (arena->failed) return (Matrix64){0};
-    for (int i = 0; i < a.cols; i++)
-        if (!row_of || row_of[i] >= 0)
-            matrix_add(mean, matrix_rows(transposed(a), i, 1), 1.0 / count);
-    for (int i = 0, held = 0; i < a.cols; i++) {
-        if (!row_of || row_of[i] >= 0) {
-            matrix_copy(matrix_rows(left, held, 1), matrix_rows(transposed(a), i, 1));
-            matrix_copy(matrix_rows(right, held++, 1), matrix_rows(b, row_of ? row_of[i] : i, 1));
+/* a C b, where column i of a meets row row_of[i] of b, or row i without `row_of`. Only the columns
+ * that meet a row take part. It is summed in parts, which depend on the sizes alone. */
+enum { AT_ONCE = 256, MOST_PARTS = 16, LEAST_IN_PART = 2048 };
+typedef struct {
+    Matrix64 a, b, mean;
+    const int *row_of;
+    int in_part;
+    Matrix64 sums[MOST_PARTS], centred[MOST_PARTS];
+} Gram;
+
+static Matrix64 row_met(const Gram *gram, int i) {
+    int row = gram->row_of ? gram->row_of[i] : i;
+    return row < 0 ? (Matrix64){0} : matrix_rows(gram->b, row, 1);
+}
+
+static void sum_part(void *context, int part, int thread) {
+    const Gram *gram = context;
+    int first = part * gram->in_part, left = gram->a.cols - first;
+    (void)thread;
+    for (int end = first + (left < gram->in_part ? left : gram->in_part); first < end;
+         first += AT_ONCE) {
+        Matrix64 right =
+            matrix_rows(gram->centred[part], 0, end - first < AT_ONCE ? end - first : AT_ONCE);
+        for (int i = 0; i < right.rows; i++) {
+            Matrix64 row = row_met(gram, first + i);
+            vectors()->mix(&AT(right, i, 0), 1, row.data ? row.data : gram->mean.data, -1,
+                           gram->mean.data, right.cols);
         }
-        if (held < AT_ONCE && i + 1 < a.cols) continue;
-        matrix_add(matrix_rows(left, 0, held), mean, -1);
-        multiply_add(product, transposed(matrix_rows(left, 0, held)), matrix_rows(right, 0, held));
-        held = 0;
+        multiply_add(gram->sums[part], matrix_cols(gram->a, first, right.rows), right);
     }
-    return product;
 }
 
-Matrix64 token_gram(Arena *arena, const Folded *folded) {
-    return centred_product(arena, transposed(folded->W_E), folded->W_E, NULL, folded->W_E.rows);
+static Matrix64 centred_product(Arena *arena, Pool *pool, Gram gram, int count) {
+    Arena scratch = {0};
+    Matrix64 product = matrix_new(arena, gram.a.rows, gram.b.cols);
+    gram.in_part = LEAST_IN_PART * (1 + gram.a.cols / (MOST_PARTS * LEAST_IN_PART));
+    int n_parts = (gram.a.cols + gram.in_part - 1) / gram.in_part;
+    gram.mean = matrix_new(&scratch, 1, gram.b.cols);
+    for (int part = 0; part < n_parts; part++) {
+        gram.sums[part] = matrix_padded(&scratch, gram.a.rows, gram.b.cols);
+        gram.centred[part] = matrix_padded(&scratch, AT_ONCE, gram.b.cols);
+    }
+    arena->failed |= scratch.failed;
+    for (int i = 0; !arena->failed && count > 0 && i < gram.a.cols; i++)
+        matrix_add(gram.mean, row_met(&gram, i), 1.0 / count);
+    if (!arena->failed) pool_run(pool, n_parts, sum_part, &gram);
+    for (int part = 0; part < n_parts; part++) matrix_add(product, gram.sums[part], 1);
+    arena_free(&scratch);
+    return arena->failed ? (Matrix64){0} : product;
 }
 
-Matrix64 output_gram(Arena *arena, const Folded *folded, int *n_shared) {
-    int *token_of = arena_new(arena, int, (size_t)folded->W_U.cols);
-    *n_shared = match_outputs(arena, folded->model, token_of);
-    return centred_product(arena, folded->W_U, folded->W_E, token_of, *n_shared);
+Matrix64 token_gram(Arena *arena, Pool *pool, Matrix64 W_E) {
+    return centred_product(arena, pool, (Gram){.a = transposed(W_E), .b = W_E}, W_E.rows);
+}
+
+Matrix64 output_gram(Arena *arena, Pool *pool, const Model *model, Matrix64 W_U, Matrix64 W_E,
+                     int *n_shared) {
+    int *token_of = arena_new(arena, int, (size_t)W_U.cols);
+    *n_shared = match_outputs(arena, model, token_of);
+    return centred_product(arena, pool, (Gram){.a = W_U, .b = W_E, .row_of = token_of}, *n_shared);
 }
 
 void note_copied_tokens(Arena *arena, const Model *model, Findings *out) {
@@ -91,11 +120,18 @@ void note_copied_tokens(Arena *arena, const Model *model, Findings *out) {
                             "tokens, so they are taken for classes");
 }
 
-static bool score_heads(Arena *arena, const Model *model, double *scores, Error *err) {
+/* The folded heads do the centring themselves, so W_U and W_E need only the final norm's gain. */
+static bool score_heads(Arena *arena, const Model *model, Pool *pool, double *scores, Error *err) {
+    const ModelSpec *spec = &model->spec;
     Folded folded;
-    if (!fold_model(arena, model, false, &folded, err)) return false;
+    if (!fold_heads(arena, model, false, &folded, err)) return false;
     int n_shared;
-    Matrix64 around = output_gram(arena, &folded, &n_shared), values;
+    Matrix64 values,
+        around =
+            output_gram(arena, pool, model, matrix_of(model->W_U, spec->d_model, spec->d_vocab_out),
+                        matrix_of(model->W_E, spec->d_vocab, spec->d_model), &n_shared);
+    for (int d = 0; model->ln_final.w && d < around.rows; d++)
+        matrix_scale(matrix_rows(around, d, 1), model->ln_final.w[d]);
     for (int h = 0; h < model->total_heads; h++) {
         if (!table_eigenvalues(arena, head_ov(&folded.heads[h]), around, &values, err))
             return false;
@@ -104,9 +140,9 @@ static bool score_heads(Arena *arena, const Model *model, double *scores, Error 
     return true;
 }
 
-bool copying_scores(const Model *model, double *scores, Error *err) {
+bool copying_scores(const Model *model, Pool *pool, double *scores, Error *err) {
     Arena scratch = {0};
-    bool ok = score_heads(&scratch, model, scores, err);
+    bool ok = model->total_heads == 0 || score_heads(&scratch, model, pool, scores, err);
     arena_free(&scratch);
     return ok;
 }

@@ -11,7 +11,7 @@
 
 /* Fills scores[total_heads], from folded weights. A score is NaN for a head that writes nothing,
  * and for every head if no outputs are input tokens. */
-bool copying_scores(const Model *model, double *scores, Error *err);
+bool copying_scores(const Model *model, Pool *pool, double *scores, Error *err);
 
 /* Unless the outputs are the input's vocabulary: says which tokens the scores are of, or why there
  * are none. Check the arena afterwards. */
@@ -22,7 +22,8 @@ bool table_eigenvalues(Arena *arena, Factored m, Matrix64 around, Matrix64 *valu
 
 /* `around` for tables with centred rows. With C that centring, they are W_E^T C W_E for qk, and for
  * ov W_U C W_E over the `n_shared` tokens that are outputs too. Both fail like matrix_new. */
-Matrix64 token_gram(Arena *arena, const Folded *folded);
-Matrix64 output_gram(Arena *arena, const Folded *folded, int *n_shared);
+Matrix64 token_gram(Arena *arena, Pool *pool, Matrix64 W_E);
+Matrix64 output_gram(Arena *arena, Pool *pool, const Model *model, Matrix64 W_U, Matrix64 W_E,
+                     int *n_shared);
 
 #endif

@@ -5,7 +5,7 @@
 #include "analyze/circuit/routes.h"
 #include "analyze/data/focus.h"
 #include "analyze/linalg/ranking.h"
-#include "common/base/machine.h"
+#include "analyze/linalg/vector.h"
 
 typedef struct {
     Arena *arena;
@@ -16,42 +16,46 @@ typedef struct {
     Finding *positions, *outputs, *paths;
 } Job;
 
-static const double *logits_at(const Job *job, int position) {
-    return job->focus.cache.logits + (size_t)position * (size_t)job->model->spec.d_vocab_out;
+static const double *logits_at(Job *job, int position) {
+    return readout_at(&job->focus.readout, position);
 }
 
-static int explained_output(const Job *job, int position) {
+static int explained_output(Job *job, int position) {
     int target = job->focus.row.sequence.targets[position];
     return target != UNSCORED ? target
                               : arg_max(logits_at(job, position), job->model->spec.d_vocab_out);
 }
 
-static bool measure_shares(Job *job, Error *err) {
-    int length = job->focus.cache.length, n_terms = job->routes.n_terms;
-    size_t n_outputs = (size_t)job->model->spec.d_vocab_out;
+static bool measure_shares(Job *job, const Subject *subject, Error *err) {
+    const Cache *cache = &job->focus.cache;
+    const double *b_U = job->model->b_U;
+    int length = cache->length, n_terms = job->routes.n_terms;
+    int n_outputs = job->model->spec.d_vocab_out;
     Arena dry = arena_dry_run();
     flow_new(&dry, &job->routes, length);
-    if (!machine_fits(dry.asked, "following this row's paths", err)) return false;
+    if (!subject_fits(subject, dry.asked, "following this row's paths", err)) return false;
     Flow flow = flow_new(job->arena, &job->routes, length);
-    double *logits = arena_new(job->arena, double, (size_t)length *n_outputs);
+    int *outputs = arena_new(job->arena, int, (size_t)length);
     job->shares = arena_new(job->arena, double, (size_t)length *(size_t)n_terms);
     if (!arena_ok(job->arena, err)) return false;
-    routes_follow(&job->routes, &job->focus.cache, &flow);
+    for (int i = 0; i < length; i++) outputs[i] = explained_output(job, i);
+    Matrix64 directions = centred_directions(job->arena, job->model, outputs, length);
+    if (!arena_ok(job->arena, err)) return false;
+    routes_follow(&job->routes, cache, &flow);
     for (int t = 0; t < n_terms; t++) {
-        term_logits(&job->routes, &job->focus.cache, &flow, t, logits);
-        for (int i = 0; i < length; i++) {
-            const double *row = logits + (size_t)i * n_outputs;
-            double total = 0;
-            for (size_t o = 0; o < n_outputs; o++) total += row[o];
+        Matrix64 read = term_final(&job->routes, cache, &flow, t);
+        for (int i = 0; i < length; i++)
             job->shares[i * n_terms + t] =
-                row[explained_output(job, i)] - total / (double)n_outputs;
-        }
+                matrix_dot(matrix_rows(read, i, 1), matrix_rows(directions, i, 1));
     }
+    double mean_bias = b_U ? vectors()->sum(b_U, n_outputs) / n_outputs : 0;
+    for (int i = 0; b_U && i < length; i++)
+        job->shares[(i + 1) * n_terms - 1] += b_U[outputs[i]] - mean_bias;
     return true;
 }
 
 /* `probs` [d_vocab_out] is scratch. */
-static void add_position(const Job *job, int i, double *probs) {
+static void add_position(Job *job, int i, double *probs) {
     const Model *model = job->model;
     const Sequence *row = &job->focus.row.sequence;
     const double *shares = job->shares + i * job->routes.n_terms;
@@ -100,7 +104,9 @@ static bool add_tables(Job *job, Findings *out, Error *err) {
 
 bool paths_at_each_position(Arena *arena, const Subject *subject, Findings *out, Error *err) {
     Job job = {.arena = arena, .model = &subject->model};
-    return routes_create(arena, job.model, &job.routes, err) &&
-           focus_run(arena, subject, &subject->data, &job.focus, err) &&
-           measure_shares(&job, err) && add_tables(&job, out, err);
+    if (!routes_create(arena, job.model, &job.routes, err) ||
+        !focus_run(arena, subject, &subject->data, KEEP_PATTERNS, &job.focus, err))
+        return false;
+    readout_begin(&job.focus.readout, job.focus.cache.final, NULL, job.focus.cache.length);
+    return measure_shares(&job, subject, err) && add_tables(&job, out, err);
 }

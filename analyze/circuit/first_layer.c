@@ -63,7 +63,9 @@ static void place_tokens(FirstLayer *layer, Matrix64 x) {
 }
 
 /* A mean W_rel, and under smearing a mean previous key, add the same to every source's score. */
-static void fill_head(FirstLayer *layer, int h) {
+static void fill_head(void *context, int h, int thread) {
+    FirstLayer *layer = context;
+    (void)thread;
     const Model *model = layer->folded->model;
     for (int into = 0; into < READERS_PER_HEAD; into++)
         mean_of_rows(matrix_rows(layer->mean_positions, READERS_PER_HEAD * h + into, 1),
@@ -75,12 +77,13 @@ static void fill_head(FirstLayer *layer, int h) {
     if (spec_rotates(&model->spec)) turn_by_mean_distance(model, layer->k[h]);
 }
 
-bool first_layer_create(Arena *arena, const Folded *folded, const Background *background,
-                        FirstLayer *layer, Error *err) {
+bool first_layer_create(Arena *arena, Pool *pool, const Folded *folded,
+                        const Background *background, FirstLayer *layer, Error *err) {
     const ModelSpec *spec = &folded->model->spec;
     *layer = (FirstLayer){
         .folded = folded,
         .background = background,
+        .pool = pool,
         .k = arena_new(arena, Matrix64, (size_t)spec->n_heads),
         .v = arena_new(arena, Matrix64, (size_t)spec->n_heads),
         .resting = matrix_new(arena, 1, spec->d_model),
@@ -94,6 +97,6 @@ bool first_layer_create(Arena *arena, const Folded *folded, const Background *ba
     }
     if (!arena_ok(arena, err)) return false;
     place_tokens(layer, x);
-    for (int h = 0; h < spec->n_heads; h++) fill_head(layer, h);
+    pool_run(pool, spec->n_heads, fill_head, layer);
     return true;
 }

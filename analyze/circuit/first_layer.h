@@ -9,6 +9,7 @@
 typedef struct {
     const Folded *folded;
     const Background *background;
+    Pool *pool;
     Matrix64 *k, *v; /* [n_heads], each [d_vocab, d_head]. q . k is an attention score as it is. */
 
     Matrix64 resting;         /* [1, d_model]: the mean position in the stream, and b_O */
@@ -18,8 +19,8 @@ typedef struct {
 } FirstLayer;
 
 /* For a model that has layers. */
-bool first_layer_create(Arena *arena, const Folded *folded, const Background *background,
-                        FirstLayer *layer, Error *err);
+bool first_layer_create(Arena *arena, Pool *pool, const Folded *folded,
+                        const Background *background, FirstLayer *layer, Error *err);
 
 /* A head's q, k or v for as many tokens as `out` has rows, from `first` on. */
 void first_layer_project(const FirstLayer *layer, int head, int into, int first, Matrix64 out);

@@ -40,21 +40,15 @@ static FoldedHead fold_head(Arena *arena, const Folded *folded, const Norm *norm
     return result;
 }
 
-bool fold_model(Arena *arena, const Model *model, bool raw, Folded *folded, Error *err) {
-    static const Norm NO_NORM = {0};
+static const Norm NO_NORM = {0};
+
+bool fold_heads(Arena *arena, const Model *model, bool raw, Folded *folded, Error *err) {
     const ModelSpec *spec = &model->spec;
     int width = spec->d_model;
     bool centred = !raw && spec_centres(spec);
-    Projection unembed = fold_reader(arena, raw ? &NO_NORM : &model->ln_final, centred,
-                                     matrix_of(model->W_U, width, spec->d_vocab_out), model->b_U);
-    *folded = (Folded){
-        .model = model,
-        .centred = centred,
-        .W_E = fold_writer(arena, matrix_of(model->W_E, spec->d_vocab, width), centred),
-        .W_U = unembed.W,
-        .b_U = unembed.b,
-        .heads = arena_new(arena, FoldedHead, (size_t)model->total_heads),
-    };
+    *folded = (Folded){.model = model,
+                       .centred = centred,
+                       .heads = arena_new(arena, FoldedHead, (size_t)model->total_heads)};
     if (spec_positions_in_stream(spec))
         folded->W_pos = fold_writer(arena, matrix_of(model->W_pos, spec->n_ctx, width), centred);
     for (int h = 0; folded->heads && h < model->total_heads; h++) {
@@ -62,6 +56,21 @@ bool fold_model(Arena *arena, const Model *model, bool raw, Folded *folded, Erro
         folded->heads[h] =
             fold_head(arena, folded, raw ? &NO_NORM : &model->layers[head->layer].ln1, head);
     }
+    return arena_ok(arena, err);
+}
+
+bool fold_model(Arena *arena, const Model *model, bool raw, Folded *folded, Error *err) {
+    const ModelSpec *spec = &model->spec;
+    if (!fold_heads(arena, model, raw, folded, err)) return false;
+    Projection unembed =
+        fold_reader(arena, raw ? &NO_NORM : &model->ln_final, folded->centred,
+                    matrix_of(model->W_U, spec->d_model, spec->d_vocab_out), model->b_U);
+    folded->W_U = unembed.W;
+    folded->b_U = unembed.b;
+    folded->W_E =
+        fold_writer(arena, matrix_of(model->W_E, spec->d_vocab, spec->d_model), folded->centred);
+    folded->mean_token = matrix_new(arena, 1, spec->d_model);
+    mean_of_rows(folded->mean_token, folded->W_E);
     return arena_ok(arena, err);
 }
 

@@ -27,11 +27,16 @@ typedef struct {
     bool centred;        /* every writer's output sums to zero over d_model */
     Matrix64 W_E, W_pos; /* W_pos has no rows unless positions are in the residual stream */
     Matrix64 W_U, b_U;
-    FoldedHead *heads; /* [total_heads] */
+    Matrix64 mean_token; /* [1, d_model]: of W_E */
+    FoldedHead *heads;   /* [total_heads] */
 } Folded;
 
 /* With `raw` nothing is folded, and the result is the model's weights as they stand. */
 bool fold_model(Arena *arena, const Model *model, bool raw, Folded *folded, Error *err);
+
+/* The same without W_E, W_U, b_U and mean_token, which are as large as the vocabulary. The heads
+ * read the model's own W_E as they would the folded one. */
+bool fold_heads(Arena *arena, const Model *model, bool raw, Folded *folded, Error *err);
 
 /* W_QK = W_Q W_K^T and W_OV = W_V W_O. */
 static inline Factored head_qk(const FoldedHead *head) {

@@ -47,10 +47,8 @@ bool position_table(Arena *arena, const Folded *folded, int head, PositionTable 
                     Error *err) {
     const Model *model = folded->model;
     int length = model->spec.n_ctx < MAX_TABLE_POSITIONS ? model->spec.n_ctx : MAX_TABLE_POSITIONS;
-    Matrix64 mean_token = matrix_new(arena, 1, model->spec.d_model);
-    mean_of_rows(mean_token, folded->W_E);
-    Matrix64 q = project(arena, &folded->heads[head].into[INTO_Q], mean_token, length);
-    Matrix64 k = project(arena, &folded->heads[head].into[INTO_K], mean_token, length);
+    Matrix64 q = project(arena, &folded->heads[head].into[INTO_Q], folded->mean_token, length);
+    Matrix64 k = project(arena, &folded->heads[head].into[INTO_K], folded->mean_token, length);
     *table = (PositionTable){.scores = matrix_new(arena, length, length)};
     int *peaks = arena_new(arena, int, 2 * (size_t)length);
     if (!arena_ok(arena, err)) return false;

@@ -1,6 +1,6 @@
 #include "analyze/circuit/routes.h"
 
-#include "analyze/linalg/matrix.h"
+#include "analyze/linalg/vector.h"
 #include "analyze/model/masked.h"
 
 /* ---- The list of terms ---- */
@@ -31,12 +31,29 @@ static void add_chain(Arena *arena, Routes *routes, int from, int head) {
                .before = from};
 }
 
+static Matrix64 *make_bridges(Arena *arena, const Model *model) {
+    int n = model->total_heads, d_head = model->spec.d_head, d_model = model->spec.d_model;
+    Matrix64 *bridges = arena_new(arena, Matrix64, (size_t)n * (size_t)n);
+    Matrix64 written = matrix_new(arena, d_head, d_model);
+    for (int from = 0; from < n; from++)
+        for (int to = 0; !arena->failed && to < n; to++) {
+            const Head *early = &model->heads[from], *late = &model->heads[to];
+            if (early->layer >= late->layer) continue;
+            matrix_copy(written, matrix_of(early->W_O, d_head, d_model));
+            centre_and_gain(model, norm_at(model, late->layer), written);
+            bridges[from * n + to] =
+                matrix_product(arena, written, matrix_of(late->W_V, d_model, d_head));
+        }
+    return bridges;
+}
+
 bool routes_create(Arena *arena, const Model *model, Routes *routes, Error *err) {
     const ModelSpec *spec = &model->spec;
     int n_paths = count_paths(spec, spec->n_layers);
     bool grouped = n_paths > MOST_PATHS;
     if (grouped) n_paths = model->total_heads + spec->n_layers;
-    *routes = (Routes){model, arena_new(arena, Term, (size_t)n_paths + 1), n_paths + 1, grouped};
+    *routes = (Routes){model, arena_new(arena, Term, (size_t)n_paths + 1), n_paths + 1, grouped,
+                       grouped ? NULL : make_bridges(arena, model)};
     if (!arena_ok(arena, err)) return false;
     routes->terms[0] = (Term){"direct", 0, -1, -1};
     routes->terms[n_paths] = (Term){"bias", 0, -1, -1};
@@ -54,49 +71,87 @@ Flow flow_new(Arena *arena, const Routes *routes, int max_length) {
     const Model *model = routes->model;
     size_t stream = (size_t)max_length * (size_t)model->spec.d_model;
     size_t head = (size_t)max_length * (size_t)model->spec.d_head;
-    return (Flow){.streams = arena_new(arena, double, stream *(size_t)routes->n_terms),
-                  .totals = arena_new(arena, double, stream *(size_t)model->total_heads),
-                  .stride = stream,
-                  .read = arena_new(arena, double, stream),
-                  .values = arena_new(arena, double, head),
-                  .mixed = arena_new(arena, double, head),
-                  .written = arena_new(arena, double, stream)};
+    Flow flow = {.shares = arena_new(arena, double *, (size_t)count_shares(routes)),
+                 .read = arena_new(arena, double, stream),
+                 .values = arena_new(arena, double, head),
+                 .mixed = arena_new(arena, double, head)};
+    for (int s = 0; s < count_shares(routes); s++) {
+        double *share = matrix_new(arena, max_length, share_width(routes, s)).data;
+        if (flow.shares) flow.shares[s] = share;
+    }
+    return flow;
 }
 
 /* ---- Following them ---- */
 
 typedef struct {
+    const Routes *routes;
     const Model *model;
     const Cache *cache;
     Flow *flow;
 } Walk;
 
-static Matrix64 stream_at(Walk walk, const double *streams, int index) {
-    return matrix_of(streams + (size_t)index * walk.flow->stride, walk.cache->length,
-                     walk.model->spec.d_model);
+static Matrix64 as_stream(Walk walk, const double *x) {
+    return matrix_of(x, walk.cache->length, walk.model->spec.d_model);
 }
 
-/* flow->read = the norm at `depth` of x, with its scale held. Only the bias term gets its bias. */
-static void read_through_norm(Walk walk, int depth, Matrix64 x, bool with_bias) {
+static Matrix64 as_head(Walk walk, const double *x) {
+    return matrix_of(x, walk.cache->length, walk.model->spec.d_head);
+}
+
+static Matrix64 share_of(Walk walk, int share) {
+    return matrix_of(walk.flow->shares[share], walk.cache->length, share_width(walk.routes, share));
+}
+
+static Matrix64 W_O_of(const Model *model, int h) {
+    return matrix_of(model->heads[h].W_O, model->spec.d_head, model->spec.d_model);
+}
+
+/* The norm at `depth` of what a term writes, with its scale held. Only the bias term gets its bias.
+ */
+static Matrix64 read_through_norm(Walk walk, int depth, int term) {
     const Norm *norm = norm_at(walk.model, depth);
-    norm_linear(walk.model, norm, x.data, walk.cache->resids[depth].scale, x.rows, walk.flow->read);
-    if (with_bias) add_bias(walk.flow->read, norm->b, x.rows, x.cols);
+    Matrix64 x = share_of(walk, term), read = as_stream(walk, walk.flow->read);
+    int head = share_head(walk.routes, term);
+    if (head >= 0) multiply(read, x, W_O_of(walk.model, head));
+    norm_linear(walk.model, norm, head >= 0 ? read.data : x.data, walk.cache->resids[depth].scale,
+                read.rows, read.data);
+    if (term == walk.routes->n_terms - 1) add_bias(read.data, norm->b, read.rows, read.cols);
+    return read;
 }
 
-/* A (flow->read W_V) W_O, with the head's pattern A held. */
-static Matrix64 move_through_head(Walk walk, int h, bool with_bias) {
+static bool is_bridged(const Routes *routes, int term) {
+    return routes->bridges && routes->terms[term].head >= 0;
+}
+
+/* The part of head h's values that comes from a term: by a bridge, or else from flow->read. */
+static Matrix64 values_from(Walk walk, int term, int h) {
+    const Routes *routes = walk.routes;
     const Head *head = &walk.model->heads[h];
-    int length = walk.cache->length, d_model = walk.model->spec.d_model,
-        d_head = walk.model->spec.d_head;
-    Matrix64 values = matrix_of(walk.flow->values, length, d_head);
-    Matrix64 mixed = matrix_of(walk.flow->mixed, length, d_head);
-    Matrix64 written = stream_at(walk, walk.flow->written, 0);
-    multiply(values, stream_at(walk, walk.flow->read, 0), matrix_of(head->W_V, d_model, d_head));
-    if (with_bias) add_bias(values.data, head->b_V, length, d_head);
-    multiply_masked(head_mask(walk.model, h, length), mixed,
-                    matrix_of(walk.cache->heads[h].pattern, length, length), values);
-    multiply(written, mixed, matrix_of(head->W_O, d_head, d_model));
-    return written;
+    Matrix64 values = as_head(walk, walk.flow->values), read = as_stream(walk, walk.flow->read);
+    if (is_bridged(routes, term)) {
+        const double *scale = walk.cache->resids[head->layer].scale;
+        multiply(values, share_of(walk, term),
+                 routes->bridges[routes->terms[term].head * walk.model->total_heads + h]);
+        for (int i = 0; i < values.rows; i++) matrix_scale(matrix_rows(values, i, 1), 1 / scale[i]);
+        return values;
+    }
+    multiply(values, read, matrix_of(head->W_V, read.cols, values.cols));
+    if (term == routes->n_terms - 1) add_bias(values.data, head->b_V, values.rows, values.cols);
+    return values;
+}
+
+static void move_through_head(Walk walk, int from, int h) {
+    const Routes *routes = walk.routes;
+    int length = walk.cache->length, bias = routes->n_terms - 1;
+    int to = from == bias ? bias : term_after(routes, from, h);
+    bool own = routes->terms[to].head >= 0; /* no other head writes that term */
+    Matrix64 z = own ? share_of(walk, to) : as_head(walk, walk.flow->mixed);
+    multiply_masked(head_mask(walk.model, h, length), z,
+                    matrix_of(walk.cache->heads[h].pattern, length, length),
+                    values_from(walk, from, h));
+    if (!own) multiply_add(share_of(walk, to), z, W_O_of(walk.model, h));
+    if (from != bias) matrix_add(share_of(walk, routes->n_terms + h), z, 1);
 }
 
 static bool exists_before(const Model *model, const Term *term, int layer) {
@@ -105,49 +160,53 @@ static bool exists_before(const Model *model, const Term *term, int layer) {
 
 /* A head writes to a later term than it reads, or from bias to bias. Going from the last term to
  * the first therefore reads each one before this layer adds to it. */
-static void follow_layer(const Routes *routes, Walk walk, int layer) {
-    const Model *model = routes->model;
-    int bias = routes->n_terms - 1, n_heads = model->spec.n_heads;
+static void follow_layer(Walk walk, int layer) {
+    const Routes *routes = walk.routes;
+    int bias = routes->n_terms - 1, n_heads = walk.model->spec.n_heads;
     for (int from = bias; from >= 0; from--) {
-        if (!exists_before(model, &routes->terms[from], layer)) continue;
-        read_through_norm(walk, layer, stream_at(walk, walk.flow->streams, from), from == bias);
-        for (int h = layer * n_heads; h < (layer + 1) * n_heads; h++) {
-            Matrix64 written = move_through_head(walk, h, from == bias);
-            int to = from == bias ? bias : term_after(routes, from, h);
-            matrix_add(stream_at(walk, walk.flow->streams, to), written, 1);
-            if (from != bias) matrix_add(stream_at(walk, walk.flow->totals, h), written, 1);
-        }
+        if (!exists_before(walk.model, &routes->terms[from], layer)) continue;
+        if (!is_bridged(routes, from)) read_through_norm(walk, layer, from);
+        for (int h = layer * n_heads; h < (layer + 1) * n_heads; h++)
+            move_through_head(walk, from, h);
     }
-    Matrix64 constant = stream_at(walk, walk.flow->streams, bias);
-    add_bias(constant.data, model->layers[layer].b_O, constant.rows, constant.cols);
+    Matrix64 constant = share_of(walk, bias);
+    add_bias(constant.data, walk.model->layers[layer].b_O, constant.rows, constant.cols);
 }
 
 void routes_follow(const Routes *routes, const Cache *cache, Flow *flow) {
-    Walk walk = {routes->model, cache, flow};
-    for (int t = 1; t < routes->n_terms; t++) matrix_fill(stream_at(walk, flow->streams, t), 0);
-    for (int h = 0; h < walk.model->total_heads; h++)
-        matrix_fill(stream_at(walk, flow->totals, h), 0);
-    matrix_copy(stream_at(walk, flow->streams, 0), stream_at(walk, cache->resids[0].x, 0));
-    for (int layer = 0; layer < walk.model->spec.n_layers; layer++)
-        follow_layer(routes, walk, layer);
+    Walk walk = {routes, routes->model, cache, flow};
+    for (int s = 1; s < count_shares(routes); s++)
+        if (s >= routes->n_terms || share_head(routes, s) < 0) matrix_fill(share_of(walk, s), 0);
+    matrix_copy(share_of(walk, 0), as_stream(walk, cache->resids[0].x));
+    for (int layer = 0; layer < walk.model->spec.n_layers; layer++) follow_layer(walk, layer);
 }
 
-static void to_logits(Walk walk, Matrix64 stream, bool with_bias, double *logits) {
-    const ModelSpec *spec = &walk.model->spec;
-    read_through_norm(walk, spec->n_layers, stream, with_bias);
-    multiply(matrix_of(logits, stream.rows, spec->d_vocab_out), stream_at(walk, walk.flow->read, 0),
-             matrix_of(walk.model->W_U, spec->d_model, spec->d_vocab_out));
-    if (with_bias) add_bias(logits, walk.model->b_U, stream.rows, spec->d_vocab_out);
+void share_input(const Routes *routes, const Cache *cache, const Flow *flow, int share,
+                 int position, double *input) {
+    const Model *model = routes->model;
+    int width = share_width(routes, share);
+    const double *x = flow->shares[share] + (ptrdiff_t)position * width;
+    const double *scale = &cache->resids[model->spec.n_layers].scale[position];
+    if (share_head(routes, share) >= 0)
+        vectors()->stretch(input, x, 0, 1 / *scale, NULL, width);
+    else
+        norm_linear(model, &model->ln_final, x, scale, 1, input);
+    if (share == routes->n_terms - 1) add_bias(input, model->ln_final.b, 1, width);
 }
 
-void term_logits(const Routes *routes, const Cache *cache, Flow *flow, int term, double *logits) {
-    Walk walk = {routes->model, cache, flow};
-    to_logits(walk, stream_at(walk, flow->streams, term), term == routes->n_terms - 1, logits);
+Matrix64 term_final(const Routes *routes, const Cache *cache, Flow *flow, int term) {
+    return read_through_norm((Walk){routes, routes->model, cache, flow},
+                             routes->model->spec.n_layers, term);
 }
 
-void head_logits(const Routes *routes, const Cache *cache, Flow *flow, int head, double *logits) {
-    Walk walk = {routes->model, cache, flow};
-    to_logits(walk, stream_at(walk, flow->totals, head), false, logits);
+Matrix64 centred_directions(Arena *arena, const Model *model, const int *outputs, int count) {
+    Matrix64 W_U = matrix_of(model->W_U, model->spec.d_model, model->spec.d_vocab_out);
+    Matrix64 directions = matrix_new(arena, count, W_U.rows);
+    for (int d = 0; d < directions.cols; d++) {
+        double mean = vectors()->sum(&AT(W_U, d, 0), W_U.cols) / W_U.cols;
+        for (int i = 0; i < count; i++) AT(directions, i, d) = AT(W_U, d, outputs[i]) - mean;
+    }
+    return directions;
 }
 
 /* ---- Following one backwards: each step is the transpose of its step above ---- */
@@ -155,7 +214,7 @@ void head_logits(const Routes *routes, const Cache *cache, Flow *flow, int head,
 static void back_through_norm(Walk walk, int depth, Matrix64 g) {
     const double *gain = norm_at(walk.model, depth)->w, *scale = walk.cache->resids[depth].scale;
     for (int i = 0; i < g.rows; i++)
-        for (int d = 0; d < g.cols; d++) AT(g, i, d) *= (gain ? gain[d] : 1) / scale[i];
+        vectors()->stretch(&AT(g, i, 0), &AT(g, i, 0), 0, 1 / scale[i], gain, g.cols);
     if (spec_centres(&walk.model->spec)) centre_rows(g);
 }
 
@@ -172,12 +231,10 @@ static void back_through_head(Walk walk, int h, Matrix64 g) {
 void term_by_source(const Routes *routes, const Cache *cache, Flow *flow, int term, int position,
                     const double *direction, double *by_source) {
     const Model *model = routes->model;
-    int n_outputs = model->spec.d_vocab_out;
-    Walk walk = {model, cache, flow};
-    Matrix64 g = stream_at(walk, flow->written, 0), input = stream_at(walk, cache->resids[0].x, 0);
+    Walk walk = {routes, model, cache, flow};
+    Matrix64 g = as_stream(walk, flow->read), input = as_stream(walk, cache->resids[0].x);
     matrix_fill(g, 0);
-    multiply(matrix_rows(g, position, 1), matrix_of(direction, 1, n_outputs),
-             transposed(matrix_of(model->W_U, g.cols, n_outputs)));
+    matrix_copy(matrix_rows(g, position, 1), matrix_of(direction, 1, g.cols));
     back_through_norm(walk, model->spec.n_layers, g);
     for (const Term *at = &routes->terms[term]; at->head >= 0; at = &routes->terms[at->before]) {
         back_through_head(walk, at->head, g);

@@ -5,7 +5,7 @@
 #ifndef HEADLIGHT_CIRCUIT_ROUTES_H
 #define HEADLIGHT_CIRCUIT_ROUTES_H
 
-#include "analyze/model/forward.h"
+#include "analyze/model/readout.h"
 
 /* Past this many paths, chains of two heads or more are summed by their length. */
 enum { MOST_PATHS = 1024 };
@@ -22,14 +22,32 @@ typedef struct {
     Term *terms; /* direct is the first, and bias the last */
     int n_terms;
     bool grouped;
+
+    /* Unless grouped, [total_heads, total_heads]: from a head's z to a later head's values, as
+     * W_O through the norm's centring and gain, and W_V. Each is [d_head, d_head]. */
+    Matrix64 *bridges;
 } Routes;
 
-/* What each term writes to the residual stream on one row. */
+/* A share of the logits is a term, or after those, all the paths that end in one head. */
+static inline int count_shares(const Routes *routes) {
+    return routes->n_terms + routes->model->total_heads;
+}
+
+/* The head that writes a share, or -1. Such a share is kept as that head's z, and the others as
+ * what they add to the residual stream. */
+static inline int share_head(const Routes *routes, int share) {
+    return share < routes->n_terms ? routes->terms[share].head : share - routes->n_terms;
+}
+
+static inline int share_width(const Routes *routes, int share) {
+    const ModelSpec *spec = &routes->model->spec;
+    return share_head(routes, share) < 0 ? spec->d_model : spec->d_head;
+}
+
+/* The shares on one row. */
 typedef struct {
-    double *streams; /* [n_terms][max_length, d_model] */
-    double *totals;  /* [total_heads][max_length, d_model]: all paths that end in each head */
-    size_t stride;
-    double *read, *values, *mixed, *written; /* scratch */
+    double **shares;               /* [count_shares][max_length, share_width] */
+    double *read, *values, *mixed; /* scratch */
 } Flow;
 
 bool routes_create(Arena *arena, const Model *model, Routes *routes, Error *err);
@@ -40,14 +58,22 @@ Flow flow_new(Arena *arena, const Routes *routes, int max_length);
 /* Follows every route through the run in `cache`. */
 void routes_follow(const Routes *routes, const Cache *cache, Flow *flow);
 
-/* After routes_follow: one term's logits, and those of all paths that end in a head. Both are
- * [length, d_vocab_out]. */
-void term_logits(const Routes *routes, const Cache *cache, Flow *flow, int term, double *logits);
-void head_logits(const Routes *routes, const Cache *cache, Flow *flow, int head, double *logits);
+/* After routes_follow, fills input[share_width] with what gives a share's logits at a position:
+ * times its head's rows of heads_to_logits, or else times W_U, and for bias plus b_U. */
+void share_input(const Routes *routes, const Cache *cache, const Flow *flow, int share,
+                 int position, double *input);
 
-/* Splits direction . (the logits at `position`) of the direct path or of a chain by the position
- * at which the path starts. direction is [d_vocab_out], and by_source [length]. */
+/* After routes_follow: what the unembedding reads of a term, [length, d_model]. It lasts until the
+ * flow's next use. */
+Matrix64 term_final(const Routes *routes, const Cache *cache, Flow *flow, int term);
+
+/* Splits direction . term_final at `position`, for the direct path or a chain, by the position at
+ * which the path starts. direction is [d_model], and by_source [length]. */
 void term_by_source(const Routes *routes, const Cache *cache, Flow *flow, int term, int position,
                     const double *direction, double *by_source);
+
+/* Row i of the result is column outputs[i] of W_U less the mean column: the direction that reads
+ * that output's centred logit. Fails like matrix_new. */
+Matrix64 centred_directions(Arena *arena, const Model *model, const int *outputs, int count);
 
 #endif

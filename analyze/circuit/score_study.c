@@ -90,7 +90,7 @@ static bool plan(ScoreStudies *all, const Model *model, const char *heads, Error
         return bad_input(err, "the model has no layers, and so no attention scores");
     bool *chosen = arena_new(all->arena, bool, (size_t)model->total_heads);
     all->studies = arena_new(all->arena, HeadStudy, (size_t)model->total_heads);
-    if (!fold_model(all->arena, model, false, &all->folded, err) ||
+    if (!fold_heads(all->arena, model, false, &all->folded, err) ||
         !model_choose_heads(model, heads, chosen, err))
         return false;
     for (int h = 0; h < model->total_heads; h++)
@@ -110,8 +110,12 @@ static bool measure(ScoreStudies *all, const Subject *subject, Findings *out, Er
     }
     all->sums = arena_new(all->arena, TermSums, n_sums);
     all->errors = arena_new(all->arena, double, (size_t)pool_threads(subject->pool));
-    RowLoop loop = {visit_row, all, all->sums, size_mul(n_sums, sizeof(TermSums)),
-                    .new_scratch = new_scratch};
+    RowLoop loop = {visit_row,
+                    all,
+                    all->sums,
+                    size_mul(n_sums, sizeof(TermSums)),
+                    .new_scratch = new_scratch,
+                    .omit = OMIT_LOGITS};
     if (!arena_ok(all->arena, err) ||
         (out->wants_tensors && !begin_saving(all, &subject->data, n_sums, out, err)) ||
         !for_each_row(subject, &subject->data, &loop, err))

@@ -1,5 +1,5 @@
-/* What stands out in a table over tokens that is held as two factors. Memory never depends on
- * rows times columns. Each row is centred first, since softmax ignores its offset. */
+/* What stands out in a table over tokens that is held as factors. Memory depends on neither its
+ * rows nor its columns. Each row is centred first, since softmax ignores its offset. */
 #ifndef HEADLIGHT_CIRCUIT_SURVEY_H
 #define HEADLIGHT_CIRCUIT_SURVEY_H
 
@@ -7,9 +7,21 @@
 #include "analyze/linalg/ranking.h"
 #include "analyze/model/token_axis.h"
 
+/* A vector for each token, as the rows of W_E or of W_U^T. */
+typedef struct {
+    Matrix64 all, mean;        /* [tokens, d_model] and [1, d_model] */
+    Matrix64 reduced, centred; /* triangular factors: of all, and of all less the mean */
+} TokenVectors;
+
+/* Fails like matrix_new. */
+TokenVectors token_vectors(Arena *arena, Matrix64 all);
+
+/* The table is  row_vectors inner columns->all^T. */
 typedef struct {
     const TokenAxis *rows, *cols;
-    Factored factors; /* the chosen rows, and every column */
+    Matrix64 row_vectors; /* of the chosen rows */
+    Factored inner;
+    const TokenVectors *columns;
 } TokenTable;
 
 typedef struct {
@@ -18,14 +30,16 @@ typedef struct {
     Ranking top;     /* the largest entries in the chosen columns; `at` is row and column token */
 } Survey;
 
-/* Centres the table in place, and searches the `shortlist` rows of largest norm. */
-bool survey_table(Arena *arena, TokenTable *table, int shortlist, int n_top, Survey *survey,
+/* Searches the `shortlist` rows of largest norm. */
+bool survey_table(Arena *arena, const TokenTable *table, int shortlist, int n_top, Survey *survey,
                   Error *err);
 
-/* The squared norm of each row of the product, [rows, 1]. Fails like matrix_new. */
-Matrix64 row_squares(Arena *arena, Factored m);
+/* These two fail like matrix_new. */
 
-/* The chosen rows and columns of the table. */
-Factored table_chosen(Arena *arena, const TokenTable *table);
+/* The squared norm of each row of  rows m,  as [rows, 1]. */
+Matrix64 row_squares(Arena *arena, Matrix64 rows, Matrix64 m);
+
+/* The chosen rows and columns of the table, as it is or centred. */
+Factored table_chosen(Arena *arena, const TokenTable *table, bool centred);
 
 #endif

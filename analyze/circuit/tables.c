@@ -1,6 +1,7 @@
 #include "analyze/circuit/tables.h"
 
 #include <math.h>
+#include <stdatomic.h>
 
 #include "analyze/circuit/copying.h"
 #include "analyze/linalg/eigen.h"
@@ -16,16 +17,78 @@ static const Column ENTRY_COLUMNS[] = {{.name = "table"},
                                        {"_is_output", NULL, SHOW_HIDDEN},
                                        {0}};
 
+/* Work on the pool's threads, each item with an arena and an error of its own. */
+typedef struct {
+    Arena arena;
+    Error err;
+    bool ok;
+} Outcome;
+
+typedef struct {
+    const Tables *tables;
+    Outcome *outcomes;
+    TokenVectors *columns;
+    Examined *const *all;
+    int count;
+    atomic_int done;
+} Work;
+
+/* What the items allocated goes to the tables' arena. The first error is the one reported. */
+static bool run_work(Work *work, PoolWork *item, Error *err) {
+    Arena *arena = work->tables->arena;
+    work->outcomes = arena_new(arena, Outcome, (size_t)work->count);
+    if (!arena_ok(arena, err)) return false;
+    pool_run(work->tables->pool, work->count, item, work);
+    bool ok = true;
+    for (Outcome *next = work->outcomes; next < work->outcomes + work->count; next++) {
+        arena_adopt(arena, &next->arena);
+        if (ok && !next->ok) *err = next->err;
+        ok &= next->ok;
+    }
+    return ok;
+}
+
+static void reduce_side(void *context, int side, int thread) {
+    const Work *work = context;
+    const Folded *folded = &work->tables->folded;
+    Outcome *outcome = &work->outcomes[side];
+    (void)thread;
+    work->columns[side] =
+        token_vectors(&outcome->arena, side == CIRCUIT_QK ? folded->W_E : transposed(folded->W_U));
+    outcome->ok = arena_ok(&outcome->arena, &outcome->err);
+}
+
+static Matrix64 gram_of(Arena *arena, Matrix64 m) {
+    return matrix_product(arena, transposed(m), m);
+}
+
+/* W_U W_E. Where output i is token i, it is the centred product plus that of the means. */
+static Matrix64 output_around(const Tables *tables) {
+    Matrix64 W_E = tables->folded.W_E, W_U = tables->folded.W_U;
+    Matrix64 around = matrix_new(tables->arena, W_U.rows, W_E.cols);
+    if (tables->folded.model->output_names) {
+        multiply(around, W_U, W_E);
+        return around;
+    }
+    multiply(around, transposed(tables->columns[CIRCUIT_OV].mean),
+             tables->columns[CIRCUIT_QK].mean);
+    matrix_scale(around, W_E.rows);
+    matrix_add(around, tables->centred_around[CIRCUIT_OV], 1);
+    return around;
+}
+
 bool tables_prepare(Tables *tables, Error *err) {
     Arena *arena = tables->arena;
     Matrix64 W_E = tables->folded.W_E, W_U = tables->folded.W_U;
-    tables->reduced[CIRCUIT_QK] = triangular_factor(arena, W_E);
-    tables->reduced[CIRCUIT_OV] = triangular_factor(arena, transposed(W_U));
-    tables->around[CIRCUIT_QK] = matrix_product(arena, transposed(W_E), W_E);
-    if (W_U.cols == W_E.rows) tables->around[CIRCUIT_OV] = matrix_product(arena, W_U, W_E);
-    tables->centred_around[CIRCUIT_QK] = token_gram(arena, &tables->folded);
-    tables->centred_around[CIRCUIT_OV] =
-        output_gram(arena, &tables->folded, &tables->n_shared[CIRCUIT_OV]);
+    if (!run_work(&(Work){tables, .columns = tables->columns, .count = 2}, reduce_side, err))
+        return false;
+    for (CircuitKind side = CIRCUIT_QK; side <= CIRCUIT_OV; side++)
+        tables->rows[side] = axis_rows(arena, tables_row_axis(tables, side), W_E);
+    tables->around[CIRCUIT_QK] = gram_of(arena, tables->columns[CIRCUIT_QK].reduced);
+    tables->centred_around[CIRCUIT_QK] = gram_of(arena, tables->columns[CIRCUIT_QK].centred);
+    tables->centred_around[CIRCUIT_OV] = output_gram(arena, tables->pool, tables->folded.model, W_U,
+                                                     W_E, &tables->n_shared[CIRCUIT_OV]);
+    if (W_U.cols == W_E.rows) tables->around[CIRCUIT_OV] = output_around(tables);
     tables->n_shared[CIRCUIT_QK] = W_E.rows;
     tables->entries = findings_table(tables->out, "entries", NULL, ENTRY_COLUMNS);
     tables->singular_values = findings_list(tables->out, "singular_values", "table index value");
@@ -50,68 +113,96 @@ void save_product(Findings *out, const char *name, Factored m) {
     multiply(matrix_of(values, m.left.rows, m.right.cols), m.left, m.right);
 }
 
-/* ---- Spectra ---- */
+static TokenTable table_of_circuit(const Tables *tables, const Circuit *circuit) {
+    CircuitKind kind = circuit->kind;
+    return (TokenTable){tables_row_axis(tables, kind), tables_column_axis(tables, kind),
+                        tables->rows[kind == CIRCUIT_OV], circuit->inner,
+                        &tables->columns[kind != CIRCUIT_QK]};
+}
 
-static bool add_singular_values(Arena *scratch, const Tables *tables, const char *name, Factored m,
-                                Spectrum *spectrum, Error *err) {
-    Svd s;
-    if (!svd(scratch, factored_core(scratch, m), &s, err)) return false;
-    spectrum->n_singular = s.count;
-    spectrum->singular_values = matrix_clone(tables->arena, matrix_of(s.values, 1, s.count)).data;
-    double total = pow(matrix_norm(matrix_of(s.values, 1, s.count)), 2), held = 0;
-    for (int i = 0; i < s.count; i++) {
+/* ---- Examining. Results go in `arena`, and the rest in `scratch`. ---- */
+
+static void find_sizes(Arena *arena, Arena *scratch, Factored m, Spectrum *spectrum) {
+    bool thin = m.left.cols < m.left.rows;
+    Matrix64 values =
+        matrix_clone(arena, singular_values(scratch, thin ? factored_core(scratch, m)
+                                                          : factored_dense(scratch, m)));
+    spectrum->n_singular = values.cols < m.left.cols ? values.cols : m.left.cols;
+    spectrum->singular_values = values.data;
+    double total = matrix_dot(values, values), held = 0;
+    for (int i = 0; i < spectrum->n_singular; i++) {
         spectrum->rank += held < RANK_SHARE * total;
-        held += s.values[i] * s.values[i];
-        put_row(tables->singular_values, cell_text(name), cell_integer(i),
-                cell_number(s.values[i]));
+        held += values.data[i] * values.data[i];
     }
-    return arena_ok(tables->arena, err);
 }
 
-static void add_eigenvalues(Finding *table, const char *name, Matrix64 values) {
-    for (int i = 0; i < values.rows; i++)
-        put_row(table, cell_text(name), cell_integer(i), cell_number(AT(values, i, 0)),
-                cell_number(AT(values, i, 1)));
-}
-
-static bool add_spectrum(Arena *scratch, const Tables *tables, const Circuit *circuit,
-                         Spectrum *spectrum, Error *err) {
+static bool find_spectrum(Arena *arena, Arena *scratch, const Tables *tables,
+                          const Circuit *circuit, Spectrum *spectrum, Error *err) {
     int side = circuit->kind == CIRCUIT_QK ? CIRCUIT_QK : CIRCUIT_OV;
-    *spectrum = (Spectrum){.saved_positivity = NAN};
     Matrix64 values;
     if (tables->around[side].data) {
         if (!table_eigenvalues(scratch, circuit->inner, tables->around[side], &values, err))
             return false;
         /* A table over fewer tokens than its rank has no room for the rest, which are zeros. */
         if (values.rows > tables->folded.W_E.rows) values.rows = tables->folded.W_E.rows;
-        add_eigenvalues(tables->eigenvalues, circuit->name, values);
+        spectrum->saved_eigenvalues = matrix_clone(arena, values);
         spectrum->saved_positivity = positivity(values);
     }
     if (!table_eigenvalues(scratch, circuit->inner, tables->centred_around[side], &values, err))
         return false;
     /* Centring makes one more zero. */
     values.rows = (int)fmin(values.rows, fmax(tables->n_shared[side] - 1, 0));
-    add_eigenvalues(tables->centred_eigenvalues, circuit->name, values);
-    spectrum->eigenvalues = matrix_clone(tables->arena, values);
+    spectrum->eigenvalues = matrix_clone(arena, values);
     spectrum->positivity = positivity(values);
-    if (!circuit->with_sizes) return true;
-    Factored small = factored_between(scratch, tables->reduced[CIRCUIT_QK], circuit->inner,
-                                      transposed(tables->reduced[side]));
-    return add_singular_values(scratch, tables, circuit->name, small, spectrum, err);
+    if (circuit->with_sizes)
+        find_sizes(arena, scratch,
+                   factored_between(scratch, tables->columns[CIRCUIT_QK].reduced, circuit->inner,
+                                    transposed(tables->columns[side].reduced)),
+                   spectrum);
+    return true;
 }
 
-bool tables_examine_inner(const Tables *tables, const char *name, Factored inner, Error *err) {
+static bool examine(Arena *arena, Arena *scratch, const Tables *tables, Examined *examined,
+                    Error *err) {
+    const Circuit *circuit = &examined->circuit;
+    Spectrum *spectrum = &examined->spectrum;
+    *spectrum = (Spectrum){.positivity = NAN, .saved_positivity = NAN};
+    if (circuit->kind == CIRCUIT_INNER) {
+        find_sizes(arena, scratch, circuit->inner, spectrum);
+        return factored_eigenvalues(arena, circuit->inner, &spectrum->saved_eigenvalues, err);
+    }
+    TokenTable table = table_of_circuit(tables, circuit);
+    return survey_table(arena, &table, tables->shortlist, tables->n_top, &examined->survey, err) &&
+           find_spectrum(arena, scratch, tables, circuit, spectrum, err);
+}
+
+static void examine_item(void *context, int item, int thread) {
+    Work *work = context;
+    Outcome *outcome = &work->outcomes[item];
     Arena scratch = {0};
-    Spectrum spectrum = {0};
-    bool ok = add_singular_values(&scratch, tables, name, inner, &spectrum, err) &&
-              factored_eigenvalues(&scratch, inner, &spectrum.eigenvalues, err);
-    if (ok) add_eigenvalues(tables->eigenvalues, name, spectrum.eigenvalues);
-    save_product(tables->out, name, inner);
+    outcome->ok =
+        examine(&outcome->arena, &scratch, work->tables, work->all[item], &outcome->err) &&
+        arena_ok(&scratch, &outcome->err) && arena_ok(&outcome->arena, &outcome->err);
     arena_free(&scratch);
+    int done = ++work->done;
+    if (thread == 0 && done < work->count)
+        watcher_tell(work->tables->watcher, "table", done, work->count);
+}
+
+bool tables_examine(const Tables *tables, Examined *const *all, int count, Error *err) {
+    watcher_tell(tables->watcher, "table", 0, count);
+    bool ok = run_work(&(Work){tables, .all = all, .count = count}, examine_item, err);
+    watcher_tell(tables->watcher, "table", count, count);
     return ok;
 }
 
-/* ---- Entries ---- */
+/* ---- Reporting ---- */
+
+static void add_eigenvalues(Finding *table, const char *name, Matrix64 values) {
+    for (int i = 0; i < values.rows; i++)
+        put_row(table, cell_text(name), cell_integer(i), cell_number(AT(values, i, 0)),
+                cell_number(AT(values, i, 1)));
+}
 
 static const char *const *chosen_labels(Arena *arena, const TokenAxis *axis) {
     const char **labels = arena_new(arena, const char *, (size_t)axis->count);
@@ -123,7 +214,7 @@ static const char *const *chosen_labels(Arena *arena, const TokenAxis *axis) {
 static void add_map(Arena *scratch, Findings *out, const char *name, const TokenTable *table) {
     HeatMap map = {.n_rows = table->rows->count,
                    .n_columns = table->cols->count,
-                   .values = factored_dense(scratch, table_chosen(scratch, table)).data,
+                   .values = factored_dense(scratch, table_chosen(scratch, table, true)).data,
                    .row_labels = chosen_labels(scratch, table->rows),
                    .column_labels = chosen_labels(scratch, table->cols),
                    .row_axis = table->rows->name,
@@ -144,29 +235,25 @@ static void add_entries(Arena *scratch, const Tables *tables, const char *name,
                 cell_bool(cols == &tables->axes[OUTPUT]));
 }
 
-static bool examine(Arena *scratch, const Tables *tables, const Circuit *circuit,
-                    Examined *examined, Error *err) {
-    const Folded *folded = &tables->folded;
-    TokenTable table = {.rows = tables_row_axis(tables, circuit->kind),
-                        .cols = tables_column_axis(tables, circuit->kind)};
-    table.factors =
-        factored_between(scratch, axis_rows(scratch, table.rows, folded->W_E), circuit->inner,
-                         circuit->kind == CIRCUIT_QK ? transposed(folded->W_E) : folded->W_U);
-    if (!arena_ok(scratch, err)) return false;
-    if (tables->out->wants_tensors)
-        save_product(tables->out, circuit->name, table_chosen(scratch, &table));
-    if (!survey_table(tables->arena, &table, tables->shortlist, tables->n_top, &examined->survey,
-                      err))
-        return false;
-    add_entries(scratch, tables, circuit->name, table.rows, table.cols, &examined->survey.top);
-    if (tables->wants_maps) add_map(scratch, tables->out, circuit->name, &table);
-    return add_spectrum(scratch, tables, circuit, &examined->spectrum, err) &&
-           arena_ok(scratch, err) && arena_ok(tables->arena, err);
-}
-
-bool tables_examine(const Tables *tables, const Circuit *circuit, Examined *examined, Error *err) {
+bool tables_report(const Tables *tables, const Examined *examined, Error *err) {
+    const char *name = examined->circuit.name;
+    const Spectrum *spectrum = &examined->spectrum;
     Arena scratch = {0};
-    bool ok = examine(&scratch, tables, circuit, examined, err);
+    if (examined->circuit.kind == CIRCUIT_INNER) {
+        save_product(tables->out, name, examined->circuit.inner);
+    } else {
+        TokenTable table = table_of_circuit(tables, &examined->circuit);
+        if (tables->out->wants_tensors)
+            save_product(tables->out, name, table_chosen(&scratch, &table, false));
+        add_entries(&scratch, tables, name, table.rows, table.cols, &examined->survey.top);
+        if (tables->wants_maps) add_map(&scratch, tables->out, name, &table);
+    }
+    add_eigenvalues(tables->eigenvalues, name, spectrum->saved_eigenvalues);
+    add_eigenvalues(tables->centred_eigenvalues, name, spectrum->eigenvalues);
+    for (int i = 0; i < spectrum->n_singular; i++)
+        put_row(tables->singular_values, cell_text(name), cell_integer(i),
+                cell_number(spectrum->singular_values[i]));
+    bool ok = arena_ok(&scratch, err);
     arena_free(&scratch);
     return ok;
 }
@@ -177,7 +264,8 @@ bool tables_examine_bias(const Tables *tables, int head, Survey *survey, Error *
     Arena scratch = {0};
     const char *name = arena_format(&scratch, "%s.qk_bias", tables->folded.model->heads[head].name);
     Matrix64 direction = matrix_product(&scratch, into[INTO_K].W, transposed(into[INTO_Q].b));
-    Matrix64 preference = matrix_product(&scratch, tables->folded.W_E, direction);
+    Matrix64 preference = matrix_new(&scratch, tables->folded.W_E.rows, 1);
+    multiply_on(tables->pool, preference, tables->folded.W_E, direction);
     if (tables->out->wants_tensors) {
         double *saved =
             findings_tensor(tables->out, name, 1, &(size_t){(size_t)sources->count})->values;

@@ -1,5 +1,5 @@
-/* A model's circuits as tables over tokens: each is built from its factors, surveyed, added to the
- * findings and dropped, so that memory holds one at a time. */
+/* A model's circuits as tables over tokens: each is surveyed through its factors, on any thread,
+ * and then added to the findings in order. */
 #ifndef HEADLIGHT_CIRCUIT_TABLES_H
 #define HEADLIGHT_CIRCUIT_TABLES_H
 
@@ -13,6 +13,7 @@ typedef enum {
     CIRCUIT_QK, /* W_E inner W_E^T: [destination, source] */
     CIRCUIT_OV, /* W_E inner W_U: [source, output] */
     CIRCUIT_DIRECT,
+    CIRCUIT_INNER, /* in the residual stream, such as W_OV: it has a spectrum, and no table */
 } CircuitKind;
 
 typedef struct {
@@ -25,15 +26,17 @@ typedef struct {
 typedef struct {
     double *singular_values; /* [n_singular], largest first */
     int n_singular;
-    Matrix64 eigenvalues;    /* of the centred table, as copying.h has it */
-    double positivity;       /* of those, or NaN */
-    double saved_positivity; /* of the table as it is saved, or NaN if that is not square */
-    int rank;                /* how many singular values hold RANK_SHARE of the squared norm */
+    Matrix64 eigenvalues;       /* of the centred table, as copying.h has it */
+    Matrix64 saved_eigenvalues; /* of the table as it is saved; no rows if that is not square */
+    double positivity;          /* of the first, or NaN */
+    double saved_positivity;    /* of the second, or NaN */
+    int rank;                   /* how many singular values hold RANK_SHARE of the squared norm */
 } Spectrum;
 
 enum { MAX_MAP_SIDE = 128 };
 
 typedef struct {
+    Circuit circuit;
     Survey survey;
     Spectrum spectrum;
 } Examined;
@@ -45,23 +48,26 @@ typedef struct {
     int shortlist, n_top, most_pairs;
     bool wants_maps;
     Findings *out;
+    Pool *pool;
+    Watcher watcher;
 
     /* From tables_prepare. For qk and then for ov: */
     Matrix64 around[2];         /* W_E^T W_E, and W_U W_E if it exists */
     Matrix64 centred_around[2]; /* the same for centred tables, */
     int n_shared[2];            /* which have this many tokens a side */
-    Matrix64 reduced[2];        /* the triangular factors of W_E and of W_U^T */
+    TokenVectors columns[2];    /* W_E and W_U^T */
+    Matrix64 rows[2];           /* the chosen rows of W_E */
     Finding *entries, *singular_values, *eigenvalues, *centred_eigenvalues;
 } Tables;
 
 /* Call once the fields above it are set. */
 bool tables_prepare(Tables *tables, Error *err);
 
-/* Adds the circuit's top entries, spectrum, heat map and saved table to the findings. */
-bool tables_examine(const Tables *tables, const Circuit *circuit, Examined *examined, Error *err);
+/* Fills in the survey and the spectrum of each one's circuit. Put the largest first. */
+bool tables_examine(const Tables *tables, Examined *const *all, int count, Error *err);
 
-/* Adds the spectrum of a circuit in the residual stream, such as W_OV, and saves it. */
-bool tables_examine_inner(const Tables *tables, const char *name, Factored inner, Error *err);
+/* Adds its top entries, spectrum, heat map and saved table to the findings. */
+bool tables_report(const Tables *tables, const Examined *examined, Error *err);
 
 /* Ranks and saves the sources that a head's b_Q prefers, whatever the destination. */
 bool tables_examine_bias(const Tables *tables, int head, Survey *survey, Error *err);

@@ -11,8 +11,12 @@
 
 #include "analyze/circuit/survey.h"
 #include "analyze/findings/thresholds.h"
+#include "analyze/linalg/triangular.h"
+#include "analyze/linalg/vector.h"
 
-enum { PAIRS_AT_ONCE = 32 };
+/* Keys and values are as large as the vocabulary, so several destinations share a reading of them.
+ */
+enum { PAIRS_AT_ONCE = 48, DESTINATIONS_AT_ONCE = 12 };
 static const double CHEAP_PRODUCTS = 1 << 30, CHEAP_EXPONENTIALS = 1 << 23;
 
 /* Attention to a set of tokens: the log of their total weight, and their mean value. */
@@ -24,7 +28,7 @@ typedef struct {
 /* What a head sees from one destination. The background's heaviest token may outweigh the rest
  * beyond rounding, so the mix without it is summed on its own, and not found by subtraction. */
 typedef struct {
-    Matrix64 scores; /* [d_vocab, 1] */
+    const double *scores; /* [d_vocab] */
     int heaviest;
     Mix all, all_but_heaviest;
 
@@ -32,33 +36,47 @@ typedef struct {
     Matrix64 z;       /* [2, d_head]: without that source, and with it */
 } View;
 
+/* One head's arrays, with a row for each destination that is held. */
+typedef struct {
+    Matrix64 q, scores, z;
+} Looks;
+
 typedef struct {
     const FirstLayer *layer;
     const ModelSpec *spec;
-    int destination;
-    bool weights_only;   /* the mixes get no z, which saves reading every value */
-    View *views;         /* [n_heads] */
-    double *log_counts;  /* [d_vocab] */
-    Matrix64 q, weights; /* scratch: [1, d_head] and [1, d_vocab] */
-    Matrix64 x, probs;   /* two rows a pair, without the source and with it */
+    int n_held, held[DESTINATIONS_AT_ONCE];
+    View *all_views;    /* [DESTINATIONS_AT_ONCE, n_heads] */
+    Looks *looks;       /* [n_heads] */
+    Matrix64 *weights;  /* [threads]: scratch like a head's scores */
+    int destination;    /* the one of those that is being looked from, */
+    View *views;        /* and its [n_heads] */
+    bool weights_only;  /* the mixes get no z, which saves reading every value */
+    double *log_counts; /* [d_vocab] */
+    Matrix64 q;         /* scratch: [1, d_head] */
+    Matrix64 x, probs;  /* two rows a pair, without the source and with it */
 } Probe;
 
 static Probe probe_new(Arena *arena, const FirstLayer *layer) {
     const ModelSpec *spec = &layer->folded->model->spec;
+    int threads = pool_threads(layer->pool), n_views = DESTINATIONS_AT_ONCE * spec->n_heads;
     Probe probe = {.layer = layer,
                    .spec = spec,
-                   .destination = -1,
-                   .views = arena_new(arena, View, (size_t)spec->n_heads),
+                   .all_views = arena_new(arena, View, (size_t)n_views),
+                   .looks = arena_new(arena, Looks, (size_t)spec->n_heads),
+                   .weights = arena_new(arena, Matrix64, (size_t)threads),
                    .log_counts = arena_new(arena, double, (size_t)spec->d_vocab),
                    .q = matrix_new(arena, 1, spec->d_head),
-                   .weights = matrix_new(arena, 1, spec->d_vocab),
                    .x = matrix_new(arena, 2 * PAIRS_AT_ONCE, spec->d_model),
                    .probs = matrix_new(arena, 2 * PAIRS_AT_ONCE, spec->d_vocab_out)};
-    for (int h = 0; probe.views && h < spec->n_heads; h++)
-        probe.views[h] = (View){.scores = matrix_new(arena, spec->d_vocab, 1),
-                                .all.z = matrix_new(arena, 1, spec->d_head),
-                                .all_but_heaviest.z = matrix_new(arena, 1, spec->d_head),
-                                .z = matrix_new(arena, 2, spec->d_head)};
+    for (int t = 0; probe.weights && t < threads; t++)
+        probe.weights[t] = matrix_new(arena, DESTINATIONS_AT_ONCE, spec->d_vocab);
+    for (int h = 0; probe.looks && h < spec->n_heads; h++)
+        probe.looks[h] = (Looks){matrix_new(arena, DESTINATIONS_AT_ONCE, spec->d_head),
+                                 matrix_new(arena, DESTINATIONS_AT_ONCE, spec->d_vocab),
+                                 matrix_new(arena, DESTINATIONS_AT_ONCE, spec->d_head)};
+    for (int i = 0; probe.all_views && i < n_views; i++)
+        probe.all_views[i] = (View){.all.z = matrix_new(arena, 1, spec->d_head),
+                                    .z = matrix_new(arena, 2, spec->d_head)};
     for (int token = 0; probe.log_counts && token < spec->d_vocab; token++)
         probe.log_counts[token] = log(layer->background->counts[token]);
     return probe;
@@ -75,36 +93,61 @@ static double mix_with(Mix *to, Mix from, double log_weight, Matrix64 value) {
     return share;
 }
 
-/* Fills the head's scores and both mixes. The weights are divided by exp(largest), lest they
- * overflow. */
-static void look_with_head(Probe *probe, int h) {
-    View *view = &probe->views[h];
-    Matrix64 v = probe->layer->v[h];
-    first_layer_project(probe->layer, h, INTO_Q, probe->destination, probe->q);
-    multiply(view->scores, probe->layer->k[h], transposed(probe->q));
-
-    double *w = probe->weights.data, own = view->scores.data[probe->destination], total = 0;
-    for (int token = 0; token < v.rows; token++)
-        w[token] = view->scores.data[token] + probe->log_counts[token];
-    view->heaviest = arg_max(w, v.rows);
-    double heaviest = w[view->heaviest];
+/* Finds the view's heaviest token, and fills w with the shares of the others. */
+static void weigh_tokens(const Probe *probe, int destination, View *view, double *w) {
+    const VectorKernels *by = vectors();
+    int n = probe->spec->d_vocab;
+    by->mix(w, 1, view->scores, 1, probe->log_counts, n);
+    view->heaviest = arg_max(w, n);
     w[view->heaviest] = -INFINITY;
-    double largest = fmax(own, w[arg_max(w, v.rows)]);
-    for (int token = 0; token < v.rows; token++) w[token] = exp(w[token] - largest);
-    w[probe->destination] += exp(own - largest);
-    for (int token = 0; token < v.rows; token++) total += w[token];
-
-    Mix *rest = &view->all_but_heaviest;
-    rest->log_weight = largest + log(total);
-    if (!probe->weights_only) multiply(rest->z, probe->weights, v);
-    matrix_scale(rest->z, 1 / total);
-    mix_with(&view->all, *rest, heaviest, matrix_rows(v, view->heaviest, 1));
+    double own = view->scores[destination], largest = fmax(own, by->largest(w, n));
+    double total = by->exponentials(w, largest, n, w) + exp(own - largest);
+    w[destination] += exp(own - largest);
+    by->stretch(w, w, 0, 1 / total, NULL, n);
+    view->all_but_heaviest.log_weight = largest + log(total);
 }
 
-static void look_from(Probe *probe, int destination) {
-    if (destination == probe->destination) return;
-    probe->destination = destination;
-    for (int h = 0; h < probe->spec->n_heads; h++) look_with_head(probe, h);
+/* Fills the head's scores and both mixes, from each destination that is held. */
+static void look_with_head(void *context, int h, int thread) {
+    const Probe *probe = context;
+    int n = probe->n_held;
+    Matrix64 v = probe->layer->v[h], weights = matrix_rows(probe->weights[thread], 0, n);
+    Looks looks = probe->looks[h];
+    for (int i = 0; i < n; i++)
+        first_layer_project(probe->layer, h, INTO_Q, probe->held[i], matrix_rows(looks.q, i, 1));
+    multiply(matrix_rows(looks.scores, 0, n), matrix_rows(looks.q, 0, n),
+             transposed(probe->layer->k[h]));
+    for (int i = 0; i < n; i++) {
+        View *view = &probe->all_views[i * probe->spec->n_heads + h];
+        view->scores = &AT(looks.scores, i, 0);
+        view->all_but_heaviest.z = matrix_rows(looks.z, i, 1);
+        weigh_tokens(probe, probe->held[i], view, &AT(weights, i, 0));
+    }
+    if (!probe->weights_only) multiply(matrix_rows(looks.z, 0, n), weights, v);
+    for (int i = 0; i < n; i++) {
+        View *view = &probe->all_views[i * probe->spec->n_heads + h];
+        mix_with(&view->all, view->all_but_heaviest,
+                 view->scores[view->heaviest] + probe->log_counts[view->heaviest],
+                 matrix_rows(v, view->heaviest, 1));
+    }
+}
+
+static int place_held(const Probe *probe, int destination) {
+    for (int i = 0; i < probe->n_held; i++)
+        if (probe->held[i] == destination) return i;
+    return -1;
+}
+
+/* Looks from the destination of `next`. If that takes work, it holds those up to `end` too. */
+static void look_from(Probe *probe, const Ranked *next, const Ranked *end) {
+    probe->destination = next->at[DESTINATION];
+    if (place_held(probe, probe->destination) < 0) {
+        for (probe->n_held = 0; next < end && probe->n_held < DESTINATIONS_AT_ONCE; next++)
+            if (place_held(probe, next->at[DESTINATION]) < 0)
+                probe->held[probe->n_held++] = next->at[DESTINATION];
+        pool_run(probe->layer->pool, probe->spec->n_heads, look_with_head, probe);
+    }
+    probe->views = probe->all_views + place_held(probe, probe->destination) * probe->spec->n_heads;
 }
 
 /* Takes the background's copies of the source out of the mix, and then puts one copy in. If they
@@ -112,7 +155,7 @@ static void look_from(Probe *probe, int destination) {
 static void add_source(const Probe *probe, int h, int source) {
     View *view = &probe->views[h];
     Matrix64 value = matrix_rows(probe->layer->v[h], source, 1);
-    double score = view->scores.data[source];
+    double score = view->scores[source];
     Mix without = {view->all_but_heaviest.log_weight, matrix_rows(view->z, 0, 1)};
     Mix with = {.z = matrix_rows(view->z, 1, 1)};
     matrix_copy(without.z, source == view->heaviest ? view->all_but_heaviest.z : view->all.z);
@@ -126,10 +169,10 @@ static void add_source(const Probe *probe, int h, int source) {
 }
 
 /* Fills a pair's two rows of x with the normed stream. Returns the scale with the source. */
-static double run_pair(Probe *probe, const Ranked *pair, int slot) {
+static double run_pair(Probe *probe, const Ranked *pair, const Ranked *end, int slot) {
     const Folded *folded = probe->layer->folded;
     Matrix64 x = matrix_rows(probe->x, 2 * slot, 2);
-    look_from(probe, pair->at[DESTINATION]);
+    look_from(probe, pair, end);
     matrix_copy(x, matrix_rows(folded->W_E, probe->destination, 1));
     matrix_add(x, probe->layer->resting, 1);
     for (int h = 0; h < probe->spec->n_heads; h++) {
@@ -147,8 +190,9 @@ static double run_pair(Probe *probe, const Ranked *pair, int slot) {
 /* probs = softmax(x W_U + b_U) */
 static void predict(const Probe *probe, int n_pairs) {
     Matrix64 probs = matrix_rows(probe->probs, 0, 2 * n_pairs);
-    matrix_copy(probs, probe->layer->folded->b_U);
-    multiply_add(probs, matrix_rows(probe->x, 0, probs.rows), probe->layer->folded->W_U);
+    multiply_on(probe->layer->pool, probs, matrix_rows(probe->x, 0, probs.rows),
+                probe->layer->folded->W_U);
+    matrix_add(probs, probe->layer->folded->b_U, 1);
     for (int i = 0; i < probs.rows; i++) softmax(&AT(probs, i, 0), probs.cols, &AT(probs, i, 0));
 }
 
@@ -175,7 +219,7 @@ bool trigram_effects(Arena *arena, const FirstLayer *layer, const Ranked *trigra
     mean_of_rows(transposed(mean), transposed(W_U));
     for (int i = 0; i < count; i++) {
         int output = trigrams[i].at[OUTPUT];
-        double scale = run_pair(&probe, &trigrams[i], 0);
+        double scale = run_pair(&probe, &trigrams[i], trigrams + count, 0);
         predict(&probe, 1);
         effects[i].without = AT(probe.probs, 0, output);
         effects[i].with = AT(probe.probs, 1, output);
@@ -199,6 +243,13 @@ static int count_eligible(const TokenAxis *axis, const bool *plausible, int *tok
     return count;
 }
 
+/* The squared lengths of the centred rows of  left right^T. */
+static Matrix64 centred_squares(Arena *arena, Matrix64 left, Matrix64 right) {
+    Matrix64 mean = matrix_new(arena, 1, right.cols);
+    mean_of_rows(mean, right);
+    return row_squares(arena, left, transposed(triangular_factor_about(arena, right, mean)));
+}
+
 /* Fills a row of `sizes` [2, n_heads * d_vocab] with each head's spread of scores from each
  * destination, and the other with the size of what it writes to the logits for each source.
  * These are the lengths of the rows of Q K^T, centred over sources, and of V W_O W_U, centred over
@@ -206,20 +257,21 @@ static int count_eligible(const TokenAxis *axis, const bool *plausible, int *tok
 static bool measure_tokens(const FirstLayer *layer, Matrix64 sizes, Error *err) {
     const Folded *folded = layer->folded;
     int n_tokens = folded->W_E.rows;
+    int d_head = folded->model->spec.d_head;
     bool ok = true;
     for (int h = 0; ok && h < folded->model->spec.n_heads; h++) {
         Arena scratch = {0};
-        Factored qk = {matrix_new(&scratch, n_tokens, layer->k[h].cols),
-                       matrix_clone(&scratch, transposed(layer->k[h]))};
-        Factored ov = {matrix_clone(&scratch, layer->v[h]),
-                       matrix_product(&scratch, folded->heads[h].W_O, folded->W_U)};
-        first_layer_project(layer, h, INTO_Q, 0, qk.left);
-        centre_rows(qk.right);
-        centre_rows(ov.right);
-        centre_rows(transposed(ov.left));
+        Matrix64 left = matrix_new(&scratch, n_tokens, d_head);
+        Matrix64 writes = matrix_new(&scratch, d_head, folded->W_U.cols);
         Matrix64 both = transposed(matrix_cols(sizes, h * n_tokens, n_tokens));
-        matrix_copy(matrix_cols(both, DESTINATION, 1), row_squares(&scratch, qk));
-        matrix_copy(matrix_cols(both, SOURCE, 1), row_squares(&scratch, ov));
+        first_layer_project(layer, h, INTO_Q, 0, left);
+        matrix_copy(matrix_cols(both, DESTINATION, 1),
+                    centred_squares(&scratch, left, layer->k[h]));
+        multiply_on(layer->pool, writes, folded->heads[h].W_O, folded->W_U);
+        matrix_copy(left, layer->v[h]);
+        centre_rows(transposed(left));
+        matrix_copy(matrix_cols(both, SOURCE, 1),
+                    centred_squares(&scratch, left, transposed(writes)));
         ok = arena_ok(&scratch, err);
         arena_free(&scratch);
     }
@@ -235,7 +287,7 @@ static double promise_of(const Probe *probe, Matrix64 sizes, int source) {
         const View *view = &probe->views[h];
         const Mix *others = source == view->heaviest ? &view->all_but_heaviest : &view->all;
         promise += AT(sizes, SOURCE, h * probe->spec->d_vocab + source) /
-                   (1 + exp(others->log_weight - view->scores.data[source]));
+                   (1 + exp(others->log_weight - view->scores[source]));
     }
     return promise;
 }
@@ -277,7 +329,7 @@ static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all,
     ranking_settle(&destinations);
     probe->weights_only = true;
     for (int d = 0; d < destinations.count; d++) {
-        look_from(probe, destinations.items[d].at[DESTINATION]);
+        look_from(probe, &destinations.items[d], destinations.items + destinations.count);
         for (int s = 0; s < all->count[SOURCE]; s++) {
             int source = all->tokens[SOURCE][s];
             double count = times_seen(search, source, probe->destination, ANY_TOKEN);
@@ -286,7 +338,7 @@ static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all,
         }
     }
     probe->weights_only = false;
-    probe->destination = -1; /* the views have no z, so none may be used again */
+    probe->n_held = 0; /* the views have no z, so none may be used again */
     ranking_settle(pairs);
     qsort(pairs->items, (size_t)pairs->count, sizeof(Ranked), by_destination);
     return true;
@@ -311,7 +363,7 @@ static void rank_outputs(Probe *probe, const Ranking *pairs, TrigramSearch *sear
     for (int first = 0; first < pairs->count; first += PAIRS_AT_ONCE) {
         const Ranked *next = pairs->items + first;
         int count = pairs->count - first < PAIRS_AT_ONCE ? pairs->count - first : PAIRS_AT_ONCE;
-        for (int i = 0; i < count; i++) run_pair(probe, &next[i], i);
+        for (int i = 0; i < count; i++) run_pair(probe, &next[i], pairs->items + pairs->count, i);
         predict(probe, count);
         for (int i = 0; i < count; i++) {
             int source = next[i].at[SOURCE], destination = next[i].at[DESTINATION];

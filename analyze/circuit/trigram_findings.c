@@ -260,7 +260,7 @@ static bool measure(Arena *arena, const Folded *folded, Trigrams *all, Error *er
     const Data *data = &all->subject->data;
     FirstLayer layer;
     if (!background_measure(arena, all->subject, &all->background, err) ||
-        !first_layer_create(arena, folded, &all->background, &layer, err))
+        !first_layer_create(arena, all->subject->pool, folded, &all->background, &layer, err))
         return false;
     if (all->background.from_data) {
         all->row = data_new_row(arena, data, false);

@@ -5,11 +5,13 @@
 #include "analyze/data/focus.h"
 #include "analyze/data/saved.h"
 #include "analyze/model/masked.h"
-#include "common/base/machine.h"
 #include "common/format/utf8.h"
 
 /* Past this many pairs of positions, the table keeps each destination's strongest source alone. */
-enum { MOST_PAIRS_LISTED = 250000, MOST_HEADS_IN_DIGEST = 6 };
+enum { MOST_PAIRS_LISTED = 250000, MOST_HEADS_IN_DIGEST = 6, LINES_IN_DIGEST = 256 };
+
+/* Heads are averaged a few at a time, where their sums would be larger. */
+enum { MOST_SUMS = 20 << 20 };
 
 enum { PLAIN, VALUE_WEIGHTED, N_KINDS };
 
@@ -18,19 +20,35 @@ typedef struct {
     int *heads; /* [n_heads]: the chosen ones */
     int n_heads, side;
     Array **saved; /* [n_layers, N_KINDS], or NULL */
-    double *sums;  /* [n_heads, N_KINDS, side, side], then the rows that count at each position */
+
+    /* An average is in `sums`: for each head, [N_KINDS, side, side] and then the rows that count at
+     * each position. One input is in `focus`, with how much each source writes as [n_heads, side].
+     */
+    double *sums;
+    const Focus *focus;
+    Matrix64 lengths;
+    double *row; /* [side]: scratch */
 } Job;
 
 static size_t square(const Job *job) {
     return (size_t)job->side * (size_t)job->side;
 }
 
-static Matrix64 pattern_in(const Job *job, const double *sums, int chosen, int kind) {
-    return matrix_of(sums + (size_t)(chosen * N_KINDS + kind) * square(job), job->side, job->side);
+static size_t head_sums(const Job *job) {
+    return N_KINDS * square(job) + (size_t)job->side;
 }
 
-static double *counts_in(const Job *job, double *sums) {
-    return sums + (size_t)job->n_heads * N_KINDS * square(job);
+static Matrix64 pattern_in(const Job *job, const double *sums, int chosen, int kind) {
+    return matrix_of(sums + (size_t)chosen * head_sums(job) + (size_t)kind * square(job), job->side,
+                     job->side);
+}
+
+static double *counts_in(const Job *job, const double *sums, int chosen) {
+    return pattern_in(job, sums, chosen, N_KINDS).data;
+}
+
+static bool counts(const Job *job, int d) {
+    return job->focus ? job->focus->row.counts[d] : counts_in(job, job->sums, 0)[d] > 0;
 }
 
 /* A clamp's condition may fall back on a destination that the mask hides. */
@@ -40,46 +58,61 @@ static Mask mask_of(const Job *job, int chosen) {
     return mask;
 }
 
+/* Destination d's weights [side], which last until the next call. */
+static const double *weights_from(const Job *job, int chosen, int kind, int d) {
+    if (!job->focus) return &AT(pattern_in(job, job->sums, chosen, kind), d, 0);
+    const double *plain =
+        job->focus->cache.heads[job->heads[chosen]].pattern + (ptrdiff_t)d * job->side;
+    if (kind == PLAIN) return plain;
+    for (int s = 0; s < job->side; s++) job->row[s] = plain[s] * AT(job->lengths, chosen, s);
+    return job->row;
+}
+
 static int strongest_source(const Job *job, int chosen, int kind, int d) {
-    const double *weights = &AT(pattern_in(job, job->sums, chosen, kind), d, 0);
-    return visible_arg_max(mask_of(job, chosen), d, weights, job->side);
+    return visible_arg_max(mask_of(job, chosen), d, weights_from(job, chosen, kind, d), job->side);
 }
 
 /* ---- Measuring ---- */
 
-/* For what each source would write. */
+/* For what each source would write, and its length. */
 static void *new_scratch(Arena *arena, const void *context) {
     const Job *job = context;
-    return matrix_new(arena, job->side, job->model->spec.d_model).data;
+    return matrix_new(arena, job->side, job->model->spec.d_model + 1).data;
+}
+
+/* |v_s W_O| for each source s, in the scratch. */
+static const double *written_lengths(const Model *model, const Cache *cache, int h,
+                                     double *scratch) {
+    const ModelSpec *spec = &model->spec;
+    Matrix64 written = matrix_of(scratch + cache->length, cache->length, spec->d_model);
+    multiply(written, matrix_of(cache->heads[h].v, cache->length, spec->d_head),
+             matrix_of(model->heads[h].W_O, spec->d_head, spec->d_model));
+    for (int s = 0; s < cache->length; s++) scratch[s] = matrix_norm(matrix_rows(written, s, 1));
+    return scratch;
 }
 
 /* to[d, s] += A[d, s] |v_s W_O|, or A[d, s] alone; for the destinations that count, or for all. */
-static void add_pattern(const Job *job, const Visit *visit, int h, int kind, const bool *counts,
+static void add_pattern(const Job *job, const Visit *visit, int h, int kind, const bool *wanted,
                         Matrix64 to) {
-    const ModelSpec *spec = &job->model->spec;
-    const HeadCache *head = &visit->cache->heads[h];
     int length = visit->cache->length;
     Mask mask = head_mask(job->model, h, length);
-    Matrix64 pattern = matrix_of(head->pattern, length, length);
-    Matrix64 written = matrix_of(visit->scratch, length, spec->d_model);
-    if (kind == VALUE_WEIGHTED)
-        multiply(written, matrix_of(head->v, length, spec->d_head),
-                 matrix_of(job->model->heads[h].W_O, spec->d_head, spec->d_model));
-    for (int s = 0; s < length; s++) {
-        double weight = kind == VALUE_WEIGHTED ? matrix_norm(matrix_rows(written, s, 1)) : 1;
-        for (int d = mask.sees_future ? 0 : s; d < length; d++)
-            if (!counts || counts[d]) AT(to, d, s) += AT(pattern, d, s) * weight;
-    }
+    Matrix64 pattern = matrix_of(visit->cache->heads[h].pattern, length, length);
+    const double *lengths =
+        kind == PLAIN ? NULL : written_lengths(job->model, visit->cache, h, visit->scratch);
+    for (int d = 0; d < length; d++)
+        for (int s = 0; (!wanted || wanted[d]) && s < (mask.sees_future ? length : d + 1); s++)
+            AT(to, d, s) += AT(pattern, d, s) * (lengths ? lengths[s] : 1);
 }
 
 static void add_row(void *context, const Visit *visit) {
     const Job *job = context;
-    for (int c = 0; c < job->n_heads; c++)
+    for (int c = 0; c < job->n_heads; c++) {
         for (int kind = 0; kind < N_KINDS; kind++)
             add_pattern(job, visit, job->heads[c], kind, visit->row->counts,
                         pattern_in(job, visit->sums, c, kind));
-    for (int d = 0; d < visit->cache->length; d++)
-        counts_in(job, visit->sums)[d] += visit->row->counts[d];
+        for (int d = 0; d < visit->cache->length; d++)
+            counts_in(job, visit->sums, c)[d] += visit->row->counts[d];
+    }
 }
 
 static void save_row(void *context, const Visit *visit) {
@@ -105,27 +138,65 @@ static bool save_patterns(Arena *arena, const Subject *subject, Job *job, Findin
             data, arena_format(arena, "blocks.%d.attn.%s", i / N_KINDS, NAMES[i % N_KINDS]),
             job->model->spec.n_heads, out);
     return arena_ok(arena, err) && findings_ok(out, err) &&
-           for_each_row(subject, data, &(RowLoop){save_row, job, .new_scratch = new_scratch}, err);
+           for_each_row(
+               subject, data,
+               &(RowLoop){save_row, job, .new_scratch = new_scratch, .omit = KEEP_PATTERNS}, err);
 }
 
-/* Leaves means in job->sums, and NaN where a source is masked or a destination does not count. */
-static bool average_patterns(Arena *arena, const Subject *subject, const Data *data, Job *job,
-                             Error *err) {
-    size_t n_sums = (size_t)job->n_heads * N_KINDS * square(job) + (size_t)job->side;
+/* Leaves NaN where a source is masked or a destination does not count. */
+static void blank(const Job *job, int chosen, Matrix64 pattern) {
+    for (int d = 0; d < job->side; d++)
+        if (!counts(job, d)) matrix_fill(matrix_rows(pattern, d, 1), NAN);
+    fill_hidden(mask_of(job, chosen), pattern, NAN);
+}
 
-    job->sums = arena_new(arena, double, n_sums);
-    RowLoop loop = {add_row, job, job->sums, n_sums * sizeof(double), .new_scratch = new_scratch};
-    if (!machine_fits(arena->asked, "this analysis", err)) return false;
-    if (!arena_ok(arena, err) || !for_each_row(subject, data, &loop, err)) return false;
-    const double *counts = counts_in(job, job->sums);
+static bool average_patterns(Arena *arena, const Subject *subject, Job *job, Error *err) {
+    size_t each = head_sums(job), bytes = size_mul((size_t)job->n_heads, each * sizeof(double));
+    int at_once = (int)fmin(job->n_heads, fmax(1, (double)MOST_SUMS / (double)each / 2));
+    Job some = *job;
+    RowLoop loop = {add_row, &some, .sums_size = (size_t)at_once * each * sizeof(double),
+                    .new_scratch = new_scratch, .omit = KEEP_PATTERNS};
+    if (!row_loop_fits(subject, &subject->data, &loop, bytes, err)) return false;
+    job->sums = arena_alloc(arena, 1, bytes);
+    if (!arena_ok(arena, err)) return false;
+    for (int first = 0; first < job->n_heads; first += at_once) {
+        some.heads = job->heads + first;
+        some.n_heads = job->n_heads - first < at_once ? job->n_heads - first : at_once;
+        loop.sums = job->sums + (size_t)first * each;
+        loop.sums_size = (size_t)some.n_heads * each * sizeof(double);
+        if (!for_each_row(subject, &subject->data, &loop, err)) return false;
+    }
     for (int c = 0; c < job->n_heads; c++)
         for (int kind = 0; kind < N_KINDS; kind++) {
             Matrix64 mean = pattern_in(job, job->sums, c, kind);
             for (int d = 0; d < job->side; d++)
-                for (int s = 0; s < job->side; s++)
-                    AT(mean, d, s) = counts[d] > 0 ? AT(mean, d, s) / counts[d] : NAN;
-            fill_hidden(mask_of(job, c), mean, NAN);
+                for (int s = 0; counts(job, d) && s < job->side; s++)
+                    AT(mean, d, s) /= counts_in(job, job->sums, c)[d];
         }
+    return true;
+}
+
+/* The findings will hold a copy of each pattern. */
+static bool run_first_row(Arena *arena, const Subject *subject, Job *job, Focus *focus,
+                          Error *err) {
+    Row row = data_new_row(arena, &subject->data, false);
+    if (!arena_ok(arena, err)) return false;
+    data_row(&subject->data, 0, &row);
+    job->side = row.sequence.length;
+    job->focus = focus;
+    size_t n_squares = (size_t)job->model->total_heads + (size_t)job->n_heads;
+    if (!subject_fits(subject, size_mul(n_squares, square(job) * sizeof(double)), "this analysis",
+                      err) ||
+        !focus_run(arena, subject, &subject->data, KEEP_PATTERNS, focus, err))
+        return false;
+    double *scratch = new_scratch(arena, job);
+    job->row = arena_new(arena, double, (size_t)job->side);
+    job->lengths = matrix_new(arena, job->n_heads, job->side);
+    if (!arena_ok(arena, err)) return false;
+    for (int c = 0; c < job->n_heads; c++)
+        matrix_copy(matrix_rows(job->lengths, c, 1),
+                    matrix_of(written_lengths(job->model, &focus->cache, job->heads[c], scratch), 1,
+                              job->side));
     return true;
 }
 
@@ -138,15 +209,16 @@ static void report_pairs(const Job *job, const char *const *tokens, int kind, Fi
         "head destination destination_token source source_token attention value_weighted");
     for (int c = 0; c < job->n_heads; c++)
         for (int d = 0; d < job->side; d++) {
-            if (counts_in(job, job->sums)[d] == 0) continue;
+            if (!counts(job, d)) continue;
             int top = strongest_source(job, c, kind, d);
+            const double *weights[] = {weights_from(job, c, PLAIN, d),
+                                       weights_from(job, c, VALUE_WEIGHTED, d)};
             for (int s = all ? 0 : top; s < (all ? job->side : top + 1); s++) {
                 if (!mask_shows(mask_of(job, c), d, s)) continue;
                 put_cells(table, cell_text(job->model->heads[job->heads[c]].name), cell_integer(d),
                           cell_text(tokens ? tokens[d] : NULL), cell_integer(s),
                           cell_text(tokens ? tokens[s] : NULL));
-                for (int k = 0; k < N_KINDS; k++)
-                    put_cells(table, cell_number(AT(pattern_in(job, job->sums, c, k), d, s)));
+                for (int k = 0; k < N_KINDS; k++) put_cells(table, cell_number(weights[k][s]));
                 end_row(table);
             }
         }
@@ -163,15 +235,19 @@ static void report_strongest(const Job *job, const char *const *tokens, int kind
     const char *title = tokens ? "Each position's strongest source, as weight token@position"
                                : "Each position's strongest source, as weight @position";
     Finding *table = findings_table(out, NULL, first ? "" : title, NULL);
+    int n_tables = (job->n_heads + MOST_HEADS_IN_DIGEST - 1) / MOST_HEADS_IN_DIGEST;
+    table->text_rows =
+        (size_t)(job->side > LINES_IN_DIGEST ? LINES_IN_DIGEST / 8
+                                             : 1 + 2 * LINES_IN_DIGEST / (n_tables + 1));
     put_column(table, NULL, "position", SHOW_FIXED);
     put_column(table, NULL, "token", SHOW_FIXED);
     for (int c = first; c < end; c++)
         put_column(table, NULL, job->model->heads[job->heads[c]].name, SHOW_FIXED);
     for (int d = 0; d < job->side; d++) {
-        if (counts_in(job, job->sums)[d] == 0) continue;
+        if (!counts(job, d)) continue;
         put_cells(table, cell_integer(d), cell_text(tokens ? tokens[d] : NULL));
         for (int c = first; c < end; c++) {
-            const double *weights = &AT(pattern_in(job, job->sums, c, kind), d, 0);
+            const double *weights = weights_from(job, c, kind, d);
             int top = strongest_source(job, c, kind, d);
             put_cells(table, cell_text(arena_format(
                                  out->arena, "%.2f %s@%d", weights[top],
@@ -186,7 +262,7 @@ static void report(const Job *job, const char *const *tokens, int kind, Findings
         const char *name = job->model->heads[job->heads[c]].name;
         HeatMap map = {.n_rows = job->side,
                        .n_columns = job->side,
-                       .values = pattern_in(job, job->sums, c, kind).data,
+                       .values = weights_from(job, c, PLAIN, 0),
                        .row_labels = tokens,
                        .column_labels = tokens,
                        .row_axis = "destination",
@@ -195,6 +271,12 @@ static void report(const Job *job, const char *const *tokens, int kind, Findings
                           arena_format(out->arena, "%s: %s%sattention", name, tokens ? "" : "mean ",
                                        kind == VALUE_WEIGHTED ? "value-weighted " : ""),
                           &map);
+        if (out->arena->failed) return;
+        Matrix64 copy = matrix_of(out->last->map.values, job->side, job->side);
+        for (int d = 0; kind != PLAIN && d < job->side; d++)
+            matrix_copy(matrix_rows(copy, d, 1),
+                        matrix_of(weights_from(job, c, kind, d), 1, job->side));
+        blank(job, c, copy);
     }
     for (int first = 0; first < job->n_heads; first += MOST_HEADS_IN_DIGEST)
         report_strongest(job, tokens, kind, first, out);
@@ -236,24 +318,19 @@ static bool analyse(Arena *arena, const Subject *intact, const void *chosen, Fin
     if (options->rules.count && !put_on_rules(arena, options->rules, &ruled.model, err))
         return false;
     const Model *model = &subject->model;
-    Data shown = subject->data;
-    Job job = {.model = model, .side = shown.max_length};
+    Job job = {.model = model, .side = subject->data.max_length};
     if (!choose_heads(arena, options->heads, &job, err) ||
         (out->wants_tensors && !save_patterns(arena, subject, &job, out, err)))
         return false;
-    const char **tokens = NULL;
-    if (!options->average) {
-        Focus focus;
-        shown = data_slice(&shown, 0, 1);
-        if (!focus_run(arena, subject, &shown, &focus, err)) return false;
-        tokens = focus_token_names(arena, model, &focus);
-        job.side = focus.cache.length;
-    }
-    if (!average_patterns(arena, subject, &shown, &job, err)) return false;
+    Focus focus;
+    if (!(options->average ? average_patterns(arena, subject, &job, err)
+                           : run_first_row(arena, subject, &job, &focus, err)))
+        return false;
+    const char **tokens = job.focus ? focus_token_names(arena, model, &focus) : NULL;
     report(&job, tokens, options->value_weighted ? VALUE_WEIGHTED : PLAIN, out);
     if (model->total_heads == 0)
         findings_say(out, "The model has no layers, and so no attention.");
-    else if (shown.n_rows < subject->data.n_rows)
+    else if (job.focus && subject->data.n_rows > 1)
         findings_note(out,
                       "This is row 0. --row chooses another, and --average takes the mean of all.");
     return true;

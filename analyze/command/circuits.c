@@ -81,6 +81,16 @@ static bool plan(Tables *tables, const Model *model, const CircuitsOptions *opti
     return findings_can_keep((size_t)fmin(total, 0x1p62), err);
 }
 
+/* The folded W_E and W_U, and each token's keys and values in the first layer. */
+static bool check_fits(const Subject *subject, Error *err) {
+    const ModelSpec *spec = &subject->model.spec;
+    double copies =
+        spec_centres(spec) ? spec->d_model * ((double)spec->d_vocab + spec->d_vocab_out) : 0;
+    double numbers =
+        copies + (spec->n_layers > 0) * 2.0 * spec->n_heads * spec->d_head * spec->d_vocab;
+    return subject_fits(subject, (size_t)numbers * sizeof(double), "this analysis", err);
+}
+
 static bool draw(Findings *out, const char *name, Error *err) {
     if (!findings_ok(out, err)) return false;
     const Finding *found = findings_find(out, FINDING_HEAT_MAP, name);
@@ -187,14 +197,15 @@ static bool analyse(Arena *arena, const Subject *subject, const void *given, Fin
                     Error *err) {
     const CircuitsOptions *options = given;
     const Model *model = &subject->model;
-    Tables tables = {.arena = arena, .out = out};
+    Tables tables = {
+        .arena = arena, .out = out, .pool = subject->pool, .watcher = subject->watcher};
     Catalogue catalogue;
     bool *chosen = arena_new(arena, bool, (size_t)model->total_heads);
     StringList sums = choose_sums(arena, &model->spec, options);
     bool ok =
         arena_ok(arena, err) && model_choose_heads(model, options->heads, chosen, err) &&
         choose_tokens(&tables, model, options, err) && plan(&tables, model, options, chosen, err) &&
-        fold_model(arena, model, options->raw, &tables.folded, err) &&
+        check_fits(subject, err) && fold_model(arena, model, options->raw, &tables.folded, err) &&
         tables_prepare(&tables, err) && catalogue_examine(&tables, chosen, sums, &catalogue, err);
     if (ok) catalogue_describe(&catalogue, &tables);
     if (ok && !options->draw.count && catalogue.n_heads <= MOST_HEADS_DRAWN)

@@ -150,7 +150,7 @@ static bool measure(Arena *arena, const Subject *subject, const CompositionOptio
     const Model *model = links->model;
     Folded folded;
     links->edges = graph_edges(arena, model, &links->n_edges);
-    if (!fold_model(arena, model, options->raw, &folded, err) ||
+    if (!fold_heads(arena, model, options->raw, &folded, err) ||
         !composition_scores(arena, &folded, links->scores, err) ||
         !composition_null(&model->spec, folded.centred, &links->null, err))
         return false;

@@ -22,21 +22,24 @@ static const char *role_shown(Arena *arena, const HeadScores *scores) {
                            : ROLE_NAMES[scores->role];
 }
 
-static void add_loss(void *context, const Visit *visit) {
-    const Model *model = context;
-    tally_add(visit->sums, row_loss(visit->row, visit->cache->logits, model->spec.d_vocab_out),
-              row_scored(visit->row));
+/* The loss is a side check, so with a large vocabulary it gets no more work than the heads do. */
+static int64_t rows_for_loss(const Subject *subject) {
+    enum { LEAST_ROWS = 2 };
+    static const double ALWAYS_ALLOWED = 4e9; /* multiply-adds */
+    const Data *data = &subject->data;
+    double layers = layers_cost(&subject->model.spec, data->max_length);
+    double logits = pass_cost(&subject->model.spec, data->max_length) - layers;
+    double affordable = fmax(layers * (double)data->n_rows, ALWAYS_ALLOWED) / logits;
+    return (int64_t)fmin((double)data->n_rows, fmax(affordable, LEAST_ROWS));
 }
 
 /* What heads do on data that does not suit the model says little about them. */
-static bool report_loss(const Subject *subject, Findings *out, Error *err) {
-    Tally loss = {0};
-    Model model = subject->model;
-    RowLoop loop = {.visit = add_loss, .context = &model, .sums = &loss, .sums_size = sizeof loss};
-    if (!for_each_row(subject, &subject->data, &loop, err)) return false;
-    double even = log(model.spec.d_vocab_out);
+static void report_loss(const Subject *subject, Tally loss, int64_t n_rows, Findings *out) {
+    double even = log(subject->model.spec.d_vocab_out);
     findings_number(out, "loss", loss.count > 0 ? "loss" : NULL, tally_mean(&loss), SHOW_FIXED);
     findings_number(out, "loss_error", NULL, tally_error(&loss), SHOW_ERROR);
+    findings_integer(out, "loss_rows", n_rows < subject->data.n_rows ? "on the first rows" : NULL,
+                     n_rows);
     findings_number(out, "even_guess_loss", loss.count > 0 ? "an even guess" : NULL, even,
                     SHOW_FIXED);
     if (!subject->data.is_repeated &&
@@ -45,7 +48,6 @@ static bool report_loss(const Subject *subject, Findings *out, Error *err) {
                       "On this data the model does worse than an even guess (%.2f against %.2f). "
                       "If it is trained, the data or the scored --positions do not suit it.",
                       tally_mean(&loss), even);
-    return true;
 }
 
 /* Only the second pass can be predicted, and only by copying from the first. */
@@ -199,10 +201,13 @@ static bool analyse(Arena *arena, const Subject *subject, const void *options, F
     HeadScores *scores = arena_new(arena, HeadScores, (size_t)model->total_heads);
     double *copying = arena_new(arena, double, (size_t)model->total_heads);
     bool one_input = subject->data.n_rows == 1;
-    if (!arena_ok(arena, err) || !head_scores_measure(subject, scores, err) ||
-        !copying_scores(model, copying, err) || !report_loss(subject, out, err) ||
-        (subject->data.is_repeated && !report_passes(arena, subject, out, err)))
+    int64_t loss_rows = rows_for_loss(subject);
+    Tally loss;
+    if (!arena_ok(arena, err) || !head_scores_with_loss(subject, loss_rows, scores, &loss, err) ||
+        !copying_scores(model, subject->pool, copying, err))
         return false;
+    report_loss(subject, loss, loss_rows, out);
+    if (subject->data.is_repeated && !report_passes(arena, subject, out, err)) return false;
     report_table(model, scores, copying, one_input, out);
     if (model->total_heads > 0) {
         report_chance(scores, out);

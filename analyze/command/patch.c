@@ -108,7 +108,7 @@ static bool patch_one(Arena *arena, const Subject *subject, const PatchOptions *
                       Patching *found, Findings *out, Error *err) {
     Focus clean;
     Dataset corrupt;
-    if (!focus_run(arena, subject, &subject->data, &clean, err) ||
+    if (!focus_run(arena, subject, &subject->data, KEEP_STREAM, &clean, err) ||
         !focus_choose(subject, options->position, options->target, &clean, err) ||
         !parse_typed_tokens(arena, subject, "--corrupt", options->corrupt, &corrupt, err))
         return false;

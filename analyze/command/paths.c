@@ -144,20 +144,19 @@ static void list_sources(const Routes *routes, const double *shares, const Ranke
 
 static bool report_sources(Arena *arena, const Routes *routes, const Focus *focus, Findings *out,
                            Error *err) {
-    int n_outputs = routes->model->spec.d_vocab_out;
     size_t length = (size_t)focus->cache.length, room = (size_t)routes->n_terms * length, count = 0;
     Flow flow = flow_new(arena, routes, focus->cache.length);
-    double *direction = arena_new(arena, double, (size_t)n_outputs),
-           *shares = arena_new(arena, double, room);
+    const double *direction = centred_directions(arena, routes->model, &focus->target, 1).data;
+    double *shares = arena_new(arena, double, room);
     Ranked *ranked = arena_new(arena, Ranked, room);
     const char **tokens = focus_token_names(arena, routes->model, focus);
     if (!arena_ok(arena, err)) return false;
-    for (int o = 0; o < n_outputs; o++) direction[o] = (o == focus->target) - 1.0 / n_outputs;
     for (int t = 0; t < routes->n_terms; t++) {
         if (t > 0 && routes->terms[t].head < 0) continue;
         size_t start = (size_t)t * length;
         term_by_source(routes, &focus->cache, &flow, t, focus->position, direction, shares + start);
-        size_t end = t > 0 && model_sees_future(routes->model) ? length : (size_t)focus->position + 1;
+        size_t end =
+            t > 0 && model_sees_future(routes->model) ? length : (size_t)focus->position + 1;
         for (size_t s = t == 0 ? (size_t)focus->position : 0; s < end; s++)
             ranked[count++] = (Ranked){fabs(shares[start + s]), {t, (int)s}};
     }
@@ -170,7 +169,7 @@ static bool report_sources(Arena *arena, const Routes *routes, const Focus *focu
 static bool decompose_one(Arena *arena, const Subject *subject, const PathsOptions *options,
                           const Routes *routes, Findings *out, Error *err) {
     Focus focus;
-    if (!focus_run(arena, subject, &subject->data, &focus, err) ||
+    if (!focus_run(arena, subject, &subject->data, KEEP_PATTERNS, &focus, err) ||
         !focus_choose(subject, options->position, options->target, &focus, err))
         return false;
     Sequence *row = &focus.row.sequence;

@@ -150,7 +150,7 @@ static bool report_points(Arena *arena, const Result *r, size_t most, Findings *
     Matrix64 activations = matrix_new(arena, data->max_length, site->width);
     Matrix64 read = matrix_new(arena, data->max_length, 2 * r->target.n_outputs);
     Cache cache;
-    cache_create(arena, model, data->max_length, &cache);
+    cache_create_lean(arena, model, data->max_length, KEEP_WRITES, &cache);
     if (!arena_ok(arena, err)) return false;
     Finding *table = add_points_table(r, out);
     for (int64_t index = 0; index < data->n_rows && most > 0; index++) {

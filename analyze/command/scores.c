@@ -30,7 +30,7 @@ static bool add_spectrum(const HeadStudy *study, int term, Matrix64 gram, Findin
                                             other == key ? INTO_K : INTO_Q);
     Matrix64 values;
     bool ok = table_eigenvalues(&scratch, inner, gram, &values, err);
-    for (int i = 0; ok && i < values.rows && i < study->split.folded->W_E.rows; i++)
+    for (int i = 0; ok && i < values.rows && i < study->split.folded->model->spec.d_vocab; i++)
         put_row(table, cell_text(head_of(study)), cell_text(query_of(study, term)->name),
                 cell_text(key_of(study, term)->name), cell_integer(i),
                 cell_number(AT(values, i, 0)), cell_number(AT(values, i, 1)));
@@ -64,7 +64,7 @@ static void put_rest(Finding *table, double lift, const TermSums *whole) {
             cell_number(lift / tally_mean(&whole->lift)), none, none);
 }
 
-static bool add_terms(const ScoreStudies *all, Findings *out, Error *err) {
+static bool add_terms(Pool *pool, const ScoreStudies *all, Findings *out, Error *err) {
     static const Column COLUMNS[] = {{.name = "head"},
                                      {.name = "query"},
                                      {.name = "key"},
@@ -79,7 +79,9 @@ static bool add_terms(const ScoreStudies *all, Findings *out, Error *err) {
     Finding *eigen = findings_list(out, "eigenvalues", "head query key index real imaginary");
     Finding *shown = findings_table(
         out, NULL, "Why each head attends where it does: the largest terms", COLUMNS);
-    Matrix64 gram = token_gram(all->arena, &all->folded);
+    const Model *model = all->folded.model;
+    Matrix64 gram = token_gram(all->arena, pool,
+                               matrix_of(model->W_E, model->spec.d_vocab, model->spec.d_model));
     if (!arena_ok(all->arena, err)) return false;
     for (const HeadStudy *study = all->studies; study < all->studies + all->n_studies; study++) {
         const TermSums *sums = all->sums + study->first, *whole = sums + count_terms(&study->split);
@@ -295,7 +297,7 @@ static void compare_in_head(const ScoreStudies *all, const HeadStudy *study, con
 static bool add_one_input(const ScoreStudies *all, const Subject *subject, const char *compare,
                           Findings *out, Error *err) {
     Destination at;
-    if (!focus_run(all->arena, subject, &subject->data, &at.focus, err)) return false;
+    if (!focus_run(all->arena, subject, &subject->data, 0, &at.focus, err)) return false;
     at.tokens = focus_token_names(all->arena, &subject->model, &at.focus);
     if (!arena_ok(all->arena, err)) return false;
     at.position = at.focus.cache.length - 1;
@@ -318,7 +320,8 @@ static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Fi
         return bad_input(err, "--compare takes one input: pass --tokens or --row");
     ScoreStudies all;
     bool ok =
-        study_scores(arena, subject, options->heads, &all, out, err) && add_terms(&all, out, err) &&
+        study_scores(arena, subject, options->heads, &all, out, err) &&
+        add_terms(subject->pool, &all, out, err) &&
         (subject->data.n_rows > 1 || add_one_input(&all, subject, options->compare, out, err));
     findings_number(out, "reconstruction_error", "reconstruction error", all.error,
                     SHOW_SCIENTIFIC);

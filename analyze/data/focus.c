@@ -2,19 +2,20 @@
 
 #include <math.h>
 
-#include "common/base/machine.h"
 #include "common/format/utf8.h"
 
-bool focus_run(Arena *arena, const Subject *subject, const Data *data, Focus *focus, Error *err) {
+bool focus_run(Arena *arena, const Subject *subject, const Data *data, int omit, Focus *focus,
+               Error *err) {
     const Model *model = &subject->model;
     *focus = (Focus){.row = data_new_row(arena, data, false)};
     if (!arena_ok(arena, err)) return false;
     data_row(data, 0, &focus->row);
     const Sequence *row = &focus->row.sequence;
     Arena dry = arena_dry_run();
-    cache_create(&dry, model, row->length, &focus->cache);
-    if (!machine_fits(dry.asked, "running this row", err)) return false;
-    cache_create(arena, model, row->length, &focus->cache);
+    cache_create_lean(&dry, model, row->length, omit | OMIT_LOGITS, &focus->cache);
+    if (!subject_fits(subject, dry.asked, "running this row", err)) return false;
+    cache_create_lean(arena, model, row->length, omit | OMIT_LOGITS, &focus->cache);
+    focus->readout = readout_new(arena, model, row->length);
     if (!arena_ok(arena, err)) return false;
     forward(model, row->tokens, row->length, NULL, &focus->cache);
     return true;
@@ -35,14 +36,14 @@ bool focus_choose(const Subject *subject, int position, const char *target, Focu
         return bad_input(err, "--position %d: the input's positions are 0 to %d", position,
                          row->length - 1);
     focus->position = position < 0 ? default_position(&subject->data, &focus->row) : position;
-    if (target)
-        return model_find_output(&subject->model, target, &focus->target, err) ||
-               error_in(err, "--target: ");
     focus->target = row->targets[focus->position];
+    if (target && !model_find_output(&subject->model, target, &focus->target, err))
+        return error_in(err, "--target: ");
+    readout_begin(&focus->readout, focus->cache.final, NULL, focus->position + 1);
+    const double *logits = readout_at(&focus->readout, focus->position);
     focus->is_prediction = focus->target == UNSCORED;
-    if (focus->is_prediction)
-        focus->target =
-            arg_max(focus->cache.logits + (size_t)focus->position * (size_t)n_outputs, n_outputs);
+    if (focus->is_prediction) focus->target = arg_max(logits, n_outputs);
+    focus->probability = exp(-cross_entropy(logits, n_outputs, focus->target));
     return true;
 }
 
@@ -55,8 +56,6 @@ const char **focus_token_names(Arena *arena, const Model *model, const Focus *fo
 }
 
 void focus_describe(const Model *model, const Focus *focus, Findings *out) {
-    int n_outputs = model->spec.d_vocab_out;
-    const double *logits = focus->cache.logits + (size_t)focus->position * (size_t)n_outputs;
     const char *token =
         model_token_name(out->arena, model, focus->row.sequence.tokens[focus->position]);
     const char *target = model_output_name(out->arena, model, focus->target);
@@ -65,6 +64,5 @@ void focus_describe(const Model *model, const Focus *focus, Findings *out) {
                                string_visible(out->arena, token)));
     findings_integer(out, "position", NULL, focus->position);
     findings_text(out, "target", focus->is_prediction ? "prediction" : "target", target);
-    findings_number(out, "probability", "its probability",
-                    exp(-cross_entropy(logits, n_outputs, focus->target)), SHOW_PERCENT);
+    findings_number(out, "probability", "its probability", focus->probability, SHOW_PERCENT);
 }

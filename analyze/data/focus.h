@@ -7,12 +7,15 @@
 typedef struct {
     Row row;
     Cache cache; /* the intact model on it */
+    Readout readout;
     int position, target;
+    double probability; /* of the target */
     bool is_prediction; /* the target is the model's own favourite, for want of another */
 } Focus;
 
-/* Runs the data's first row. */
-bool focus_run(Arena *arena, const Subject *subject, const Data *data, Focus *focus, Error *err);
+/* Runs the data's first row. The cache does without the logits, and what `omit` names. */
+bool focus_run(Arena *arena, const Subject *subject, const Data *data, int omit, Focus *focus,
+               Error *err);
 
 /* A negative `position` means the last that counts; in a row with targets of its own, the last
  * that has one.

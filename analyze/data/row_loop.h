@@ -6,7 +6,7 @@
 
 #include "analyze/data/subject.h"
 #include "analyze/findings/thresholds.h"
-#include "analyze/model/forward.h"
+#include "analyze/model/readout.h"
 
 typedef struct {
     int64_t index;
@@ -14,6 +14,7 @@ typedef struct {
     void *scratch; /* that thread's own */
     const Row *row;
     const Cache *cache; /* the intact model on this row */
+    Readout *readout;   /* begun on that run, if there is one; see RowLoop.reads_logits */
     void *sums;         /* to be added to, and never read */
 } Visit;
 
@@ -28,9 +29,17 @@ typedef struct {
     bool described;   /* rows come with their classes, true probabilities and references */
     bool rows_only;   /* the model is not run, and Visit.cache is NULL */
     NewScratch *new_scratch; /* or NULL */
+    int omit;                /* what the cache can do without: see forward.h */
+    bool reads_logits;       /* by Visit.readout, which is otherwise NULL */
+    int most_length;         /* if not 0, rows are cut short at this */
 } RowLoop;
 
 bool for_each_row(const Subject *subject, const Data *data, const RowLoop *loop, Error *err);
+
+/* Refuses a loop that memory cannot hold along with `besides` bytes. for_each_row asks this too;
+ * ask it first where other work comes before the loop. */
+bool row_loop_fits(const Subject *subject, const Data *data, const RowLoop *loop, size_t besides,
+                   Error *err);
 
 /* One scratch for each of the pool's threads. Refuses, as bad input, what memory cannot hold. */
 void **scratch_for_threads(Arena *arena, const Pool *pool, NewScratch *new_scratch,
@@ -60,10 +69,11 @@ static inline Estimate tally_estimate(const Tally *tally) {
 /* Refuses a tally of losses that is empty or not finite. */
 bool check_loss(const Tally *loss, Error *err);
 
-/* Over a row's scored positions: the sum of the losses, the number that are predicted right, and
- * their number. logits is [length, n_outputs]. */
-double row_loss(const Row *row, const double *logits, int n_outputs);
-int row_correct(const Row *row, const double *logits, int n_outputs);
+/* Over a row's scored positions: the sum of the losses, and their number. */
+double row_loss(const Row *row, Readout *readout);
 int row_scored(const Row *row);
+
+/* The model's loss on the data, which may have no scored position. */
+bool loss_measure(const Subject *subject, const Data *data, Tally *loss, Error *err);
 
 #endif

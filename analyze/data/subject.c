@@ -1,6 +1,7 @@
 #include "analyze/data/subject.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "analyze/data/repeated.h"
@@ -18,6 +19,7 @@
 #include "common/task/leak.h"
 
 enum { MOST_ROWS_COMPARED = 1 << 18 };
+static const double REFERENCE_WORK = 1e10; /* multiply-adds: under a second */
 
 /* ---- The model ---- */
 
@@ -67,6 +69,11 @@ static bool open_model(Arena *arena, const char *path, Subject *subject, Error *
     subject->model.token_names = checkpoint->labels.token_names;
     subject->model.output_names = checkpoint->labels.output_names;
     return true;
+}
+
+bool subject_fits(const Subject *subject, size_t bytes, const char *what, Error *err) {
+    size_t weights = size_mul(subject->checkpoint.layout.n_params, sizeof(double));
+    return machine_fits(size_add(bytes, weights), what, err);
 }
 
 /* ---- Tasks ---- */
@@ -273,13 +280,20 @@ static bool open_source(Arena *arena, const Request *request, DataNeed need, Sub
     return true;
 }
 
+/* The means for one input come from fewer rows where the model is large. */
+static int64_t count_reference_rows(const Subject *subject) {
+    enum { LEAST = 16 };
+    double each = layers_cost(&subject->model.spec, subject->data.max_length);
+    return (int64_t)fmax(LEAST, fmin(DEFAULT_TASK_ROWS, REFERENCE_WORK / (each + 1)));
+}
+
 static bool choose_reference(Arena *arena, Subject *subject, Error *err) {
     subject->reference = subject->data;
     if (subject->data.n_rows > 1) return true;
     const Task *task = subject->data.task;
     if (!task && !try_own_task(arena, subject, err)) return false;
     if (!task) task = subject->own_task;
-    subject->reference = task ? data_of_task(task, DEFAULT_TASK_ROWS) : (Data){0};
+    subject->reference = task ? data_of_task(task, count_reference_rows(subject)) : (Data){0};
     return true;
 }
 

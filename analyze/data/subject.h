@@ -88,6 +88,9 @@ typedef struct {
 bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *subject,
                   Error *err);
 
+/* Refuses work that needs `bytes` more than memory can hold beside the model's weights. */
+bool subject_fits(const Subject *subject, size_t bytes, const char *what, Error *err);
+
 /* Reads tokens that the user typed after `flag`, as ids, the model's names or text. */
 bool parse_typed_tokens(Arena *arena, const Subject *subject, const char *flag, const char *typed,
                         Dataset *rows, Error *err);

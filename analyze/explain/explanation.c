@@ -145,7 +145,7 @@ static bool describe_heads(Arena *arena, const Split *split, Explanation *found,
         return false;
     for (size_t h = 0; h < total_heads; h++) found->head_effects[h] = found->account.moves[h].whole;
     return head_scores_measure(test, found->scores, err) &&
-           copying_scores(model, found->copying, err) &&
+           copying_scores(model, test->pool, found->copying, err) &&
            find_groups(arena, test,
                        THRESHOLD * fmin(1, found->learning.floor_loss - found->learning.full_loss),
                        found, err);

@@ -46,7 +46,7 @@ static bool choose_guess(const Subject *subject, double *losses, Error *err) {
 static void compare_with_guess(void *context, const Visit *visit) {
     const Matrix64 *losses = context;
     const Sequence *row = &visit->row->sequence;
-    double gain = -row_loss(visit->row, visit->cache->logits, losses->cols);
+    double gain = -row_loss(visit->row, visit->readout);
     for (int i = 0; i < row->length; i++)
         if (row->targets[i] != UNSCORED) gain += losses->data[row->targets[i]];
     tally_add(visit->sums, gain, row_scored(visit->row));
@@ -60,7 +60,9 @@ bool learning_measure(Arena *arena, const Subject *subject, Learning *learning, 
     RowLoop loop = {.visit = compare_with_guess,
                     .context = &losses,
                     .sums = &over_guess,
-                    .sums_size = sizeof over_guess};
+                    .sums_size = sizeof over_guess,
+                    .omit = KEEP_STREAM,
+                    .reads_logits = true};
     if (!arena_ok(arena, err) || !measure_floor(arena, subject, (Criterion){0}, &floor, err) ||
         !choose_guess(subject, losses.data, err) ||
         !for_each_row(subject, &subject->data, &loop, err))

@@ -37,29 +37,21 @@ typedef struct {
     Matrix64 composition[READERS_PER_HEAD];
 } Snapshot;
 
-static void add_loss(void *context, const Visit *visit) {
-    const Model *model = context;
-    tally_add(visit->sums, row_loss(visit->row, visit->cache->logits, model->spec.d_vocab_out),
-              row_scored(visit->row));
-}
-
 static bool take_snapshot(Arena *arena, Subject *subject, const char *only, Snapshot *snapshot,
                           Error *err) {
     size_t n_heads = (size_t)subject->model.total_heads;
     int wanted = only ? index_of(only) : -1;
     bool has_data = subject->data.n_rows > 0;
     Tally loss = {0};
-    RowLoop loop = {
-        .visit = add_loss, .context = &subject->model, .sums = &loss, .sums_size = sizeof loss};
     Folded folded;
     snapshot->copying = arena_new(arena, double, n_heads);
     snapshot->heads = has_data && wanted <= ENTROPY ? arena_new(arena, HeadScores, n_heads) : NULL;
-    bool ok = fold_model(arena, &subject->model, false, &folded, err) &&
+    bool ok = fold_heads(arena, &subject->model, false, &folded, err) &&
               composition_scores(arena, &folded, snapshot->composition, err) &&
-              copying_scores(&subject->model, snapshot->copying, err) &&
+              copying_scores(&subject->model, subject->pool, snapshot->copying, err) &&
               (!snapshot->heads || head_scores_measure(subject, snapshot->heads, err));
     if (ok && has_data && (!only || wanted == LOSS))
-        ok = for_each_row(subject, &subject->data, &loop, err);
+        ok = loss_measure(subject, &subject->data, &loss, err);
     snapshot->loss = tally_mean(&loss);
     return ok;
 }
@@ -133,8 +125,11 @@ bool history_measure(Arena *arena, const Subject *subject, const RunCheckpoint *
     if (!arena_ok(arena, err) ||
         !composition_null(&model->spec, spec_centres(&model->spec), &r.null, err))
         return false;
-    for (; r.checkpoint < n_checkpoints; r.checkpoint++)
+    for (; r.checkpoint < n_checkpoints; r.checkpoint++) {
+        watcher_tell(subject->watcher, "checkpoint", (int64_t)r.checkpoint, (int64_t)n_checkpoints);
         if (!record_checkpoint(&r, subject, checkpoints[r.checkpoint].path, err)) return false;
+    }
+    watcher_tell(subject->watcher, "checkpoint", (int64_t)n_checkpoints, (int64_t)n_checkpoints);
     return true;
 }
 

@@ -79,7 +79,8 @@ static int by_falling_modulus(const void *left, const void *right) {
 }
 
 bool eigenvalues(Arena *arena, Matrix64 m, Matrix64 *values, Error *err) {
-    Matrix64 h = matrix_clone(arena, m);
+    Matrix64 h = matrix_padded(arena, m.rows, m.cols);
+    matrix_copy(h, m);
     double *v = arena_new(arena, double, (size_t)m.rows);
     *values = matrix_new(arena, m.rows, 2);
     if (!arena_ok(arena, err)) return false;

@@ -1,7 +1,7 @@
 #include "analyze/linalg/factored.h"
 
 #include "analyze/linalg/eigen.h"
-#include "analyze/linalg/svd.h"
+#include "analyze/linalg/triangular.h"
 
 Factored factored_between(Arena *arena, Matrix64 before, Factored m, Matrix64 after) {
     return (Factored){matrix_product(arena, before, m.left), matrix_product(arena, m.right, after)};

@@ -3,9 +3,16 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyze/linalg/vector.h"
+
 Matrix64 matrix_new(Arena *arena, int rows, int cols) {
     double *data = arena_new(arena, double, size_mul((size_t)rows, (size_t)cols));
     return data ? matrix_of(data, rows, cols) : (Matrix64){0};
+}
+
+Matrix64 matrix_padded(Arena *arena, int rows, int cols) {
+    Matrix64 m = matrix_new(arena, rows, cols % 16 == 0 ? cols + 8 : cols);
+    return m.data ? matrix_cols(m, 0, cols) : m;
 }
 
 Matrix64 matrix_identity(Arena *arena, int size) {
@@ -26,72 +33,88 @@ Matrix64 matrix_product(Arena *arena, Matrix64 a, Matrix64 b) {
     return c;
 }
 
-/* The forward pass spends as long in the next three as in its products, so dense rows go by
- * vectors. Each element gets the same operations either way. */
-typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
+static bool dense_rows(Matrix64 a, Matrix64 b) {
+    return a.col_step == 1 && b.col_step == 1 && a.cols > 0;
+}
 
-/* The columns of a row that can go four at a time. */
-static int vector_cols(Matrix64 a, Matrix64 b) {
-    return a.col_step == 1 && b.col_step == 1 ? a.cols - a.cols % 4 : 0;
+/* A transposing copy goes by bands, whose lines of the cache are then used whole. */
+static void copy_across(Matrix64 to, Matrix64 from) {
+    enum { BAND = 8 };
+    for (int first = 0; first < to.cols; first += BAND)
+        for (int i = 0, end = first + BAND < to.cols ? first + BAND : to.cols; i < to.rows; i++)
+            for (int j = first; j < end; j++) AT(to, i, j) = AT(from, i, j);
 }
 
 void matrix_copy(Matrix64 to, Matrix64 from) {
     if (!from.data) return;
     if (from.rows == 1) from.row_step = 0;
-    for (int i = 0; i < to.rows; i++) {
-        int j = vector_cols(to, from);
-        if (j > 0) memmove(&AT(to, i, 0), &AT(from, i, 0), sizeof(double) * (size_t)j);
-        for (; j < to.cols; j++) AT(to, i, j) = AT(from, i, j);
-    }
+    if (!dense_rows(to, from)) copy_across(to, from);
+    for (int i = 0; dense_rows(to, from) && i < to.rows; i++)
+        memmove(&AT(to, i, 0), &AT(from, i, 0), sizeof(double) * (size_t)to.cols);
 }
 
 void matrix_add(Matrix64 to, Matrix64 from, double scale) {
+    const VectorKernels *by = vectors();
     if (!from.data) return;
     if (from.rows == 1) from.row_step = 0;
-    for (int i = 0, dense = vector_cols(to, from); i < to.rows; i++) {
-        for (int j = 0; j < dense; j += 4) {
-            Pair *sum = (Pair *)(&AT(to, i, 0) + j), *term = (Pair *)(&AT(from, i, 0) + j);
-            sum[0] += scale * term[0];
-            sum[1] += scale * term[1];
-        }
-        for (int j = dense; j < to.cols; j++) AT(to, i, j) += scale * AT(from, i, j);
-    }
+    for (int i = 0; i < to.rows; i++)
+        if (dense_rows(to, from))
+            by->mix(&AT(to, i, 0), 1, &AT(to, i, 0), scale, &AT(from, i, 0), to.cols);
+        else
+            for (int j = 0; j < to.cols; j++) AT(to, i, j) += scale * AT(from, i, j);
 }
 
 void matrix_scale(Matrix64 m, double scale) {
-    for (int i = 0, dense = vector_cols(m, m); i < m.rows; i++) {
-        for (int j = 0; j < dense; j += 4) {
-            Pair *pairs = (Pair *)(&AT(m, i, 0) + j);
-            pairs[0] *= scale;
-            pairs[1] *= scale;
-        }
-        for (int j = dense; j < m.cols; j++) AT(m, i, j) *= scale;
-    }
+    const VectorKernels *by = vectors();
+    for (int i = 0; i < m.rows; i++)
+        if (dense_rows(m, m))
+            by->stretch(&AT(m, i, 0), &AT(m, i, 0), 0, scale, NULL, m.cols);
+        else
+            for (int j = 0; j < m.cols; j++) AT(m, i, j) *= scale;
 }
 
 void matrix_fill(Matrix64 m, double value) {
     for (int i = 0; i < m.rows; i++)
-        for (int j = 0; j < m.cols; j++) AT(m, i, j) = value;
+        if (dense_rows(m, m) && value == 0)
+            memset(&AT(m, i, 0), 0, sizeof(double) * (size_t)m.cols);
+        else
+            for (int j = 0; j < m.cols; j++) AT(m, i, j) = value;
 }
 
+/* Rows that are columns in memory go a band at a time, so that it is read in its own order. */
 void centre_rows(Matrix64 m) {
-    for (int i = 0; i < m.rows; i++) {
-        double mean = 0;
-        for (int j = 0; j < m.cols; j++) mean += AT(m, i, j);
-        mean /= m.cols;
-        for (int j = 0; j < m.cols; j++) AT(m, i, j) -= mean;
+    enum { BAND = 512 };
+    for (int first = 0; first < m.rows; first += BAND) {
+        Matrix64 band = matrix_rows(m, first, m.rows - first < BAND ? m.rows - first : BAND);
+        double sums[BAND] = {0};
+        Matrix64 means = matrix_of(sums, 1, band.rows);
+        for (int i = 0; dense_rows(m, m) && i < band.rows; i++) {
+            double *row = &AT(band, i, 0);
+            vectors()->stretch(row, row, vectors()->sum(row, m.cols) / m.cols, 1, NULL, m.cols);
+        }
+        if (dense_rows(m, m)) continue;
+        for (int j = 0; j < m.cols; j++) matrix_add(means, matrix_rows(transposed(band), j, 1), 1);
+        for (int i = 0; i < band.rows; i++) sums[i] /= m.cols;
+        matrix_add(transposed(band), means, -1);
     }
 }
 
 void mean_of_rows(Matrix64 mean, Matrix64 m) {
     matrix_fill(mean, 0);
-    for (int i = 0; i < m.rows; i++) matrix_add(mean, matrix_rows(m, i, 1), 1.0 / m.rows);
+    bool by_columns = m.row_step == 1 && m.col_step > 1 && m.rows > 0;
+    for (int j = 0; by_columns && j < mean.cols; j++)
+        AT(mean, 0, j) = vectors()->sum(&AT(m, 0, j), m.rows) / m.rows;
+    for (int i = 0; !by_columns && i < m.rows; i++)
+        matrix_add(mean, matrix_rows(m, i, 1), 1.0 / m.rows);
 }
 
 double matrix_dot(Matrix64 a, Matrix64 b) {
     double sum = 0;
     for (int i = 0; b.data && i < a.rows; i++)
-        for (int j = 0; j < a.cols; j++) sum += AT(a, i, j) * AT(b, i, j);
+        if (dense_rows(a, b))
+            sum += vectors()->dot(&AT(a, i, 0), &AT(b, i, 0), 0, a.cols);
+        else
+            for (int j = 0; j < a.cols; j++) sum += AT(a, i, j) * AT(b, i, j);
     return sum;
 }
 

@@ -6,7 +6,7 @@
 #ifndef HEADLIGHT_LINALG_MATRIX_H
 #define HEADLIGHT_LINALG_MATRIX_H
 
-#include "common/base/arena.h"
+#include "common/base/pool.h"
 
 typedef struct {
     double *data;
@@ -45,6 +45,9 @@ static inline Matrix64 matrix_cols(Matrix64 m, int first, int count) {
 void multiply(Matrix64 c, Matrix64 a, Matrix64 b);
 void multiply_add(Matrix64 c, Matrix64 a, Matrix64 b);
 
+/* c = a b with the same bits, and c shared out among the pool's threads. */
+void multiply_on(Pool *pool, Matrix64 c, Matrix64 a, Matrix64 b);
+
 /* c = a b in about half the work, where one matrix is square with zeros above its diagonal. In the
  * first that is a, a pattern. In the second it is c, dense, whose upper part is set to zero. */
 void multiply_causal(Matrix64 c, Matrix64 a, Matrix64 b);
@@ -57,6 +60,9 @@ Matrix64 matrix_new(Arena *arena, int rows, int cols);
 Matrix64 matrix_identity(Arena *arena, int size);
 Matrix64 matrix_clone(Arena *arena, Matrix64 m);
 Matrix64 matrix_product(Arena *arena, Matrix64 a, Matrix64 b);
+
+/* Zeros too, with rows so spaced that a column does not crowd into one set of the cache. */
+Matrix64 matrix_padded(Arena *arena, int rows, int cols);
 
 /* to = from, to += scale * from, and m *= scale. A `from` of one row serves every row of `to`. */
 void matrix_copy(Matrix64 to, Matrix64 from);

@@ -3,74 +3,35 @@
 
 #include <string.h>
 
-enum { TILE_ROWS = 4, BLOCK = 256, CAUSAL_ROWS = 64 };
+enum { BLOCK = 256, BAND = 2 * BLOCK, CAUSAL_ROWS = 32 };
 
-/* Unrolled, so that an array indexed by `i` can live in registers. */
-#define EACH_TILE_ROW _Pragma("GCC unroll 4") for (int i = 0; i < TILE_ROWS; i++)
+/* So that an array indexed by the loop's counter can live in registers. */
+#define UNROLLED _Pragma("GCC unroll 8")
 
 static int at_most(int limit, int n) {
     return n < limit ? n : limit;
 }
 
+/* A band of c's columns is finished before the next, so that it stays in cache between blocks. */
 static void by_blocks(Product *block, Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
     if (!c.data || !a.data || !b.data) return;
     if (a.cols == 0 && !add) matrix_fill(c, 0);
-    for (int i = 0; i < c.rows; i += BLOCK) {
-        int rows = at_most(BLOCK, c.rows - i);
-        for (int k = 0; k < a.cols; k += BLOCK) {
-            int depth = at_most(BLOCK, a.cols - k);
-            block(matrix_rows(c, i, rows), matrix_block(a, i, k, rows, depth),
-                  matrix_rows(b, k, depth), add || k > 0);
-        }
-    }
+    for (int j = 0; j < c.cols; j += BAND)
+        for (int i = 0; i < c.rows; i += BLOCK)
+            for (int k = 0; k < a.cols; k += BLOCK) {
+                int rows = at_most(BLOCK, c.rows - i), cols = at_most(BAND, c.cols - j);
+                int depth = at_most(BLOCK, a.cols - k);
+                block(matrix_block(c, i, j, rows, cols), matrix_block(a, i, k, rows, depth),
+                      matrix_block(b, k, j, depth, cols), add || k > 0);
+            }
 }
 
-/* For any machine, so it is not fused: without the instruction, libm's fma is many times slower. */
-#define NAMED(x) x##_portable
-#define TARGET
-#define LANES 2
-#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
-#define FUSED false
-#include "analyze/linalg/product_tiles.h"
-
-#ifdef __x86_64__
-#include <immintrin.h>
-
-#define NAMED(x) x##_avx2
-#define TARGET __attribute__((target("avx2,fma")))
-#define LANES 4
-#define MULTIPLY_ADD _mm256_fmadd_pd
-#define FUSED true
-#include "analyze/linalg/product_tiles.h" // NOLINT(readability-duplicate-include)
-
-#define NAMED(x) x##_avx512
-#define TARGET __attribute__((target("avx512f")))
-#define LANES 8
-#define MULTIPLY_ADD _mm512_fmadd_pd
-#define FUSED true
-#include "analyze/linalg/product_tiles.h" // NOLINT(readability-duplicate-include)
-
-#elif defined(__aarch64__)
-#include <arm_neon.h>
-
-#define NAMED(x) x##_neon
-#define TARGET
-#define LANES 2
-#define MULTIPLY_ADD(a, b, c) vfmaq_f64(c, a, b)
-#define FUSED true
-#include "analyze/linalg/product_tiles.h" // NOLINT(readability-duplicate-include)
-#endif
+#define KERNEL_SOURCE "analyze/linalg/product_tiles.h"
+#include "analyze/linalg/each_target.h"
 
 int available_products(Product *products[MAX_PRODUCTS]) {
     int n = 0;
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f")) products[n++] = product_avx512;
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        products[n++] = product_avx2;
-#elif defined(__aarch64__)
-    products[n++] = product_neon;
-#endif
-    products[n++] = product_portable;
+    LIST_AVAILABLE(products, n, product);
     return n;
 }
 
@@ -86,6 +47,26 @@ void multiply(Matrix64 c, Matrix64 a, Matrix64 b) {
 
 void multiply_add(Matrix64 c, Matrix64 a, Matrix64 b) {
     fastest_product()(c, a, b, true);
+}
+
+/* The context is c, a and b. Each item is a band of c, across its longer side. */
+static void multiply_band(void *context, int item, int thread) {
+    const Matrix64 *m = context;
+    int first = item * BAND;
+    (void)thread;
+    if (m[0].rows >= m[0].cols) {
+        int rows = at_most(BAND, m[0].rows - first);
+        multiply(matrix_rows(m[0], first, rows), matrix_rows(m[1], first, rows), m[2]);
+    } else {
+        int cols = at_most(BAND, m[0].cols - first);
+        multiply(matrix_cols(m[0], first, cols), m[1], matrix_cols(m[2], first, cols));
+    }
+}
+
+void multiply_on(Pool *pool, Matrix64 c, Matrix64 a, Matrix64 b) {
+    int side = c.rows > c.cols ? c.rows : c.cols;
+    if (!c.data || !a.data || !b.data) return;
+    pool_run(pool, (side + BAND - 1) / BAND, multiply_band, (Matrix64[]){c, a, b});
 }
 
 void multiply_causal(Matrix64 c, Matrix64 a, Matrix64 b) {

@@ -1,48 +1,52 @@
-/* The product, compiled once per instruction set: product.c includes this file several times.
- *
- *     NAMED(x)               x with the instruction set's suffix
- *     TARGET                 the attribute that enables it
- *     LANES                  doubles in a vector
- *     MULTIPLY_ADD(a, b, c)  a * b + c on vectors
- *     FUSED                  whether that rounds only once
- *
- * The order of a sum never depends on LANES, so all the fused products give the same numbers. */
+/* The product, compiled once per instruction set: see each_target.h. The order of a sum never
+ * depends on LANES, so all the fused products give the same numbers. */
 
 #define Vector NAMED(Vector)
-#define TILE_COLS (2 * LANES)
+#define TILE_ROWS 6
+#define TILE_VECTORS (LANES == 8 ? 4 : 2) /* there are twice the registers for the widest */
+#define TILE_COLS (TILE_VECTORS * LANES)
 typedef double Vector __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 
-/* c (+)= a b for at most TILE_ROWS by TILE_COLS outputs, which stay in registers throughout.
- * b's rows are dense and TILE_COLS wide. Surplus rows of the tile repeat a's last row. */
-TARGET static inline void NAMED(tile)(Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
-    Vector sum[TILE_ROWS][2];
-    const double *row[TILE_ROWS];
-    EACH_TILE_ROW {
-        row[i] = &AT(a, i < c.rows ? i : c.rows - 1, 0);
-        sum[i][0] = sum[i][1] = (Vector){0};
+/* c (+)= a b for `rows` by at most `vectors` * LANES outputs, which stay in registers throughout.
+ * Both are constants where this is inlined. b's rows are dense, and that wide. */
+TARGET __attribute__((always_inline)) static inline void
+NAMED(tile)(Matrix64 c, Matrix64 a, Matrix64 b, bool add, int rows, int vectors) {
+    Vector sum[TILE_ROWS][TILE_VECTORS];
+    UNROLLED for (int i = 0; i < rows; i++) {
+        UNROLLED for (int v = 0; v < vectors; v++) sum[i][v] = (Vector){0};
     }
     for (int k = 0; k < a.cols; k++) {
         const Vector *from = (const Vector *)&b.data[k * b.row_step];
-        EACH_TILE_ROW {
-            Vector spread = row[i][k * a.col_step] - (Vector){0};
-            sum[i][0] = MULTIPLY_ADD(spread, from[0], sum[i][0]);
-            sum[i][1] = MULTIPLY_ADD(spread, from[1], sum[i][1]);
+        UNROLLED for (int i = 0; i < rows; i++) {
+            Vector spread = AT(a, i, k) - (Vector){0};
+            UNROLLED for (int v = 0; v < vectors; v++) {
+                sum[i][v] = MULTIPLY_ADD(spread, from[v], sum[i][v]);
+            }
         }
     }
     double spare[TILE_ROWS * TILE_COLS];
-    bool whole = c.rows == TILE_ROWS && c.cols == TILE_COLS && c.col_step == 1;
-    EACH_TILE_ROW {
+    bool whole = c.cols == vectors * LANES && c.col_step == 1;
+    UNROLLED for (int i = 0; i < rows; i++) {
         Vector *to = (Vector *)(whole ? &c.data[i * c.row_step] : &spare[i * TILE_COLS]);
-        if (whole && add) {
-            sum[i][0] += to[0];
-            sum[i][1] += to[1];
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            if (whole && add) sum[i][v] += to[v];
+            to[v] = sum[i][v];
         }
-        to[0] = sum[i][0];
-        to[1] = sum[i][1];
     }
-    for (int i = 0; !whole && i < c.rows; i++)
+    for (int i = 0; !whole && i < rows; i++)
         for (int j = 0; j < c.cols; j++)
             AT(c, i, j) = spare[i * TILE_COLS + j] + (add ? AT(c, i, j) : 0);
+}
+
+/* All of c's rows, by the tallest tiles that fit. */
+TARGET __attribute__((always_inline)) static inline void
+NAMED(strip)(Matrix64 c, Matrix64 a, Matrix64 b, bool add, int vectors) {
+    int i = 0;
+    for (; i + TILE_ROWS <= c.rows; i += TILE_ROWS)
+        NAMED(tile)(matrix_rows(c, i, 1), matrix_rows(a, i, 1), b, add, TILE_ROWS, vectors);
+    for (; i + 2 <= c.rows; i += 2)
+        NAMED(tile)(matrix_rows(c, i, 1), matrix_rows(a, i, 1), b, add, 2, vectors);
+    if (i < c.rows) NAMED(tile)(matrix_rows(c, i, 1), matrix_rows(a, i, 1), b, add, 1, vectors);
 }
 
 /* Copies a panel into dense rows of TILE_COLS. The rows of a wide matrix lie too far apart for the
@@ -64,14 +68,15 @@ TARGET static void NAMED(block)(Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
     for (int j = 0; j < c.cols; j += TILE_COLS) {
         int cols = at_most(TILE_COLS, c.cols - j);
         Matrix64 panel = matrix_cols(b, j, cols);
-        if (cols < TILE_COLS || b.col_step != 1 || b.row_step > BLOCK) {
-            NAMED(pack)(packed, panel, at_most(2 * TILE_COLS, c.cols - j - cols));
+        bool fills = cols == TILE_COLS || 2 * cols == TILE_COLS;
+        if (!fills || b.col_step != 1 || (b.row_step > TILE_COLS && c.rows > TILE_ROWS)) {
+            NAMED(pack)(packed, panel, at_most(TILE_COLS, c.cols - j - cols));
             panel = matrix_of(packed, b.rows, TILE_COLS);
         }
-        for (int i = 0; i < c.rows; i += TILE_ROWS) {
-            int rows = at_most(TILE_ROWS, c.rows - i);
-            NAMED(tile)(matrix_block(c, i, j, rows, cols), matrix_rows(a, i, rows), panel, add);
-        }
+        if (2 * cols > TILE_COLS)
+            NAMED(strip)(matrix_cols(c, j, cols), a, panel, add, TILE_VECTORS);
+        else
+            NAMED(strip)(matrix_cols(c, j, cols), a, panel, add, TILE_VECTORS / 2);
     }
 }
 
@@ -102,9 +107,12 @@ static void NAMED(product)(Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
 }
 
 #undef Vector
+#undef TILE_ROWS
+#undef TILE_VECTORS
 #undef TILE_COLS
 #undef NAMED
 #undef TARGET
 #undef LANES
 #undef MULTIPLY_ADD
 #undef FUSED
+#undef LARGER

@@ -66,26 +66,55 @@ bool svd(Arena *arena, Matrix64 m, Svd *result, Error *err) {
     return true;
 }
 
-/* Householder QR. Rows join a few at a time, under the R so far, so that the work stays small and
- * in cache: [A; B] and [R_A; B] have the same R, up to the signs of its rows. */
-Matrix64 triangular_factor(Arena *arena, Matrix64 m) {
-    int joining = 2 * m.cols + 64, held = 0;
-    Matrix64 r = matrix_new(arena, m.rows < m.cols ? m.rows : m.cols, m.cols);
-    Arena scratch = {0};
-    Matrix64 work = matrix_new(&scratch, m.cols + joining, m.cols);
-    double *v = arena_new(&scratch, double, (size_t)work.rows);
-    arena->failed |= scratch.failed;
-    for (int first = 0; !arena->failed && first < m.rows; first += joining) {
-        int count = m.rows - first < joining ? m.rows - first : joining, rows = held + count;
-        matrix_copy(matrix_rows(work, held, count), matrix_rows(m, first, count));
-        held = r.rows;
-        for (int j = 0; j < held; j++) {
-            reflection_for(matrix_block(work, j, j, rows - j, 1), v);
-            reflect(matrix_block(work, j, j, rows - j, m.cols - j), v);
-            matrix_fill(matrix_block(work, j + 1, j, rows - j - 1, 1), 0);
-        }
+/* ---- The values alone ---- */
+
+/* Reflects a tall m from both sides until it is bidiagonal. Leaves in squares[2 * cols - 1] those
+ * of its entries, going down the two diagonals in turn. v is scratch, [rows]. */
+static void bidiagonalise(Matrix64 m, double *v, double *squares) {
+    for (int step = 0, count = 2 * m.cols - 1; step < count; step++) {
+        reflection_for(matrix_cols(m, 0, 1), v);
+        reflect(m, v);
+        squares[step] = AT(m, 0, 0) * AT(m, 0, 0);
+        m = transposed(matrix_cols(m, 1, m.cols - 1));
     }
-    matrix_copy(r, work);
-    arena_free(&scratch);
-    return arena->failed ? (Matrix64){0} : r;
+}
+
+/* The tridiagonal matrix with those entries beside a diagonal of zeros has the eigenvalues +-sigma.
+ * Sturm's count of those above x is that of the positive pivots of it less x. This finds value
+ * `first` and the next few by bisection, side by side so that their divisions overlap. */
+enum { AT_ONCE = 8, HALVINGS = 56 };
+static void bisect(const double *squares, int count, int first, double values[AT_ONCE]) {
+    double step = 1;
+    for (int k = 0; k < AT_ONCE; k++) values[k] = 0;
+    for (int round = 0; round < HALVINGS; round++, step /= 2) {
+        double pivots[AT_ONCE], above[AT_ONCE] = {0};
+        for (int k = 0; k < AT_ONCE; k++) pivots[k] = -(values[k] + step);
+        for (int i = 0; i < count; i++)
+            for (int k = 0; k < AT_ONCE; k++) {
+                /* A pivot of 0 counts as just positive, which keeps an exact value. */
+                pivots[k] = -(values[k] + step) - squares[i] / (pivots[k] + DBL_MIN);
+                above[k] += pivots[k] >= 0 ? 1.0 : 0.0;
+            }
+        for (int k = 0; k < AT_ONCE; k++)
+            if (above[k] > first + k) values[k] += step;
+    }
+}
+
+Matrix64 singular_values(Arena *arena, Matrix64 m) {
+    if (m.rows < m.cols) m = transposed(m);
+    Matrix64 values = matrix_new(arena, 1, m.cols), work = matrix_padded(arena, m.rows, m.cols);
+    double *v = matrix_new(arena, 1, m.rows).data, *squares = matrix_new(arena, 2, m.cols).data;
+    if (arena->failed) return (Matrix64){0};
+    matrix_copy(work, m);
+    double norm = matrix_norm(work);
+    if (norm == 0) return values;
+    matrix_scale(work, 1 / norm);
+    bidiagonalise(work, v, squares);
+    for (int first = 0; first < m.cols; first += AT_ONCE) {
+        double found[AT_ONCE];
+        bisect(squares, 2 * m.cols - 1, first, found);
+        for (int k = 0; k < AT_ONCE && first + k < m.cols; k++)
+            AT(values, 0, first + k) = found[k] * norm;
+    }
+    return values;
 }

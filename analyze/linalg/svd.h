@@ -14,8 +14,8 @@ typedef struct {
 
 bool svd(Arena *arena, Matrix64 m, Svd *result, Error *err);
 
-/* The R of m = Q R, [min(rows, cols), cols]. Q's columns are orthonormal, so R B has the norm and
- * the singular values of m B, for any B. Fails like matrix_new. */
-Matrix64 triangular_factor(Arena *arena, Matrix64 m);
+/* The values alone, as [1, count], in far less time. Each is good to rounding of the largest.
+ * Fails like matrix_new. */
+Matrix64 singular_values(Arena *arena, Matrix64 m);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analyze/measure/last_head.h"
 #include "analyze/measure/stand_in.h"
 #include "common/base/machine.h"
 
@@ -20,7 +21,9 @@ typedef struct {
     Cache baseline, trial;
     Donor donor;
     Guided guided;
-    Part *before, *after; /* [n_groups] */
+    Readout readout; /* for runs whose logits are wanted beside the intact model's */
+    LastHeadScratch last;
+    Part *before, *after; /* [n_groups], and [n_trials, n_groups] */
 } Scratch;
 
 typedef struct {
@@ -29,40 +32,76 @@ typedef struct {
     size_t n_groups;
     StandIns stand_ins;
     bool *is_known; /* [n_trials, total_heads] */
+    int *last_head; /* [n_trials]: the head, where last_head.h gives the trial; or else -1 */
+    bool any_last_head;
+    LastHeads last_heads;
 } Job;
 
 static void *new_scratch(Arena *arena, const void *context) {
     const Job *job = context;
     int length = job->stand_ins.subject->data.max_length;
-    Scratch scratch = {.donor = donor_new(arena, &job->stand_ins),
-                       .before = arena_new(arena, Part, job->n_groups),
-                       .after = arena_new(arena, Part, job->n_groups)};
-    cache_create(arena, job->model, length, &scratch.trial);
-    if (job->ablation->baseline_cut) cache_create(arena, job->model, length, &scratch.baseline);
+    Scratch scratch = {
+        .donor = donor_new(arena, &job->stand_ins),
+        .before = arena_new(arena, Part, job->n_groups),
+        .after = arena_new(arena, Part, size_mul((size_t)job->ablation->n_trials, job->n_groups))};
+    cache_create_lean(arena, job->model, length, KEEP_WRITES, &scratch.trial);
+    if (job->ablation->baseline_cut)
+        cache_create_lean(arena, job->model, length, KEEP_WRITES, &scratch.baseline);
     if (job->ablation->guides) scratch.guided = guided_new(arena, job->model, length);
+    if (job->any_last_head || criterion_reads_intact(job->ablation->criterion))
+        scratch.readout = readout_new(arena, job->model, length);
+    if (job->any_last_head)
+        scratch.last = last_head_scratch(arena, job->model, scratch.readout.logits.rows);
     return arena_copy(arena, &scratch, sizeof scratch);
 }
 
-static void score_run(const Job *job, const Visit *visit, const Cache *run, Part *parts) {
+/* Adds a scored position, given its logits. */
+static void score_position(const Job *job, const Visit *visit, int i, const double *logits,
+                           Part *parts) {
     const Ablation *ablation = job->ablation;
+    int n = job->model->spec.d_vocab_out, target = visit->row->sequence.targets[i];
+    int group = ablation->group_of ? ablation->group_of(ablation->group_context, visit->row, i) : 0;
+    if (group < 0) return;
+    Prediction made = prediction_from(logits, n, target);
+    const double *intact =
+        criterion_reads_intact(ablation->criterion) ? readout_at(visit->readout, i) : NULL;
+    parts[group].count += 1;
+    parts[group].loss += made.loss;
+    parts[group].correct += made.best == target;
+    parts[group].cost += ablation->criterion.kind == CRITERION_LOSS
+                             ? made.loss
+                             : criterion_cost(ablation->criterion, logits, intact, n, target);
+}
+
+static void score_run(const Job *job, const Visit *visit, const Cache *run, Part *parts) {
     const Sequence *row = &visit->row->sequence;
-    int n = job->model->spec.d_vocab_out;
-    memset(parts, 0, job->n_groups * sizeof *parts);
+    Readout *own = &((Scratch *)visit->scratch)->readout;
+    Readout *readout = own->model ? own : visit->readout;
+    readout_begin(readout, run->final, row->targets, row->length);
+    for (int i = 0; i < row->length; i++)
+        if (row->targets[i] != UNSCORED)
+            score_position(job, visit, i, readout_at(readout, i), parts);
+}
+
+/* Scores the intact model, and from each batch of its logits the trials that follow from them. */
+static void score_intact(const Job *job, const Visit *visit) {
+    const Sequence *row = &visit->row->sequence;
+    Scratch *scratch = visit->scratch;
+    const Readout *intact = visit->readout;
     for (int i = 0; i < row->length; i++) {
-        int target = row->targets[i];
-        if (target == UNSCORED) continue;
-        int group =
-            ablation->group_of ? ablation->group_of(ablation->group_context, visit->row, i) : 0;
-        if (group < 0) continue;
-        size_t at = (size_t)i * (size_t)n;
-        double loss = cross_entropy(run->logits + at, n, target);
-        parts[group].count += 1;
-        parts[group].loss += loss;
-        parts[group].correct += arg_max(run->logits + at, n) == target;
-        parts[group].cost += ablation->criterion.kind == CRITERION_LOSS
-                                 ? loss
-                                 : criterion_cost(ablation->criterion, run->logits + at,
-                                                  visit->cache->logits + at, n, target);
+        if (row->targets[i] == UNSCORED) continue;
+        score_position(job, visit, i, readout_at(visit->readout, i), scratch->before);
+        if (i != intact->positions[intact->count - 1]) continue;
+        for (int t = 0; t < job->ablation->n_trials; t++) {
+            if (job->last_head[t] < 0) continue;
+            Matrix64 logits = matrix_rows(scratch->readout.logits, 0, intact->count);
+            last_head_begin(&job->last_heads, job->last_head[t], visit, &scratch->last, logits);
+            for (int k = 0; k < intact->count; k++)
+                score_position(
+                    job, visit, intact->positions[k],
+                    last_head_logits(&job->last_heads, intact, &scratch->last, logits, k),
+                    scratch->after + (size_t)t * job->n_groups);
+        }
     }
 }
 
@@ -90,7 +129,12 @@ static void run_trials(void *context, const Visit *visit) {
     if (change.cut) forward(model, row->tokens, row->length, &change, &scratch->baseline);
     change.known = change.cut ? &scratch->baseline : visit->cache;
     change.patterns = scratch->guided.patterns;
-    score_run(job, visit, change.known, scratch->before);
+    memset(scratch->before, 0, job->n_groups * sizeof(Part));
+    memset(scratch->after, 0, (size_t)ablation->n_trials * job->n_groups * sizeof(Part));
+    if (change.cut)
+        score_run(job, visit, change.known, scratch->before);
+    else
+        score_intact(job, visit);
 
     Sums *sums = visit->sums;
     size_t n_heads = (size_t)model->total_heads;
@@ -100,9 +144,12 @@ static void run_trials(void *context, const Visit *visit) {
             guided_fill(&scratch->guided, model, ablation->guides + t * n_heads, visit->index,
                         row->tokens, row->length);
         change.is_known = job->is_known + t * n_heads;
-        forward(model, row->tokens, row->length, &change, &scratch->trial);
-        score_run(job, visit, &scratch->trial, scratch->after);
-        add_parts(job, scratch->after, scratch->before, sums);
+        Part *after = scratch->after + t * job->n_groups;
+        if (job->last_head[t] < 0) {
+            forward(model, row->tokens, row->length, &change, &scratch->trial);
+            score_run(job, visit, &scratch->trial, after);
+        }
+        add_parts(job, after, scratch->before, sums);
     }
     add_parts(job, scratch->before, scratch->before, sums);
 }
@@ -119,6 +166,20 @@ static void find_known_heads(const Model *model, const Ablation *ablation, size_
         if (guided && first_guided == model->spec.n_layers) first_guided = model->heads[h].layer;
         known[h] =
             (known[h] || !ablation->cuts) && !guided && model->heads[h].layer <= first_guided;
+    }
+}
+
+/* Finds the trials that cut one head of the last layer from the logits, and nothing else. */
+static void find_last_heads(const Subject *subject, Job *job) {
+    const Ablation *ablation = job->ablation;
+    bool allowed = ablation->cuts && !ablation->guides && !ablation->baseline_cut &&
+                   !ablation->hold && ablation->with != ABLATE_RESAMPLE && last_heads_pay(subject);
+    for (int t = 0; t < ablation->n_trials; t++) {
+        job->last_head[t] =
+            allowed
+                ? last_head_of(job->model, ablation->cuts + (size_t)t * edge_set_size(job->model))
+                : -1;
+        job->any_last_head |= job->last_head[t] >= 0;
     }
 }
 
@@ -139,23 +200,32 @@ static bool measure(Arena *arena, const Subject *subject, const Ablation *ablati
                     Error *err) {
     const Model *model = &subject->model;
     size_t n_trials = (size_t)ablation->n_trials, total_heads = (size_t)model->total_heads;
-    Job job = {model, ablation, ablation->group_of ? (size_t)ablation->n_groups : 1,
-               .is_known = arena_new(arena, bool, size_mul(n_trials, total_heads))};
+    Job job = {model,
+               ablation,
+               ablation->group_of ? (size_t)ablation->n_groups : 1,
+               .is_known = arena_new(arena, bool, size_mul(n_trials, total_heads)),
+               .last_head = arena_new(arena, int, n_trials),
+               .stand_ins = {.subject = subject, .with = ablation->with}};
     size_t n_sums = size_mul(n_trials + 1, job.n_groups);
     Sums *sums = arena_new(arena, Sums, n_sums);
     if (!arena_ok(arena, err)) return false;
     for (size_t t = 0; t < n_trials; t++)
         find_known_heads(model, ablation, t, job.is_known + t * total_heads);
+    find_last_heads(subject, &job);
 
     RowLoop loop = {run_trials,
                     &job,
                     sums,
                     n_sums * sizeof *sums,
                     .described = ablation->group_of != NULL,
-                    .new_scratch = new_scratch};
+                    .new_scratch = new_scratch,
+                    .omit = ablation->hold ? OMIT_LOGITS | OMIT_SCORES : KEEP_WRITES,
+                    .reads_logits = true};
     loop.rows_only =
         ablation->baseline_cut && !ablation->hold && ablation->criterion.kind == CRITERION_LOSS;
-    if (!stand_ins_create(arena, subject, ablation, &job.stand_ins, err) ||
+    if (!row_loop_fits(subject, &subject->data, &loop, 0, err) ||
+        !stand_ins_create(arena, subject, ablation, &job.stand_ins, err) ||
+        (job.any_last_head && !last_heads_create(arena, &job.stand_ins, &job.last_heads, err)) ||
         !for_each_row(subject, &subject->data, &loop, err))
         return false;
     const Sums *baseline = sums + n_trials * job.n_groups;

@@ -2,15 +2,25 @@
 
 #include <math.h>
 
+#include "analyze/linalg/vector.h"
+
 const char *const CRITERION_NAMES[] = {"loss", "kl", "logit_difference", NULL};
 const char *const CRITERION_WORDS[] = {"loss", "KL divergence", "logit difference"};
 
 /* sum p (log p - log q), where log p[o] = intact[o] - intact[0] + log p[0]. */
 static double divergence(const double *logits, const double *intact, int n) {
+    enum { AT_ONCE = 256 };
+    const VectorKernels *by = vectors();
     double log_p = -cross_entropy(intact, n, 0) - intact[0],
            log_q = -cross_entropy(logits, n, 0) - logits[0], sum = 0;
-    for (int o = 0; o < n; o++)
-        sum += exp(intact[o] + log_p) * (intact[o] + log_p - (logits[o] + log_q));
+    double p[AT_ONCE], gaps[AT_ONCE];
+    for (int o = 0; o < n; o += AT_ONCE) {
+        int count = n - o < AT_ONCE ? n - o : AT_ONCE;
+        by->exponentials(intact + o, -log_p, count, p);
+        by->mix(gaps, 1, intact + o, -1, logits + o, count);
+        by->stretch(gaps, gaps, log_q - log_p, 1, NULL, count);
+        sum += by->dot(p, gaps, 0, count);
+    }
     return sum;
 }
 

@@ -20,8 +20,13 @@ typedef struct {
     int rival;
 } Criterion;
 
-/* Of logits [n], given the intact model's. Lower is always better, so a logit difference is
- * negated. */
+static inline bool criterion_reads_intact(Criterion criterion) {
+    return criterion.kind == CRITERION_KL ||
+           (criterion.kind == CRITERION_LOGIT_DIFFERENCE && !criterion.has_rival);
+}
+
+/* Of logits [n], given the intact model's if it reads them. Lower is always better, so a logit
+ * difference is negated. */
 double criterion_cost(Criterion criterion, const double *logits, const double *intact, int n,
                       int target);
 

@@ -16,8 +16,8 @@ typedef struct {
 } Groups;
 
 typedef struct {
-    Part *parts;                     /* [groups.end] */
-    double *scale, *normed, *logits; /* for the logit lens */
+    Part *parts;            /* [groups.end] */
+    double *scale, *normed; /* for the logit lens */
 } Scratch;
 
 typedef struct {
@@ -33,8 +33,7 @@ static void *new_scratch(Arena *arena, const void *context) {
     const ModelSpec *spec = &job->subject->model.spec;
     int length = job->subject->data.max_length;
     Scratch scratch = {arena_new(arena, Part, job->groups.end), matrix_new(arena, length, 1).data,
-                       matrix_new(arena, length, spec->d_model).data,
-                       matrix_new(arena, length, spec->d_vocab_out).data};
+                       matrix_new(arena, length, spec->d_model).data};
     return arena_copy(arena, &scratch, sizeof scratch);
 }
 
@@ -46,9 +45,8 @@ static void add_part(Part *to, Part part) {
 static void score_position(const Job *job, const Visit *visit, size_t i, Part *parts) {
     const Sequence *row = &visit->row->sequence;
     int n_outputs = job->subject->model.spec.d_vocab_out, target = row->targets[i];
-    const double *logits = visit->cache->logits + i * (size_t)n_outputs;
-    Part part = {1, cross_entropy(logits, n_outputs, target), arg_max(logits, n_outputs) == target,
-                 NAN};
+    Prediction made = prediction_from(readout_at(visit->readout, (int)i), n_outputs, target);
+    Part part = {1, made.loss, made.best == target, NAN};
     if (row->true_probs)
         part.optimal =
             -log(row->true_probs[i * (size_t)job->subject->data.d_vocab_out + (size_t)target]);
@@ -59,7 +57,7 @@ static void score_position(const Job *job, const Visit *visit, size_t i, Part *p
     for (size_t r = 0; r < n_references; r++)
         add_part(&parts[job->groups.references + r],
                  (Part){1, -log(row->references[i * n_references + r]), NAN, part.optimal});
-    worst_offer(&job->worst, visit, (int)i, part.loss);
+    worst_offer(&job->worst, visit, (int)i, made);
 }
 
 /* The logit lens: the stream at that depth, through the final norm with a scale of its own. */
@@ -69,9 +67,16 @@ static Part look_through_lens(const Model *model, const Visit *visit, int depth,
     norm_scale(model, x, length, scratch->scale);
     norm_linear(model, &model->ln_final, x, scratch->scale, length, scratch->normed);
     add_bias(scratch->normed, model->ln_final.b, length, model->spec.d_model);
-    unembed(model, scratch->normed, length, scratch->logits);
-    return (Part){scratch->parts[0].count, row_loss(visit->row, scratch->logits, n_outputs),
-                  row_correct(visit->row, scratch->logits, n_outputs), scratch->parts[0].optimal};
+    const int32_t *targets = visit->row->sequence.targets;
+    Part part = {.count = scratch->parts[0].count, .optimal = scratch->parts[0].optimal};
+    readout_begin(visit->readout, scratch->normed, targets, length);
+    for (int i = 0; i < length; i++) {
+        if (targets[i] == UNSCORED) continue;
+        Prediction made = prediction_from(readout_at(visit->readout, i), n_outputs, targets[i]);
+        part.loss += made.loss;
+        part.correct += made.best == targets[i];
+    }
+    return part;
 }
 
 static void score_row(void *context, const Visit *visit) {
@@ -112,7 +117,9 @@ bool evaluation_measure(Arena *arena, const Subject *subject, const Hooks *hooks
                     sums,
                     at.end * sizeof *sums,
                     .described = true,
-                    .new_scratch = new_scratch};
+                    .new_scratch = new_scratch,
+                    .omit = hooks->count ? OMIT_LOGITS : KEEP_STREAM,
+                    .reads_logits = true};
     if (!arena_ok(arena, err) || !for_each_row(subject, &subject->data, &loop, err)) return false;
     *result = (Evaluation){
         sums,    sums + at.positions, sums + at.classes, sums + at.references, sums + at.depths,

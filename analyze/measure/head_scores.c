@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/data/row_loop.h"
 #include "analyze/linalg/matrix.h"
+#include "analyze/linalg/vector.h"
 #include "common/base/random.h"
 
 const char *const ROLE_NAMES[N_ROLES] = {
@@ -26,25 +26,27 @@ typedef struct {
     HeadSums *heads; /* [total_heads + n_even]: the last attend evenly */
     Tally *by_lag;   /* [total_heads, max_length] */
     double *matches; /* [max_length, max_length]: the rows in which j < i holds i's token */
+    Tally *loss;
 } Sums;
 
 typedef struct {
     const Model *model;
     size_t total_heads, max_length;
     size_t n_even; /* one for each layer, if their masks may differ */
-    int64_t n_rows;
+    int64_t n_rows, loss_rows;
     double *scratch; /* [threads, 2, max_length] */
 } Job;
 
 static size_t sums_size(const Job *job) {
     size_t n = job->total_heads, length = job->max_length;
-    return (n + job->n_even) * sizeof(HeadSums) +
+    return (n + job->n_even) * sizeof(HeadSums) + sizeof(Tally) +
            (n * sizeof(Tally) + length * sizeof(double)) * length;
 }
 
 static Sums view_sums(const Job *job, HeadSums *block) {
     Tally *by_lag = (Tally *)(block + job->total_heads + job->n_even);
-    return (Sums){block, by_lag, (double *)(by_lag + job->total_heads * job->max_length)};
+    Tally *loss = by_lag + job->total_heads * job->max_length;
+    return (Sums){block, by_lag, (double *)(loss + 1), loss};
 }
 
 typedef struct {
@@ -56,10 +58,10 @@ static void add_query(RowSums *row, const int32_t *tokens, int i, const double *
                       int n_seen) {
     bool repeated = false;
     double even = 1.0 / n_seen;
-    for (int j = 0; j < end; j++) {
-        row->sum[ROLE_UNIFORM] += a[j] < even ? a[j] : even;
-        if (a[j] > 0) row->entropy -= a[j] * log(a[j]);
-        if (j >= i || tokens[j] != tokens[i]) continue;
+    row->sum[ROLE_UNIFORM] += vectors()->sum_below(a, even, end);
+    row->entropy += vectors()->entropy(a, end);
+    for (int j = 0; j < i && j < end; j++) {
+        if (tokens[j] != tokens[i]) continue;
         row->sum[ROLE_DUPLICATE_TOKEN] += a[j];
         row->sum[ROLE_INDUCTION] += a[j + 1];
         repeated = true;
@@ -110,6 +112,9 @@ static void add_row(void *context, const Visit *visit) {
     const Job *job = context;
     const Sequence *sequence = &visit->row->sequence;
     for (size_t h = 0; h < job->total_heads + job->n_even; h++) add_head(job, visit, h);
+    if (visit->index < job->loss_rows)
+        tally_add(view_sums(job, visit->sums).loss, row_loss(visit->row, visit->readout),
+                  row_scored(visit->row));
     double *matches = view_sums(job, visit->sums).matches;
     for (int i = 0; i < sequence->length; i++, matches += job->max_length)
         for (int j = 0; visit->row->counts[i] && j < i; j++)
@@ -154,19 +159,28 @@ static HeadScores read_scores(const Job *job, Sums sums, size_t h) {
     return scores;
 }
 
-static bool score_on(Arena *arena, const Subject *subject, const Data *data, HeadScores *scores,
-                     Error *err) {
+static bool score_on(Arena *arena, const Subject *subject, const Data *data, int64_t loss_rows,
+                     HeadScores *scores, Tally *loss, Error *err) {
     const Model *model = &subject->model;
-    Job job = {model, (size_t)model->total_heads, (size_t)data->max_length,
-               .n_even = model_is_causal(model) ? 1 : (size_t)model->spec.n_layers,
-               .n_rows = data->n_rows};
-    RowLoop loop = {.visit = add_row, .context = &job, .sums_size = sums_size(&job)};
+    Job job = {model,
+               (size_t)model->total_heads,
+               (size_t)data->max_length,
+               .n_even = model_is_causal(model) ? (size_t)(model->total_heads > 0)
+                                                : (size_t)model->spec.n_layers,
+               .n_rows = data->n_rows,
+               .loss_rows = loss_rows};
+    RowLoop loop = {.visit = add_row,
+                    .context = &job,
+                    .sums_size = sums_size(&job),
+                    .omit = KEEP_PATTERNS,
+                    .reads_logits = loss_rows > 0};
     job.scratch =
         arena_new(arena, double, 2 * (size_t)pool_threads(subject->pool) * job.max_length);
     loop.sums = arena_alloc(arena, 1, loop.sums_size);
     if (!arena_ok(arena, err) || !for_each_row(subject, data, &loop, err)) return false;
     for (size_t h = 0; h < job.total_heads; h++)
         scores[h] = read_scores(&job, view_sums(&job, loop.sums), h);
+    if (loss) *loss = *view_sums(&job, loop.sums).loss;
     return true;
 }
 
@@ -248,16 +262,17 @@ static void choose_role(const HeadScores *judged, bool one_input, HeadScores *sc
     scores->role = is_yes(scores->evidence) ? scores->candidate : ROLE_NONE;
 }
 
-static bool measure(Arena *arena, const Subject *subject, HeadScores *scores, Error *err) {
+static bool measure(Arena *arena, const Subject *subject, int64_t loss_rows, HeadScores *scores,
+                    Tally *loss, Error *err) {
     int total_heads = subject->model.total_heads;
-    if (!score_on(arena, subject, &subject->data, scores, err)) return false;
+    if (!score_on(arena, subject, &subject->data, loss_rows, scores, loss, err)) return false;
     HeadScores *probed = NULL;
-    if (scores[0].ceiling > FIXED_PLACES) {
+    if (total_heads > 0 && scores[0].ceiling > FIXED_PLACES) {
         Dataset rows;
         probed = arena_new(arena, HeadScores, (size_t)total_heads);
         if (!make_probe(arena, &subject->data, &rows, err)) return false;
         Data probe = data_of_dataset(&rows);
-        if (!score_on(arena, subject, &probe, probed, err)) return false;
+        if (!score_on(arena, subject, &probe, 0, probed, NULL, err)) return false;
     }
     for (int h = 0; h < total_heads; h++) {
         HeadScores judged = scores[h];
@@ -269,11 +284,16 @@ static bool measure(Arena *arena, const Subject *subject, HeadScores *scores, Er
     return true;
 }
 
-bool head_scores_measure(const Subject *subject, HeadScores *scores, Error *err) {
+bool head_scores_with_loss(const Subject *subject, int64_t loss_rows, HeadScores *scores,
+                           Tally *loss, Error *err) {
     Arena scratch = {0};
-    bool ok = subject->model.total_heads == 0 || measure(&scratch, subject, scores, err);
+    bool ok = measure(&scratch, subject, loss_rows, scores, loss, err);
     arena_free(&scratch);
     return ok;
+}
+
+bool head_scores_measure(const Subject *subject, HeadScores *scores, Error *err) {
+    return subject->model.total_heads == 0 || head_scores_with_loss(subject, 0, scores, NULL, err);
 }
 
 typedef struct {
@@ -305,7 +325,8 @@ bool lag_attention_measure(const Subject *subject, const int *lags, Estimate *at
     RowLoop loop = {.visit = add_lags,
                     .context = &job,
                     .sums = sums,
-                    .sums_size = (size_t)job.total_heads * sizeof *sums};
+                    .sums_size = (size_t)job.total_heads * sizeof *sums,
+                    .omit = KEEP_PATTERNS};
     bool ok = arena_ok(&scratch, err) && for_each_row(subject, &subject->data, &loop, err);
     for (int h = 0; ok && h < job.total_heads; h++) attention[h] = tally_estimate(&sums[h]);
     arena_free(&scratch);

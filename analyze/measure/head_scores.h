@@ -2,8 +2,7 @@
 #ifndef HEADLIGHT_MEASURE_HEAD_SCORES_H
 #define HEADLIGHT_MEASURE_HEAD_SCORES_H
 
-#include "analyze/data/subject.h"
-#include "analyze/findings/thresholds.h"
+#include "analyze/data/row_loop.h"
 
 /* A role that has a score shares its index. */
 typedef enum {
@@ -53,6 +52,10 @@ static inline bool head_has_fixed_lag(const HeadScores *scores) {
 
 /* One pass over the subject's data fills scores[total_heads]. */
 bool head_scores_measure(const Subject *subject, HeadScores *scores, Error *err);
+
+/* The same pass also tallies the loss on the first `loss_rows` rows. */
+bool head_scores_with_loss(const Subject *subject, int64_t loss_rows, HeadScores *scores,
+                           Tally *loss, Error *err);
 
 /* Fills attention[total_heads] with what each head gives the source lags[head] back (or ahead, if
  * negative), from the queries that count and are that far in. */

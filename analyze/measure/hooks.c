@@ -186,7 +186,7 @@ static void fill_stream(const Model *model, const Hook *hook, const Cache *cache
     case HOOK_RESID_PRE: from = resid->x; break;
     case HOOK_RESID_POST: from = resid[1].x; break;
     case HOOK_SCALE: from = resid->scale; break;
-    case HOOK_LOGITS: from = cache->logits; break;
+    case HOOK_LOGITS: unembed(model, cache->final, to.rows, to.data); return;
     case HOOK_NORMALIZED: /* before the gain and the bias */
         norm_linear(model, &(Norm){0}, resid->x, resid->scale, to.rows, to.data);
         return;

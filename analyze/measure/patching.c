@@ -10,6 +10,7 @@ static const double LEAST_GAP = 1e-9;
 
 typedef struct {
     Cache cache;
+    Readout readout, clean;
     bool *cut, *is_known;
     double **stand_ins, *mixed;
 } Scratch;
@@ -33,24 +34,29 @@ static void *new_scratch(Arena *arena, const void *context) {
                        .is_known = arena_new(arena, bool, (size_t)model->total_heads),
                        .stand_ins = arena_new(arena, double *, (size_t)count_writers(model)),
                        .mixed = matrix_new(arena, job->max_length, model->spec.d_model).data};
-    cache_create(arena, model, job->max_length, &scratch.cache);
+    cache_create_lean(arena, model, job->max_length, KEEP_WRITES, &scratch.cache);
+    scratch.readout = readout_new(arena, model, job->max_length);
+    scratch.clean = readout_new(arena, model, job->max_length);
     return arena_copy(arena, &scratch, sizeof scratch);
 }
 
 /* The sum over the scored positions. */
-static double measure(const Job *job, const Cache *run) {
+static double measure(const Job *job, const Cache *run, Scratch *scratch) {
     const InputPair *pair = job->pair;
     int n = job->patching->model->spec.d_vocab_out;
     double sum = 0;
-    for (ptrdiff_t i = 0; i < pair->length; i++) {
+    readout_begin(&scratch->readout, run->final, pair->targets, pair->length);
+    for (int i = 0; i < pair->length; i++) {
         if (pair->targets[i] == UNSCORED) continue;
         Criterion criterion = job->patching->criterion;
         if (!criterion.has_rival && pair->rivals && pair->rivals[i] != UNSCORED &&
             pair->rivals[i] != pair->targets[i])
             criterion = (Criterion){criterion.kind, true, pair->rivals[i]};
+        const double *logits = readout_at(&scratch->readout, i);
+        const double *clean =
+            criterion_reads_intact(criterion) ? readout_at(&scratch->clean, i) : NULL;
         sum += criterion_value(criterion,
-                               criterion_cost(criterion, run->logits + i * n,
-                                              job->clean.logits + i * n, n, pair->targets[i]));
+                               criterion_cost(criterion, logits, clean, n, pair->targets[i]));
     }
     return sum;
 }
@@ -83,7 +89,7 @@ static double patch(const Job *job, const Site *site, Scratch *scratch) {
                            .is_known = scratch->is_known};
     forward(model, reverse ? job->pair->clean : job->pair->corrupt, length, &change,
             &scratch->cache);
-    return measure(job, &scratch->cache);
+    return measure(job, &scratch->cache, scratch);
 }
 
 /* The two runs are the same before the inputs first differ, unless the model sees the future. */
@@ -125,8 +131,8 @@ bool patching_begin(Arena *arena, const Subject *subject, int first, int length,
     *job = (Job){patching, subject->pool, .max_length = length};
     job->scratch = scratch_for_threads(arena, subject->pool, new_scratch, job, err);
     if (!job->scratch) return false;
-    cache_create(arena, patching->model, length, &job->clean);
-    cache_create(arena, patching->model, length, &job->corrupt);
+    cache_create_lean(arena, patching->model, length, KEEP_WRITES, &job->clean);
+    cache_create_lean(arena, patching->model, length, KEEP_WRITES, &job->corrupt);
     return list_sites(arena, model_sees_future(&subject->model) ? 0 : first, length, patching, err);
 }
 
@@ -142,7 +148,11 @@ void patching_add(Patching *patching, const InputPair *pair) {
     if (job->scored == 0) return;
     forward(patching->model, pair->clean, pair->length, NULL, &job->clean);
     forward(patching->model, pair->corrupt, pair->length, NULL, &job->corrupt);
-    double clean = measure(job, &job->clean), corrupt = measure(job, &job->corrupt);
+    for (int t = 0; t < pool_threads(job->pool); t++)
+        readout_begin(&((Scratch *)job->scratch[t])->clean, job->clean.final, pair->targets,
+                      pair->length);
+    double clean = measure(job, &job->clean, job->scratch[0]);
+    double corrupt = measure(job, &job->corrupt, job->scratch[0]);
     tally_add(&patching->clean, clean, job->scored);
     tally_add(&patching->corrupt, corrupt, job->scored);
     job->unpatched = patching->reverse ? clean : corrupt;

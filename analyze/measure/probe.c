@@ -35,7 +35,7 @@ static void *new_scratch(Arena *arena, const void *context) {
     Scratch scratch = {.activations = matrix_new(arena, length, job->widest).data,
                        .read = matrix_new(arena, length, both).data,
                        .outputs = matrix_new(arena, 1, both).data};
-    cache_create(arena, &job->subject->model, length, &scratch.cache);
+    cache_create_lean(arena, &job->subject->model, length, KEEP_WRITES, &scratch.cache);
     return arena_copy(arena, &scratch, sizeof scratch);
 }
 

@@ -75,7 +75,7 @@ void site_read(const Model *model, const Site *site, const Sequence *row, const 
     switch (site->kind) {
     case SITE_STREAM: from = cache->resids[site->index].x; break;
     case SITE_HEAD: from = cache->heads[site->index].result; break;
-    case SITE_LOGITS: from = cache->logits; break;
+    case SITE_LOGITS: unembed(model, cache->final, row->length, to); return;
     case SITE_OPTIMAL: from = row->true_probs; break;
     case SITE_STREAMS:
         for (int depth = 0, width = model->spec.d_model; depth <= model->spec.n_layers; depth++)

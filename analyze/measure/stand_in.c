@@ -16,7 +16,7 @@ static Donor donor_with(Arena *arena, const Subject *subject, bool runs) {
     donor.scored_turns = matrix_new(arena, longest_row(subject), subject->model.spec.d_head);
     if (!runs) return donor;
     donor.row = data_new_row(arena, &subject->reference, false);
-    cache_create(arena, &subject->model, longest_row(subject), &donor.cache);
+    cache_create_lean(arena, &subject->model, longest_row(subject), KEEP_WRITES, &donor.cache);
     return donor;
 }
 
@@ -31,7 +31,17 @@ static void extend(Matrix64 m, int filled) {
 
 /* ---- Means ---- */
 
-/* The sums are [count_writers, longest_row, d_model], then the rows that reach each position. */
+/* Means are wanted no further than the data's rows go, and what comes later does not reach back. */
+static int averaged_length(const Subject *subject) {
+    return model_sees_future(&subject->model) ? longest_row(subject) : subject->data.max_length;
+}
+
+/* The sums are by position: of the tokens' embeddings, of each head's z, and of 1 for each row that
+ * reaches it. */
+static int sums_width(const Model *model) {
+    return model->spec.d_model + model->total_heads * model->spec.d_head + 1;
+}
+
 typedef struct {
     const StandIns *stand_ins;
     const Ablation *under; /* whose cuts are made, with the means so far; or NULL */
@@ -48,6 +58,7 @@ static void add_writes(void *context, const Visit *visit) {
     const Subject *subject = job->stand_ins->subject;
     const Cache *run = visit->cache;
     int length = run->length, d_model = subject->model.spec.d_model;
+    int d_head = subject->model.spec.d_head;
     if (job->under) {
         Donor *donor = visit->scratch;
         Intervention change = stand_ins_for(job->stand_ins, visit, donor);
@@ -57,52 +68,80 @@ static void add_writes(void *context, const Visit *visit) {
         forward(&subject->model, visit->row->sequence.tokens, length, &change, &donor->cache);
         run = &donor->cache;
     }
-    double *sums = visit->sums;
-    for (int w = 0; w < count_writers(&subject->model); w++) {
-        matrix_add(matrix_of(sums, length, d_model), matrix_of(run->writes[w], length, d_model), 1);
-        sums += (size_t)longest_row(subject) * (size_t)d_model;
-    }
-    for (int i = 0; i < length; i++) sums[i] += 1;
+    Matrix64 sums = matrix_of(visit->sums, length, sums_width(&subject->model));
+    matrix_add(matrix_cols(sums, 0, d_model),
+               matrix_of(run->writes[WRITER_TOKENS], length, d_model), 1);
+    for (int h = 0; h < subject->model.total_heads; h++)
+        matrix_add(matrix_cols(sums, d_model + h * d_head, d_head),
+                   matrix_of(run->heads[h].z, length, d_head), 1);
+    for (int i = 0; i < length; i++) AT(sums, i, sums.cols - 1) += 1;
 }
 
-static void average_by_position(Matrix64 sums, const double *counts) {
+static void average_by_position(Matrix64 sums) {
     int reached = 0;
-    for (; reached < sums.rows && counts[reached] > 0; reached++)
-        matrix_scale(matrix_rows(sums, reached, 1), 1 / counts[reached]);
+    for (; reached < sums.rows && AT(sums, reached, sums.cols - 1) > 0; reached++)
+        matrix_scale(matrix_rows(sums, reached, 1), 1 / AT(sums, reached, sums.cols - 1));
     extend(sums, reached);
 }
 
-static void average_across_positions(Matrix64 sums, const double *counts) {
-    Matrix64 first = matrix_rows(sums, 0, 1);
-    double total = counts[0];
-    for (int i = 1; i < sums.rows; i++) {
-        matrix_add(first, matrix_rows(sums, i, 1), 1);
-        total += counts[i];
+/* Every row of `to` becomes the mean of W_pos over all the positions of the reference rows. */
+static bool average_positions(Arena *arena, const Subject *subject, Matrix64 to, Error *err) {
+    const Data *reference = &subject->reference;
+    double *counts = arena_new(arena, double, (size_t)reference->max_length), total = 0;
+    Row row = data_new_row(arena, reference, false);
+    if (!arena_ok(arena, err)) return false;
+    for (int64_t r = 0; r < reference->n_rows; r++) {
+        data_row(reference, r, &row);
+        for (int i = 0; i < row.sequence.length; i++) counts[i]++;
+        total += row.sequence.length;
     }
-    matrix_scale(first, 1 / total);
-    extend(sums, 1);
+    multiply(matrix_rows(to, 0, 1), matrix_of(counts, 1, reference->max_length),
+             matrix_of(subject->model.W_pos, reference->max_length, to.cols));
+    matrix_scale(matrix_rows(to, 0, 1), 1 / total);
+    extend(to, 1);
+    return true;
 }
 
-/* Points `fixed` at new zeros, or at new means. */
-static bool make_fixed(Arena *arena, StandIns *stand_ins, const Ablation *under, Error *err) {
+static bool make_zeros(Arena *arena, StandIns *stand_ins, Error *err) {
+    const Model *model = &stand_ins->subject->model;
+    int length = averaged_length(stand_ins->subject);
+    stand_ins->fixed = arena_new(arena, double *, (size_t)count_writers(model));
+    stand_ins->fixed_z = arena_new(arena, double *, (size_t)model->total_heads);
+    for (int w = 0; !arena->failed && w < count_writers(model); w++)
+        stand_ins->fixed[w] = matrix_new(arena, length, model->spec.d_model).data;
+    for (int h = 0; !arena->failed && h < model->total_heads; h++)
+        stand_ins->fixed_z[h] = matrix_new(arena, length, model->spec.d_head).data;
+    return arena_ok(arena, err);
+}
+
+static void keep_means(const StandIns *stand_ins, Matrix64 means) {
+    const Model *model = &stand_ins->subject->model;
+    int length = means.rows, d_model = model->spec.d_model, d_head = model->spec.d_head;
+    matrix_copy(matrix_of(stand_ins->fixed[WRITER_TOKENS], length, d_model), means);
+    for (int h = 0; h < model->total_heads; h++) {
+        Matrix64 z = matrix_of(stand_ins->fixed_z[h], length, d_head);
+        matrix_copy(z, matrix_cols(means, d_model + h * d_head, d_head));
+        multiply(matrix_of(stand_ins->fixed[WRITER_HEADS + h], length, d_model), z,
+                 matrix_of(model->heads[h].W_O, d_head, d_model));
+    }
+}
+
+static bool take_means(const StandIns *stand_ins, const Ablation *under, Error *err) {
     const Subject *subject = stand_ins->subject;
-    int length = longest_row(subject), d_model = subject->model.spec.d_model;
-    size_t each = (size_t)length * (size_t)d_model;
-    size_t n_writers = (size_t)count_writers(&subject->model);
-    size_t n_sums = n_writers * each + (size_t)length;
-    double *sums = arena_new(arena, double, n_sums);
-    double **fixed = arena_new(arena, double *, n_writers);
-    RowLoop loop = {add_writes, &(Averaging){stand_ins, under}, sums, n_sums * sizeof(double),
-                    .new_scratch = new_scratch};
-    bool means = stand_ins->with == ABLATE_MEAN;
-    if (!arena_ok(arena, err) || (means && !for_each_row(subject, &subject->reference, &loop, err)))
-        return false;
-    for (size_t w = 0; w < n_writers; w++) fixed[w] = sums + w * each;
-    for (size_t w = 0; means && w < n_writers; w++)
-        (w == WRITER_POSITIONS ? average_across_positions : average_by_position)(
-            matrix_of(fixed[w], length, d_model), sums + n_writers * each);
-    stand_ins->fixed = fixed;
-    return true;
+    Arena scratch = {0};
+    Matrix64 sums = matrix_new(&scratch, averaged_length(subject), sums_width(&subject->model));
+    RowLoop loop = {add_writes,
+                    &(Averaging){stand_ins, under},
+                    sums.data,
+                    scratch.asked,
+                    .new_scratch = new_scratch,
+                    .omit = under && under->hold ? KEEP_PATTERNS : KEEP_STREAM,
+                    .most_length = sums.rows};
+    bool ok = arena_ok(&scratch, err) && for_each_row(subject, &subject->reference, &loop, err);
+    if (ok) average_by_position(sums);
+    if (ok) keep_means(stand_ins, sums);
+    arena_free(&scratch);
+    return ok;
 }
 
 /* A pass settles the means of one more layer, so there is one for each layer that has a cut head
@@ -230,8 +269,14 @@ bool stand_ins_create(Arena *arena, const Subject *subject, const Ablation *abla
     *stand_ins = (StandIns){.subject = subject, .with = with};
     bool ok = with == ABLATE_ZERO || !spec_has_positions(&subject->model.spec) ||
               count_scored(arena, stand_ins, err);
-    for (int pass = 0; ok && with != ABLATE_RESAMPLE && pass <= further; pass++)
-        ok = make_fixed(arena, stand_ins, pass > 0 ? ablation : NULL, err);
+    ok = ok && (with == ABLATE_RESAMPLE || make_zeros(arena, stand_ins, err));
+    if (ok && with == ABLATE_MEAN && subject->model.W_pos)
+        ok = average_positions(arena, subject,
+                               matrix_of(stand_ins->fixed[WRITER_POSITIONS],
+                                         averaged_length(subject), subject->model.spec.d_model),
+                               err);
+    for (int pass = 0; ok && with == ABLATE_MEAN && pass <= further; pass++)
+        ok = take_means(stand_ins, pass > 0 ? ablation : NULL, err);
     return ok;
 }
 

@@ -9,6 +9,7 @@ typedef struct {
     const Subject *subject;
     AblateWith with;
     double **fixed;       /* [count_writers][max_length, d_model]: the zeros or the means */
+    double **fixed_z;     /* [total_heads][max_length, d_head]: the heads' are these times W_O */
     double *scored_share; /* [max_length] of the scored positions; NULL if all but the last are
                              scored */
 } StandIns;

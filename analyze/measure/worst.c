@@ -44,18 +44,17 @@ static double divergence(const double *true_probs, int n, const double *logits, 
     return sum;
 }
 
-void worst_offer(const Worst *worst, const Visit *visit, int position, double loss) {
+void worst_offer(const Worst *worst, const Visit *visit, int position, Prediction made) {
     if (worst->most == 0) return;
     const Sequence *row = &visit->row->sequence;
-    int n_outputs = worst->subject->model.spec.d_vocab_out,
-        n_true = worst->subject->data.d_vocab_out;
-    const double *logits = visit->cache->logits + (size_t)position * (size_t)n_outputs;
-    double log_total = loss + logits[row->targets[position]];
+    int n_true = worst->subject->data.d_vocab_out;
+    const double *logits = readout_at(visit->readout, position);
+    double log_total = made.loss + logits[row->targets[position]];
     Miss miss = {.found = true,
                  .row = visit->index,
                  .position = position,
-                 .predicted = arg_max(logits, n_outputs),
-                 .loss = loss,
+                 .predicted = made.best,
+                 .loss = made.loss,
                  .divergence = NAN};
     miss.predicted_loss = log_total - logits[miss.predicted];
     if (row->true_probs)
@@ -108,6 +107,7 @@ void worst_report(const Worst *worst, Findings *out) {
         insert(worst->lists, worst->most, worst->lists[i]);
     Finding *table =
         findings_table(out, "worst", worst->most ? "Worst predictions" : NULL, COLUMNS);
+    table->text_rows = (size_t)worst->most;
     Row row = data_new_row(out->arena, &worst->subject->data, false);
     for (int i = 0; !out->arena->failed && i < worst->most && worst->lists[i].found; i++)
         put_miss(table, worst->subject, &worst->lists[i], &row);

@@ -15,7 +15,7 @@ typedef struct {
 Worst worst_new(Arena *arena, const Subject *subject, int most);
 
 /* Offers a scored position of a described row. */
-void worst_offer(const Worst *worst, const Visit *visit, int position, double loss);
+void worst_offer(const Worst *worst, const Visit *visit, int position, Prediction made);
 
 /* Adds the table `worst`. */
 void worst_report(const Worst *worst, Findings *out);

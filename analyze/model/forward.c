@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analyze/linalg/matrix.h"
+#include "analyze/linalg/vector.h"
 #include "analyze/model/masked.h"
 #include "common/rule/rule.h"
 
@@ -26,30 +27,31 @@ static Matrix64 as_square(const Pass *pass, const double *x) {
     return matrix_of(x, pass->cache->length, pass->cache->length);
 }
 
-/* ---- Norms ---- */
-
-/* The mean of x - centre, or of its square. Four partial sums do not wait for one another. */
-static inline double mean_about(const double *x, int n, double centre, bool squared) {
-    double sums[4] = {0};
-    int d = 0;
-    for (; d + 4 <= n; d += 4)
-        for (int k = 0; k < 4; k++)
-            sums[k] += (x[d + k] - centre) * (squared ? x[d + k] - centre : 1);
-    for (; d < n; d++) sums[0] += (x[d] - centre) * (squared ? x[d] - centre : 1);
-    return ((sums[0] + sums[1]) + (sums[2] + sums[3])) / n;
+static Matrix64 pattern_of(const Pass *pass, int h) {
+    const double *kept = pass->cache->heads[h].pattern;
+    return as_square(pass, kept ? kept : pass->cache->square);
 }
 
+/* Scores that are not kept become the pattern in place. */
+static Matrix64 scores_of(const Pass *pass, int h) {
+    const double *kept = pass->cache->heads[h].scores;
+    return kept ? as_square(pass, kept) : pattern_of(pass, h);
+}
+
+/* ---- Norms ---- */
+
 static double centre_of(const ModelSpec *spec, const double *x) {
-    return spec_centres(spec) ? mean_about(x, spec->d_model, 0, false) : 0;
+    return spec_centres(spec) ? vectors()->sum(x, spec->d_model) / spec->d_model : 0;
 }
 
 void norm_scale(const Model *model, const double *x, int length, double *scale) {
     const ModelSpec *spec = &model->spec;
-    for (int i = 0; i < length; i++, x += spec->d_model)
-        scale[i] = spec->normalization == NORM_NONE
-                       ? 1
-                       : sqrt(mean_about(x, spec->d_model, centre_of(spec, x), true) +
-                              spec_norm_epsilon(spec));
+    int n = spec->d_model;
+    for (int i = 0; i < length; i++, x += n)
+        scale[i] =
+            spec->normalization == NORM_NONE
+                ? 1
+                : sqrt(vectors()->dot(x, x, centre_of(spec, x), n) / n + spec_norm_epsilon(spec));
 }
 
 void norm_linear(const Model *model, const Norm *norm, const double *x, const double *scale,
@@ -59,11 +61,8 @@ void norm_linear(const Model *model, const Norm *norm, const double *x, const do
         if (out != x) memcpy(out, x, sizeof *x * (size_t)length * (size_t)spec->d_model);
         return;
     }
-    for (int i = 0; i < length; i++, x += spec->d_model, out += spec->d_model) {
-        double centre = centre_of(spec, x), inverse = 1 / scale[i];
-        for (int d = 0; d < spec->d_model; d++)
-            out[d] = (x[d] - centre) * inverse * (norm->w ? norm->w[d] : 1);
-    }
+    for (int i = 0; i < length; i++, x += spec->d_model, out += spec->d_model)
+        vectors()->stretch(out, x, centre_of(spec, x), 1 / scale[i], norm->w, spec->d_model);
 }
 
 void add_bias(double *x, const double *bias, int length, int width) {
@@ -186,8 +185,7 @@ static void add_relative_scores(const Pass *pass, int h) {
     const int *moved_to = pass->change->moved_to;
     if (cut && !moved_to) return;
     const HeadCache *head = &pass->cache->heads[h];
-    Matrix64 by_distance = as_square(pass, pass->cache->work),
-             scores = as_square(pass, head->scores);
+    Matrix64 by_distance = as_square(pass, pass->cache->work), scores = scores_of(pass, h);
     multiply(by_distance, as_head(pass, head->rot_q),
              transposed(as_head(pass, pass->model->heads[h].W_rel)));
     for (int i = 0; i < scores.rows; i++)
@@ -240,7 +238,7 @@ static void attend(const Pass *pass, int h) {
     project(pass, READERS_PER_HEAD * h + INTO_K, weights->W_K, weights->b_K, head->k);
     adjust(pass, h);
 
-    Matrix64 scores = as_square(pass, head->scores), pattern = as_square(pass, head->pattern);
+    Matrix64 scores = scores_of(pass, h), pattern = pattern_of(pass, h);
     Mask mask = head_mask(pass->model, h, scores.rows);
     multiply_into_masked(mask, scores, as_head(pass, head->rot_q),
                          transposed(as_head(pass, head->rot_k)));
@@ -251,9 +249,10 @@ static void attend(const Pass *pass, int h) {
         int end = mask_end(mask, i, scores.cols);
         matrix_scale(matrix_block(scores, i, 0, 1, end), shrink);
         softmax(&AT(scores, i, 0), end, &AT(pattern, i, 0));
-        for (int j = end; j < scores.cols; j++) AT(pattern, i, j) = 0;
+        if (head->scores || mask.visible)
+            matrix_fill(matrix_block(pattern, i, end, 1, scores.cols - end), 0);
     }
-    if (mask.visible) fill_hidden(mask, scores, 0);
+    if (mask.visible && head->scores) fill_hidden(mask, scores, 0);
 }
 
 /* The scores of a clamped head are the logarithms of its pattern. */
@@ -261,8 +260,8 @@ static void follow_rule(const Pass *pass, int h, const Rule *rule) {
     const HeadCache *head = &pass->cache->heads[h];
     size_t length = (size_t)pass->cache->length;
     Mask mask = head_mask(pass->model, h, pass->cache->length);
-    rule_pattern(rule, pass->tokens, pass->cache->length, &mask, head->pattern, length);
-    for (size_t at = 0; at < length * length; at++)
+    rule_pattern(rule, pass->tokens, pass->cache->length, &mask, pattern_of(pass, h).data, length);
+    for (size_t at = 0; head->scores && at < length * length; at++)
         head->scores[at] = head->pattern[at] > 0 ? log(head->pattern[at]) : -INFINITY;
 }
 
@@ -278,16 +277,18 @@ static void run_head(const Pass *pass, int h) {
     const double *given = change->patterns ? change->patterns[h] : NULL;
     if (!given && change->held) given = change->held->heads[h].pattern;
     head->attended = !given && !weights->clamp.pattern;
-    if (given)
-        matrix_copy(as_square(pass, head->pattern), as_square(pass, given));
-    else
-        attend(pass, h);
+    if (!given) attend(pass, h);
+    if (given && head->pattern) matrix_copy(pattern_of(pass, h), as_square(pass, given));
     if (!given && weights->clamp.pattern) follow_rule(pass, h, weights->clamp.pattern);
     project(pass, READERS_PER_HEAD * h + INTO_V, weights->W_V, weights->b_V, head->v);
     multiply_masked(head_mask(pass->model, h, pass->cache->length), as_head(pass, head->z),
-                    as_square(pass, head->pattern), as_head(pass, head->v));
-    multiply(as_stream(pass, head->result), as_head(pass, head->z),
-             matrix_of(weights->W_O, spec->d_head, spec->d_model));
+                    given ? as_square(pass, given) : pattern_of(pass, h), as_head(pass, head->v));
+    Matrix64 W_O = matrix_of(weights->W_O, spec->d_head, spec->d_model);
+    if (head->result)
+        multiply(as_stream(pass, head->result), as_head(pass, head->z), W_O);
+    else /* straight into the stream */
+        multiply_add(as_stream(pass, pass->cache->resids[weights->layer + 1].x),
+                     as_head(pass, head->z), W_O);
 }
 
 /* ---- The model ---- */
@@ -335,32 +336,39 @@ void forward(const Model *model, const int32_t *tokens, int length,
     embed(&pass, tokens);
     for (int layer = 0; layer < n_layers; layer++) run_layer(&pass, layer);
     normalise(&pass, n_layers, &cache->resids[n_layers]);
-    unembed(model, read_stream(&pass, n_layers, logits_reader(model)).data, length, cache->logits);
+    cache->final = read_stream(&pass, n_layers, logits_reader(model)).data;
+    if (cache->logits) unembed(model, cache->final, length, cache->logits);
 }
 
 /* ---- From logits to predictions ---- */
 
 int arg_max(const double *x, int n) {
-    int best = 0;
-    double largest = n > 0 ? x[0] : 0;
-    for (int i = 1; i < n; i++)
-        if (x[i] > largest) {
-            best = i;
-            largest = x[i];
-        }
-    return best;
+    enum { BLOCK = 64 };
+    int first = 0;
+    double largest = -INFINITY;
+    for (int i = 0; i < n; i += BLOCK) {
+        double here = vectors()->largest(x + i, n - i < BLOCK ? n - i : BLOCK);
+        if (here > largest) first = i, largest = here;
+    }
+    for (int i = first; i < n; i++)
+        if (x[i] == largest) return i;
+    return 0;
 }
 
 void softmax(const double *logits, int n, double *probs) {
-    double largest = logits[arg_max(logits, n)], sum = 0;
-    for (int i = 0; i < n; i++) sum += probs[i] = exp(logits[i] - largest);
-    matrix_scale(matrix_of(probs, 1, n), 1 / sum);
+    const VectorKernels *by = vectors();
+    double sum = by->exponentials(logits, by->largest(logits, n), n, probs);
+    by->stretch(probs, probs, 0, 1 / sum, NULL, n);
+}
+
+Prediction prediction_from(const double *logits, int n, int target) {
+    const VectorKernels *by = vectors();
+    int best = arg_max(logits, n);
+    double others = by->exponentials(logits, logits[best], best, NULL) +
+                    by->exponentials(logits + best + 1, logits[best], n - best - 1, NULL);
+    return (Prediction){logits[best] - logits[target] + log1p(others), best};
 }
 
 double cross_entropy(const double *logits, int n, int target) {
-    int best = arg_max(logits, n);
-    double others = 0;
-    for (int i = 0; i < n; i++)
-        if (i != best) others += exp(logits[i] - logits[best]);
-    return logits[best] - logits[target] + log1p(others);
+    return prediction_from(logits, n, target).loss;
 }

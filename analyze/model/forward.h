@@ -56,13 +56,15 @@ typedef struct {
     /* [count_writers][length, d_model]: W_E[token], W_pos[position] (zeros without W_pos; in the
      * stream only if positions are learned), then each head's result. */
     double **writes;
-    Residual *resids; /* [n_layers + 1]: before each layer, and before the unembedding */
-    HeadCache *heads; /* [total_heads] */
-    double *logits;   /* [length, d_vocab_out] */
+    Residual *resids;    /* [n_layers + 1]: before each layer, and before the unembedding */
+    HeadCache *heads;    /* [total_heads] */
+    double *logits;      /* [length, d_vocab_out] */
+    const double *final; /* [length, d_model]: what the unembedding read */
 
     Residual own;   /* scratch, for a reader that has a cut edge: */
     int own_reader; /* the last such, or -1 */
     double *work;   /* scratch */
+    double *square; /* scratch, for patterns that are not kept */
 } Cache;
 
 typedef struct {
@@ -94,10 +96,23 @@ typedef struct {
     const bool *is_known;
 } Intervention;
 
+/* What a cache can do without, to save time and memory. Those arrays are then NULL. */
+enum {
+    OMIT_LOGITS = 1, /* see readout.h */
+    OMIT_SCORES = 2,
+    OMIT_PATTERNS = 4, /* the scores go too, and all heads share one q, k and v */
+    OMIT_RESULTS = 8,  /* such a cache takes no intervention, and gives none its stand-ins */
+    KEEP_WRITES = OMIT_LOGITS | OMIT_PATTERNS,
+    KEEP_STREAM = KEEP_WRITES | OMIT_RESULTS,
+    KEEP_PATTERNS = OMIT_LOGITS | OMIT_SCORES | OMIT_RESULTS,
+};
+
 /* For rows of up to max_length tokens. Check the arena afterwards. */
 void cache_create(Arena *arena, const Model *model, int max_length, Cache *cache);
+void cache_create_lean(Arena *arena, const Model *model, int max_length, int omit, Cache *cache);
 
-/* The multiply-adds of one forward pass, roughly. */
+/* The multiply-adds of one forward pass, roughly: of its layers, and with the logits too. */
+double layers_cost(const ModelSpec *spec, int length);
 double pass_cost(const ModelSpec *spec, int length);
 
 /* Runs one row of valid tokens, 1 <= length <= max_length. `intervention` may be NULL. */
@@ -127,6 +142,13 @@ void smear(const Model *model, int head, double *k, int length);
 void unembed(const Model *model, const double *normed, int length, double *logits);
 
 /* ---- From logits [n] to predictions ---- */
+
+typedef struct {
+    double loss; /* as cross_entropy gives it */
+    int best;    /* as arg_max does */
+} Prediction;
+
+Prediction prediction_from(const double *logits, int n, int target);
 
 /* -log softmax(logits)[target], exact even where it is tiny. */
 double cross_entropy(const double *logits, int n, int target);

@@ -7,6 +7,10 @@
 
 enum { INDENT = 2, BAR_WIDTH = 12, PROSE_WIDTH = 100 };
 
+/* A table that sets no limit of its own shows this many rows; and once tables and maps have taken
+ * this many lines, the rest are left out. */
+enum { MOST_ROWS = 300, MOST_LINES = 600 };
+
 /* Wraps, and styles each line on its own so that a pager can start anywhere. */
 static void put_prose(Text *text, const char *prose, Style style, Terminal terminal) {
     Text wrapped = text_new(text->arena);
@@ -110,7 +114,8 @@ static void write_row(Grid *grid, const Finding *table, const Look *looks, const
 
 static void put_table(Text *text, const Finding *table, Terminal terminal) {
     size_t n_rows = finding_rows(table), n_shown = n_rows;
-    if (table->text_rows && table->text_rows < n_rows) n_shown = table->text_rows;
+    size_t most = table->text_rows ? table->text_rows : MOST_ROWS;
+    if (most < n_rows) n_shown = most;
     Look *looks = arena_new(text->arena, Look, table->n_columns);
     if (!looks) return;
     Grid grid = grid_new(text->arena, 0);
@@ -129,7 +134,7 @@ static void put_table(Text *text, const Finding *table, Terminal terminal) {
     if (n_shown == n_rows) return;
     text_styled(text,
                 arena_format(text->arena, "%*sand %zu more%s%s", INDENT, "", n_rows - n_shown,
-                             is_public(table->name) ? ": see --csv --table " : "",
+                             is_public(table->name) ? ": see --csv --table " : ": see --json",
                              is_public(table->name) ? table->name : ""),
                 STYLE_DIM, terminal.colour);
     text_putc(text, '\n');
@@ -155,10 +160,24 @@ static void put_sentence(Text *text, const Finding *sentence, Terminal terminal)
         put_prose(text, sentence->title, is_note(sentence) ? STYLE_DIM : STYLE_PLAIN, terminal);
 }
 
+static bool is_bulky(const Finding *finding) {
+    return finding->kind == FINDING_TABLE || finding->kind == FINDING_HEAT_MAP;
+}
+
+static size_t lines_since(const Text *text, size_t start) {
+    size_t count = 0;
+    for (size_t i = start; i < text->size; i++) count += text->data[i] == '\n';
+    return count;
+}
+
 void render_text(Text *text, const Findings *findings, Terminal terminal) {
     const Finding *before = NULL;
+    size_t n_lines = 0, n_left_out = 0;
     for (const Finding *f = findings->first; f; f = f->next) {
         if (!is_shown(f) || (f->terminal_only && !terminal.interactive)) continue;
+        n_left_out += is_bulky(f) && n_lines >= MOST_LINES;
+        if (is_bulky(f) && n_lines >= MOST_LINES) continue;
+        size_t start = text->size;
         if (needs_gap(before, f)) text_putc(text, '\n');
         before = f;
         if (f->kind == FINDING_SCALAR)
@@ -170,5 +189,12 @@ void render_text(Text *text, const Findings *findings, Terminal terminal) {
         else if (*f->title)
             put_prose(text, f->title, STYLE_BOLD, terminal);
         if (f == before && f->kind == FINDING_TABLE) put_table(text, f, terminal);
+        if (is_bulky(f) && f->text_rows <= MOST_ROWS) n_lines += lines_since(text, start);
     }
+    if (n_left_out)
+        put_prose(text,
+                  arena_format(text->arena,
+                               "Left out for length: %zu more tables and maps; see --json.",
+                               n_left_out),
+                  STYLE_DIM, terminal);
 }

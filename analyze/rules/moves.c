@@ -264,7 +264,8 @@ static bool find_movements(Arena *arena, const Subject *subject, Moves *moves, E
                                              : model->heads[h].layer + 1 == model->spec.n_layers;
     RowLoop loop = {add_heads, &job, .new_scratch = new_room,
                     .sums_size = sizeof(double) * (size_t)model->total_heads *
-                                 (size_t)job.common.count * ((size_t)model->spec.d_model + 1)};
+                                 (size_t)job.common.count * ((size_t)model->spec.d_model + 1),
+                    .omit = OMIT_LOGITS | OMIT_SCORES};
     loop.sums = arena_alloc(arena, 1, loop.sums_size);
     bool ok = arena_ok(arena, err) && for_each_row(subject, &subject->data, &loop, err);
     for (int h = 0; ok && h < model->total_heads; h++) {

@@ -147,11 +147,16 @@ bool samples_draw(Arena *arena, const Subject *subject, Sample *samples, Error *
                samples};
     bool ok =
         arena_ok(arena, err) && arena_ok(&scratch, err) &&
-        for_each_row(subject, &data, &(RowLoop){weigh_row, &job, .new_scratch = new_gradient}, err);
+        for_each_row(
+            subject, &data,
+            &(RowLoop){weigh_row, &job, .new_scratch = new_gradient, .omit = KEEP_PATTERNS}, err);
     for (size_t h = 0; ok && h < n_heads; h++) draw(arena, &job, (int)h, &samples[h]);
     arena_free(&scratch);
     return ok && arena_ok(arena, err) &&
-           for_each_row(subject, &data, &(RowLoop){.visit = copy_row, .context = &job}, err);
+           for_each_row(
+               subject, &data,
+               &(RowLoop){.visit = copy_row, .context = &job, .omit = OMIT_LOGITS | OMIT_RESULTS},
+               err);
 }
 
 /* ---- Rules on a sample ---- */

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "common/base/machine.h"
+
 enum { CACHE_LINE = 64, SMALL_ALIGNMENT = 16, SHARED_BLOCK = 32 * 1024 };
 
 /* With ARENA_UNSHARED every request is its own block, so that a sanitizer sees each one's end and
@@ -37,6 +39,7 @@ static char *new_block(Arena *arena, size_t size) {
         arena->failed = true;
         return NULL;
     }
+    if (total >= 8 * (size_t)LARGE_PAGE) machine_prefer_large_pages(block, total);
     block->next = arena->blocks;
     arena->blocks = block;
     return (char *)(block + 1) + padding_for(block + 1, CACHE_LINE);
@@ -103,6 +106,20 @@ void arena_own_mapping(Arena *arena, void *start, size_t size) {
     }
     *mapping = (ArenaMapping){arena->mappings, start, size};
     arena->mappings = mapping;
+}
+
+void arena_adopt(Arena *arena, Arena *from) {
+    ArenaBlock **last_block = &from->blocks;
+    ArenaMapping **last_mapping = &from->mappings;
+    while (*last_block) last_block = &(*last_block)->next;
+    while (*last_mapping) last_mapping = &(*last_mapping)->next;
+    *last_block = arena->blocks;
+    *last_mapping = arena->mappings;
+    arena->blocks = from->blocks;
+    arena->mappings = from->mappings;
+    arena->asked = size_add(arena->asked, from->asked);
+    if (from->failed) arena_fault(arena, from->fault);
+    *from = (Arena){0};
 }
 
 void arena_fault(Arena *arena, const char *fault) {

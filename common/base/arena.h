@@ -50,6 +50,9 @@ const char *arena_vformat(Arena *arena, const char *format, va_list arguments) P
 /* Has the arena unmap these pages when it is freed; or at once, if it fails. */
 void arena_own_mapping(Arena *arena, void *start, size_t size);
 
+/* Moves all that `from` holds, and its failure, into `arena`, leaving `from` empty. */
+void arena_adopt(Arena *arena, Arena *from);
+
 /* Fails the arena for a slip of the program's own, so that its next check reports that. */
 void arena_fault(Arena *arena, const char *fault);
 

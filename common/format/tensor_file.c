@@ -76,8 +76,29 @@ double stored_at(const StoredTensor *tensor, size_t i) {
     }
 }
 
+/* Large files are nearly all float32, which here and below is spared the choice of type. */
 void stored_to_doubles(const StoredTensor *tensor, double *out) {
-    for (size_t i = 0, count = stored_count(tensor); i < count; i++) out[i] = stored_at(tensor, i);
+    const char *data = tensor->data;
+    size_t i = 0, count = stored_count(tensor);
+    for (float x[4]; tensor->dtype == DTYPE_F32 && i + 4 <= count; i += 4) {
+        memcpy(x, data + 4 * i, sizeof x);
+        for (size_t k = 0; k < 4; k++) out[i + k] = x[k];
+    }
+    for (; i < count; i++) out[i] = stored_at(tensor, i);
+}
+
+size_t stored_count_finite(const StoredTensor *tensor) {
+    enum { AT_ONCE = 64, EXPONENT = 0x7f800000 };
+    const char *data = tensor->data;
+    size_t i = 0, count = stored_count(tensor);
+    for (; tensor->dtype == DTYPE_F32 && i + AT_ONCE <= count; i += AT_ONCE) {
+        int others = 0;
+        for (size_t k = 0; k < AT_ONCE; k++)
+            others += ((uint32_t)little_endian(data + 4 * (i + k), 4) & EXPONENT) == EXPONENT;
+        if (others) break;
+    }
+    while (i < count && isfinite(stored_at(tensor, i))) i++;
+    return i;
 }
 
 bool stored_gather(Arena *arena, StoredTensor *tensor, const size_t *strides, bool big_endian,

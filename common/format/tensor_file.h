@@ -46,6 +46,9 @@ size_t stored_bytes(const StoredTensor *tensor);
 double stored_at(const StoredTensor *tensor, size_t i);
 void stored_to_doubles(const StoredTensor *tensor, double *out);
 
+/* How many elements come before the first NaN or infinity; all, if there is none. */
+size_t stored_count_finite(const StoredTensor *tensor);
+
 /* Puts a view in row-major, little-endian order, copying it only if it must. `strides` [rank] count
  * elements, and the caller has checked that they stay inside the data. */
 bool stored_gather(Arena *arena, StoredTensor *tensor, const size_t *strides, bool big_endian,

@@ -28,13 +28,12 @@ static bool check_values(const StoredTensor *t, Error *err) {
     if (!dtype_is_float(t->dtype))
         return bad_input(err, "%s is %s, but weights must be floating point", t->name,
                          dtype_name(t->dtype));
-    for (size_t i = 0, count = stored_count(t); i < count; i++)
-        if (!isfinite(stored_at(t, i)))
-            return bad_input(err,
-                             "%s holds %s at element %zu; the training may have diverged, so try "
-                             "an earlier checkpoint",
-                             t->name, isnan(stored_at(t, i)) ? "NaN" : "an infinity", i);
-    return true;
+    size_t i = stored_count_finite(t);
+    return i == stored_count(t) ||
+           bad_input(err,
+                     "%s holds %s at element %zu; the training may have diverged, so try an "
+                     "earlier checkpoint",
+                     t->name, isnan(stored_at(t, i)) ? "NaN" : "an infinity", i);
 }
 
 /* Fills in `sources` [layout->n_tensors]: the file's tensor for each of the model's, or NULL. */

@@ -78,9 +78,10 @@ TEST(no_term_is_the_remainder) {
     for (int h = 0; h < 4; h++) matrix_fill(matrix_of(cache->heads[h].result, 3, 9), NAN);
     routes_follow(&routes, cache, &flow);
     for (int t = 0; t < routes.n_terms; t++) {
-        term_logits(&routes, cache, &flow, t, term.data);
+        multiply(term, term_final(&routes, cache, &flow, t), matrix_of(model->W_U, 9, 7));
         matrix_add(sum, term, 1);
     }
+    add_bias(sum.data, model->b_U, 3, 7);
     assert_close(largest_difference(sum, logits), 0, 1e-10);
 }
 

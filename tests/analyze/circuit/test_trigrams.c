@@ -17,7 +17,7 @@ static FirstLayer layer_of(const Model *model, double *counts) {
     for (int token = 0; token < model->spec.d_vocab; token++) all[token] = true;
     *background = (Background){counts, -1, all, all, true};
     FirstLayer layer;
-    assert_ok(first_layer_create(&test_arena, folded, background, &layer, &test_error));
+    assert_ok(first_layer_create(&test_arena, NULL, folded, background, &layer, &test_error));
     return layer;
 }
 

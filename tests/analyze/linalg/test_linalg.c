@@ -4,6 +4,7 @@
 #include "analyze/linalg/factored.h"
 #include "analyze/linalg/reflect.h"
 #include "analyze/linalg/svd.h"
+#include "analyze/linalg/triangular.h"
 #include "common/base/random.h"
 #include "tests/support/circuit_case.h"
 
@@ -160,8 +161,27 @@ TEST(factored_results_match_the_dense_product) {
                  matrix_norm(factored_dense(&test_arena, wide)), 1e-12);
 }
 
+/* Past one panel and one band of rows, and of low rank too. */
+TEST(triangular_factors_and_singular_values_agree_with_the_svd) {
+    static const int SHAPES[][3] = {{500, 70, 70}, {300, 40, 3}, {5, 9, 9}, {1, 1, 1}, {33, 32, 0}};
+    for (size_t n = 0; n < COUNT_OF(SHAPES); n++) {
+        const int *shape = SHAPES[n];
+        Matrix64 m =
+            plain_product(random_matrix(shape[0], shape[2]), random_matrix(shape[2], shape[1]));
+        Matrix64 r = triangular_factor(&test_arena, m);
+        assert_matrix(plain_product(transposed(r), r), plain_product(transposed(m), m), 1e-9);
+        Svd s;
+        assert_ok(svd(&test_arena, m, &s, &test_error));
+        assert_matrix(singular_values(&test_arena, m), matrix_of(s.values, 1, s.count), 1e-10);
+        assert_matrix(singular_values(&test_arena, r), matrix_of(s.values, 1, s.count), 1e-10);
+    }
+    Matrix64 ones = singular_values(&test_arena, matrix_identity(&test_arena, 16));
+    for (int i = 0; i < 16; i++) assert_close(AT(ones, 0, i), 1, 1e-15);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(triangular_factors_and_singular_values_agree_with_the_svd),
         cmocka_unit_test(every_product_matches_three_loops_and_stays_inside_its_output),
         cmocka_unit_test(a_failed_arena_gives_empty_matrices),
         cmocka_unit_test(a_scaled_cycle_has_known_singular_vectors_and_eigenvalues),
