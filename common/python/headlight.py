@@ -30,7 +30,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 PathLike = str | os.PathLike[str]
 Config = PathLike | Mapping[str, Any]
@@ -75,6 +75,9 @@ class Tensor:
         view: Any = self.buffer
         return view.cast(_TYPES[self.kind][0], self.shape).tolist() if len(view) else []
 
+    def __getitem__(self, index: object) -> NoReturn:
+        raise TypeError("to index a tensor, take numpy.asarray(tensor), which copies nothing")
+
     def __repr__(self) -> str:
         return f"Tensor({self.kind}, shape={self.shape})"
 
@@ -90,7 +93,7 @@ def _read_header(file: IO[bytes]) -> tuple[dict[str, Any], int]:
 
 def read_tensors(path: PathLike) -> dict[str, Tensor]:
     """The tensors of a safetensors file that Headlight wrote."""
-    with open(path, "rb") as file:
+    with open(Path(path).expanduser(), "rb") as file:
         header, size = _read_header(file)
         data = memoryview(bytearray(size))
         file.readinto(data)
@@ -213,8 +216,9 @@ def save_rows(
         if values is not None:
             rows.add(name, values, names_key)
     metadata = {key: json.dumps(names) for key, names in rows.names.items() if names}
-    _write_tensors(Path(path), rows.tensors, {**metadata, **_MARK})
-    return Path(path)
+    path = Path(path).expanduser()
+    _write_tensors(path, rows.tensors, {**metadata, **_MARK})
+    return path
 
 
 def _is_replaceable(path: Path) -> bool:
@@ -290,8 +294,8 @@ def _execute(program: str, words: list[str], stdin: IO[bytes] | None = None) -> 
     command = [_find(program), *words]
     watched = "ipykernel" in sys.modules or sys.stderr.isatty()
     ours, theirs = os.openpty() if watched else os.pipe()
-    environment = {"COLUMNS": str(shutil.get_terminal_size((100, 0)).columns), **os.environ}
-    environment.update(NO_COLOR="1", TERM="ansi")
+    width = shutil.get_terminal_size((100, 0)).columns
+    environment = {**os.environ, "COLUMNS": str(width), "NO_COLOR": "1", "TERM": "ansi"}
     errors: list[str] = []
     with tempfile.TemporaryFile() as out, open(ours, "rb"):
         with open(theirs, "wb"):
@@ -373,13 +377,29 @@ def _word(value: Any) -> str:
 
 def _spell(flag: dict[str, Any], value: Any) -> list[str]:
     name, value = flag["name"], _plain(value)
-    if flag["value"] is None:
+    if flag["value"] is None or value is None:
         return [name] if value else []
     if isinstance(value, dict):
         write = _toml if flag["value"] == "KEY=VALUE" else _word
         return [f"{name}={key}={write(item)}" for key, item in value.items()]
     several = flag["repeats"] and isinstance(value, list)
     return [f"{name}={_word(item)}" for item in (value if several else [value])]
+
+
+def _as_path(value: Any, kind: str | None, spare: Path) -> Any:
+    """Where a program wants a file, Python may hold what would be in it. That goes to `spare`."""
+    if isinstance(value, (str, os.PathLike)):
+        is_path = kind in ("CONFIG", "FILE", "DIR", "MODEL", "RUN", "SWEEP")
+        return os.path.expanduser(value) if is_path else value
+    if kind == "CONFIG":  # as standard input, so that its paths start from the current folder
+        spare.with_name("stdin").write_text("\n".join(_toml_pairs(_plain(value))), "utf-8")
+        return "/dev/stdin"
+    if kind != "FILE":
+        return value
+    path = spare.with_suffix(".safetensors")
+    if value is True or value is False:
+        return path if value else None
+    return save_rows(path, **value) if isinstance(value, Mapping) else save_rows(path, value)
 
 
 class Result(dict[str, Any]):
@@ -394,9 +414,13 @@ class Result(dict[str, Any]):
         return self.text.rstrip("\n") or super().__repr__()
 
     def _repr_html_(self) -> str | None:
-        return self.html and (
+        if self.html is None:
+            return None
+        # Without the base, a link to a section would load the notebook inside its own cell.
+        page = self.html.replace("<head>", '<head><base href="about:srcdoc">', 1)
+        return (
             '<iframe sandbox="allow-scripts" style="width: 100%; height: 720px; border: 0" '
-            f'title="Headlight report" srcdoc="{html.escape(self.html)}"></iframe>'
+            f'title="Headlight report" srcdoc="{html.escape(page)}"></iframe>'
         )
 
 
@@ -407,34 +431,17 @@ def _call(program: str, command: list[str], operand: Any, keywords: dict[str, An
         raise TypeError(f"{(command or ['train'])[0]}() has no keyword {name}{_hint(name, flags)}")
     with tempfile.TemporaryDirectory(prefix="headlight-") as folder:
         scratch = Path(folder)
-        config = scratch / "config.toml"
-
-        def as_path(value: Any, kind: str | None, name: str) -> Any:
-            """Where a program wants a file, Python may hold what would be in it."""
-            if isinstance(value, (str, os.PathLike)) or kind not in ("CONFIG", "FILE"):
-                return value
-            if kind == "CONFIG":  # as standard input, so that its paths start from this folder
-                config.write_text("\n".join(_toml_pairs(_plain(value))), encoding="utf-8")
-                return "/dev/stdin"
-            path = scratch / f"{name}.safetensors"
-            if value is True:
-                return path
-            return (
-                save_rows(path, **value) if isinstance(value, Mapping) else save_rows(path, value)
-            )
-
         keywords = {name: value for name, value in keywords.items() if value is not None}
         unsaved = command == ["report"] and not keywords.keys() & {"out", "figures"}
         if unsaved:
             keywords["out"] = scratch / "report.html"
         words = command + ["--with-json"] * usage["has_json"]
         for name, value in keywords.items():
-            if value is not False or flags[name]["value"] != "FILE":
-                words += _spell(flags[name], as_path(value, flags[name]["value"], name))
+            words += _spell(flags[name], _as_path(value, flags[name]["value"], scratch / name))
         if operand is not None:
-            words += ["--", os.fspath(as_path(operand, usage["operands"], ""))]
-        config.touch()
-        with open(config, "rb") as stdin:
+            words += ["--", os.fspath(_as_path(operand, usage["operands"], scratch / "operand"))]
+        with open(scratch / "stdin", "a+b") as stdin:
+            stdin.seek(0)
             output = _execute(program, words, stdin)
 
         first, _, rest = output.partition("\n") if usage["has_json"] else ("{}", "", output)
@@ -469,7 +476,7 @@ class Model(os.PathLike[str]):
     """A run, a sweep or a weights file. Each command of the programs is a method."""
 
     def __init__(self, path: PathLike, **defaults: Any) -> None:
-        self.path = Path(path).absolute()
+        self.path = Path(path).expanduser().absolute()
         self.defaults = defaults
         self.training = Result()
 
@@ -528,7 +535,7 @@ def load(path: PathLike, **defaults: Any) -> Model:
     known = _usage(_ANALYZE, "eval")["flags"]
     for name in defaults.keys() - known.keys():
         raise TypeError(f"load() has no keyword {name}{_hint(name, known)}")
-    if not os.path.exists(path):
+    if not Path(path).expanduser().exists():
         raise Error(f"{os.fspath(path)}: there is no such run or weights file")
     return Model(path, **defaults)
 

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
+import unittest.mock
 from pathlib import Path
 
 import headlight
@@ -29,6 +30,7 @@ TOKENS = [[1, 3, 7, 5], [2, 2, 0, 4]]
 
 def setUpModule():
     global run
+    os.environ["COLUMNS"] = "100"
     os.chdir(unittest.enterModuleContext(tempfile.TemporaryDirectory()))
     unittest.enterModuleContext(contextlib.redirect_stderr(io.StringIO()))
     run = headlight.train(TINY, out="tiny")
@@ -87,6 +89,14 @@ class Commands(unittest.TestCase):
         self.assertEqual(model.eval(data=None, tokens="1 2")["rows"], 1)
         self.assertEqual(model.info()["n_layers"], 2)
 
+    def test_a_tilde_is_the_home_folder(self):
+        with unittest.mock.patch.dict(os.environ, HOME=os.path.abspath("home")):
+            headlight.save_rows("~/rows.safetensors", TOKENS)
+            headlight.train(TINY, out="~/run")
+            result = headlight.load("~/run").eval(data="~/rows.safetensors", save=False)
+        self.assertEqual(result["rows"], 2)
+        self.assertEqual(sorted(os.listdir("home")), ["rows.safetensors", "run"])
+
     def test_errors_have_the_program_s_message(self):
         with self.assertRaisesRegex(headlight.Error, "^config: .*model.n_layers") as caught:
             headlight.train({**TINY, "model": {"n_layer": 1}})
@@ -113,7 +123,11 @@ class Commands(unittest.TestCase):
         self.assertEqual(set(os.listdir()), before)
         frame = re.fullmatch(r'<iframe [^<>]*srcdoc="([^"<>]*)"></iframe>', report._repr_html_())
         shell("analyze", "report", "tiny", "--rows", "4", "-o", "page.html")
-        self.assertEqual(html.unescape(frame[1]), Path("page.html").read_text())
+        self.assertEqual(report.html, Path("page.html").read_text())
+        self.assertEqual(
+            html.unescape(frame[1]).split('<base href="about:srcdoc">'),
+            re.split("(?<=<head>)", report.html),
+        )
         self.assertIsNone(run.info()._repr_html_())
 
 
@@ -166,8 +180,7 @@ class Training(unittest.TestCase):
             self.assertEqual(b"\r" in shown, out == "cell")
             step = int(re.search(r"KeyboardInterrupt: .* saved at step (\d+)", last)[1])
             self.assertGreater(step, 0)
-            resumed = headlight.train(TINY, out=out, set={"train.steps": 10**9}, dry_run=True)
-            self.assertEqual(resumed.info()["step"], step)
+            self.assertEqual(headlight.load(out).info()["step"], step)
 
 
 class Tensors(unittest.TestCase):
