@@ -86,7 +86,7 @@ install: $(PROGRAMS)
 	@install -m 644 common/python/headlight.py "$(MODULE)/__init__.py"
 	@install -m 644 /dev/null "$(MODULE)/py.typed"
 	@echo "The example configs and the docs are in $(SHARE)"
-	@echo "The Python module is in $(PYTHON_DIR)$(if $(PYTHON_FOUND),,; add that to PYTHONPATH)"
+	@echo "The Python module is in $(PYTHON_DIR)$(if $(PYTHON_FOUND),,; see that Python looks there (PYTHONPATH))"
 
 # Only what install put there: a user's own configs and runs stay.
 uninstall:
