@@ -166,7 +166,7 @@ bool says(const Claim *claim, const char *words) {
 
 const char **items_of(const char *list) {
     const char **items = zoo_new(const char *, strlen(list) + 2), **next = items;
-    for (Claim part; fits("*{, | and }*", list, &part); list = part.texts[1])
+    for (Claim part = {0}; fits("*{, | and }*", list, &part); list = part.texts[1])
         *next++ = part.texts[0];
     *next = list;
     return items;

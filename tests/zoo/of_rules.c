@@ -104,7 +104,7 @@ static void check_owner(Claim *claim, int head, const char *list) {
                            : model->spec.d_vocab;
     const bool *owned = values_listed(model, list, size, !by_position, by_answer);
     expect(claim, owned && head >= 0, "\"%s\" cannot be read", list);
-    for (int value = 0; !claim->fault && value < size; value++) {
+    for (int value = 0; owned && !claim->fault && value < size; value++) {
         if (!owned[value]) continue;
         Estimate own = cost_at_value(claim, head, value);
         expect_verdict(claim, own, 0, EVIDENCE_YES);
