@@ -255,6 +255,7 @@ bool catalogue_examine(const Tables *tables, const bool *chosen, StringList sums
     for (int h = 0; h < model->total_heads; h++)
         if (chosen[h]) catalogue->heads[catalogue->n_heads++] = list_head(tables, h);
     catalogue->direct.circuit = (Circuit){"direct", CIRCUIT_DIRECT, {unchanged, unchanged}, true};
-    return list_pairs(tables, catalogue, err) && examine_all(tables, catalogue, err) &&
+    return list_pairs(tables, catalogue, err) &&
+           (tables->only_maps || examine_all(tables, catalogue, err)) &&
            report_all(tables, catalogue, err);
 }

@@ -86,9 +86,11 @@ bool tables_prepare(Tables *tables, Error *err) {
         tables->rows[side] = axis_rows(arena, tables_row_axis(tables, side), W_E);
     tables->around[CIRCUIT_QK] = gram_of(arena, tables->columns[CIRCUIT_QK].reduced);
     tables->centred_around[CIRCUIT_QK] = gram_of(arena, tables->columns[CIRCUIT_QK].centred);
-    tables->centred_around[CIRCUIT_OV] = output_gram(arena, tables->pool, tables->folded.model, W_U,
-                                                     W_E, &tables->n_shared[CIRCUIT_OV]);
-    if (W_U.cols == W_E.rows) tables->around[CIRCUIT_OV] = output_around(tables);
+    if (!tables->only_maps) {
+        tables->centred_around[CIRCUIT_OV] = output_gram(arena, tables->pool, tables->folded.model,
+                                                         W_U, W_E, &tables->n_shared[CIRCUIT_OV]);
+        if (W_U.cols == W_E.rows) tables->around[CIRCUIT_OV] = output_around(tables);
+    }
     tables->n_shared[CIRCUIT_QK] = W_E.rows;
     tables->entries = findings_table(tables->out, "entries", NULL, ENTRY_COLUMNS);
     tables->singular_values = findings_list(tables->out, "singular_values", "table index value");

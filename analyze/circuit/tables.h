@@ -46,7 +46,7 @@ typedef struct {
     Folded folded;
     TokenAxis axes[TRIGRAM_PARTS];
     int shortlist, n_top, most_pairs;
-    bool wants_maps;
+    bool wants_maps, only_maps; /* with the second, no table is examined */
     Findings *out;
     Pool *pool;
     Watcher watcher;

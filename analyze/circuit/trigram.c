@@ -333,6 +333,7 @@ static bool shortlist_pairs(Arena *arena, Probe *probe, const Candidates *all,
         for (int s = 0; s < all->count[SOURCE]; s++) {
             int source = all->tokens[SOURCE][s];
             double count = times_seen(search, source, probe->destination, ANY_TOKEN);
+            if (count == 0 && pairs->bar >= 0) continue; /* enough pairs occur */
             ranking_offer(pairs, (Ranked){weighted(count, promise_of(probe, sizes, source)),
                                           {source, probe->destination}});
         }
@@ -358,6 +359,17 @@ static void offer(TrigramSearch *search, Ranked trigram, bool pair_occurs) {
     ranking_offer(&search->top, trigram);
 }
 
+/* A change up to which `offer` would keep nothing of a pair that occurs so many times. */
+static double too_small(const TrigramSearch *search, double times) {
+    double ranked = search->top.bar;
+    if (search->occurrences && times > 0)
+        ranked = fmin(ranked * search->occurrences->positions / times, NOTABLE_CHANGE) * (1 - 1e-9);
+    else if (search->occurrences)
+        ranked = ranked >= 0 ? INFINITY : 0;
+    double unseen = search->occurrences ? search->strongest_unseen.value : INFINITY;
+    return fmin(fmin(ranked, unseen), times > 0 ? search->strongest.value : INFINITY);
+}
+
 static void rank_outputs(Probe *probe, const Ranking *pairs, TrigramSearch *search) {
     const TokenAxis *outputs = &search->axes[OUTPUT];
     for (int first = 0; first < pairs->count; first += PAIRS_AT_ONCE) {
@@ -367,11 +379,12 @@ static void rank_outputs(Probe *probe, const Ranking *pairs, TrigramSearch *sear
         predict(probe, count);
         for (int i = 0; i < count; i++) {
             int source = next[i].at[SOURCE], destination = next[i].at[DESTINATION];
-            bool occurs = times_seen(search, source, destination, ANY_TOKEN) > 0;
+            double times = times_seen(search, source, destination, ANY_TOKEN);
+            double least = fmax(too_small(search, times), 1e-12);
             for (const int *o = outputs->tokens; o < outputs->tokens + outputs->count; o++) {
                 double change = AT(probe->probs, 2 * i + 1, *o) - AT(probe->probs, 2 * i, *o);
-                if (change > 1e-12)
-                    offer(search, (Ranked){change, {source, destination, *o}}, occurs);
+                if (change > least)
+                    offer(search, (Ranked){change, {source, destination, *o}}, times > 0);
             }
         }
     }

@@ -139,7 +139,6 @@ static bool add_extras(const Tables *tables, const CircuitsOptions *options, dou
                        Error *err) {
     Findings *out = tables->out;
     findings_bool(out, "raw", NULL, options->raw);
-    findings_bool(out, "_has_maps", NULL, tables->wants_maps);
     findings_integer(out, "shortlist", NULL, tables->shortlist);
     if (tables->shortlist < fmax(tables->axes[SOURCE].count, tables->axes[DESTINATION].count))
         findings_note(out,
@@ -197,8 +196,11 @@ static bool analyse(Arena *arena, const Subject *subject, const void *given, Fin
                     Error *err) {
     const CircuitsOptions *options = given;
     const Model *model = &subject->model;
-    Tables tables = {
-        .arena = arena, .out = out, .pool = subject->pool, .watcher = subject->watcher};
+    Tables tables = {.arena = arena,
+                     .only_maps = options->only_maps,
+                     .out = out,
+                     .pool = subject->pool,
+                     .watcher = subject->watcher};
     Catalogue catalogue;
     bool *chosen = arena_new(arena, bool, (size_t)model->total_heads);
     StringList sums = choose_sums(arena, &model->spec, options);
@@ -207,6 +209,8 @@ static bool analyse(Arena *arena, const Subject *subject, const void *given, Fin
         choose_tokens(&tables, model, options, err) && plan(&tables, model, options, chosen, err) &&
         check_fits(subject, err) && fold_model(arena, model, options->raw, &tables.folded, err) &&
         tables_prepare(&tables, err) && catalogue_examine(&tables, chosen, sums, &catalogue, err);
+    findings_bool(out, "_has_maps", NULL, tables.wants_maps);
+    if (options->only_maps) return ok;
     if (ok) catalogue_describe(&catalogue, &tables);
     if (ok && !options->draw.count && catalogue.n_heads <= MOST_HEADS_DRAWN)
         draw_overview(&catalogue, out);

@@ -56,6 +56,7 @@ typedef struct {
     StringList sums, trigrams, draw;
     int top, shortlist;
     bool raw, by_change;
+    bool only_maps; /* no flag: for the report, which has the rest from an earlier call */
 } CircuitsOptions;
 
 typedef struct {

@@ -404,6 +404,10 @@ bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *
            arena_ok(arena, err);
 }
 
+bool subject_reopen_data(Arena *arena, const Request *request, Subject *subject, Error *err) {
+    return open_data(arena, request, DATA_OPTIONAL, subject, err) && arena_ok(arena, err);
+}
+
 bool subject_with_weights(Arena *arena, const Subject *subject, const char *weights_path,
                           Subject *other, Error *err) {
     *other = *subject;

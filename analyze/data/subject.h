@@ -88,6 +88,9 @@ typedef struct {
 bool subject_open(Arena *arena, const Request *request, DataNeed need, Subject *subject,
                   Error *err);
 
+/* Opens the data again, for a request that differs in its number of rows alone. */
+bool subject_reopen_data(Arena *arena, const Request *request, Subject *subject, Error *err);
+
 /* Refuses work that needs `bytes` more than memory can hold beside the model's weights. */
 bool subject_fits(const Subject *subject, size_t bytes, const char *what, Error *err);
 

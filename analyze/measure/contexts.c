@@ -25,13 +25,17 @@ typedef struct {
 
 typedef struct {
     Cache trial;
+    Readout readout;
     Donor donor;
 } Scratch;
 
 static void *new_scratch(Arena *arena, const void *context) {
     const Job *job = context;
     Scratch scratch = {.donor = donor_new(arena, &job->stand_ins)};
-    cache_create(arena, &job->subject->model, job->subject->data.max_length, &scratch.trial);
+    const Subject *subject = job->subject;
+    cache_create_lean(arena, &subject->model, subject->data.max_length, KEEP_WRITES,
+                      &scratch.trial);
+    scratch.readout = readout_new(arena, &subject->model, subject->data.max_length);
     return arena_copy(arena, &scratch, sizeof scratch);
 }
 
@@ -53,12 +57,12 @@ static void insert(Context *list, int most, Context context) {
     list[place] = context;
 }
 
-static void offer(const Job *job, const Visit *visit, int trial, const Cache *run, int position) {
+static void offer(const Job *job, const Visit *visit, int trial, Readout *run, int position) {
     const Sequence *row = &visit->row->sequence;
     Criterion criterion = job->ablation->criterion;
     int n = job->subject->model.spec.d_vocab_out, target = row->targets[position];
-    size_t at = (size_t)position * (size_t)n;
-    const double *intact = visit->cache->logits + at, *logits = run->logits + at;
+    const double *intact = readout_at(visit->readout, position),
+                 *logits = readout_at(run, position);
     Context found = {criterion_cost(criterion, logits, intact, n, target) -
                          criterion_cost(criterion, intact, intact, n, target),
                      visit->index, position, .source = -1, .attention = NAN};
@@ -86,8 +90,9 @@ static void run_trials(void *context, const Visit *visit) {
     for (int t = 0; t < job->ablation->n_trials; t++) {
         change.cut = job->ablation->cuts + (size_t)t * edge_set_size(model);
         forward(model, row->tokens, row->length, &change, &scratch->trial);
+        readout_begin(&scratch->readout, scratch->trial.final, row->targets, row->length);
         for (int i = 0; i < row->length; i++)
-            if (row->targets[i] != UNSCORED) offer(job, visit, t, &scratch->trial, i);
+            if (row->targets[i] != UNSCORED) offer(job, visit, t, &scratch->readout, i);
     }
 }
 
@@ -165,7 +170,8 @@ bool contexts_report(const Subject *subject, const Ablation *ablation, const cha
     bool ok = arena_ok(&scratch, err);
     for (size_t t = 0; ok && t < n_trials; t++)
         job.lone_head[t] = find_lone_head(model, ablation->cuts + t * edge_set_size(model));
-    RowLoop loop = {run_trials, &job, .new_scratch = new_scratch};
+    RowLoop loop = {run_trials, &job, .new_scratch = new_scratch, .omit = KEEP_PATTERNS,
+                    .reads_logits = true};
     ok = ok && stand_ins_create(&scratch, subject, ablation, &job.stand_ins, err) &&
          for_each_row(subject, &subject->data, &loop, err);
     if (ok) report(&job, names, out);

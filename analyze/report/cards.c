@@ -179,7 +179,7 @@ static void add_head(Card *card, const Head *head, const Analysis *attention,
             (Caption){"qk", "QK by token", "The score that a token gives each source.",
                       .field = part(card, "qk")});
     if (head->layer > 0) add_composed_map(card);
-    const Finding *heads = table_of(maps, "heads");
+    const Finding *heads = table_of(&card->study->circuits, "heads");
     if (!isnan(number_in(heads, row_named(heads, head->name), "position_lag")))
         add_map(card, maps, "score",
                 (Caption){"qk-positions", "QK by position",
@@ -197,7 +197,7 @@ static void add_head(Card *card, const Head *head, const Analysis *attention,
 static void add_sums(Card *card) {
     Page *page = card->page;
     const Analysis *maps = &card->study->maps;
-    const Finding *groups = table_of(maps, "groups");
+    const Finding *groups = table_of(&card->study->circuits, "groups");
     size_t n_groups = finding_rows(groups);
     card->owner = "direct";
     open_card(card, n_groups ? "The direct path, and whole layers" : "The direct path", "");

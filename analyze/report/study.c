@@ -52,22 +52,32 @@ static bool leaves_doubt(const Subject *subject, bool *doubt, Error *err) {
     return ok || err->status == STATUS_BAD_INPUT; /* which `explain` will meet, and the page say */
 }
 
+/* LEAST_ROWS, or for a model so large that its paths would take minutes, down to 2. */
+static int least_rows(const Subject *subject) {
+    double each = pass_cost(&subject->model.spec, subject->data.max_length);
+    return (int)fmax(2, fmin(LEAST_ROWS, 0.75 * WORK_LIMIT / each));
+}
+
 bool study_open(Page *page, Study *study, Error *err) {
     Subject *subject = &study->subject;
     Request *request = &study->request;
     if (!subject_open(page->arena, request, DATA_OPTIONAL, subject, err)) return false;
     const Subject whole = *subject;
     double n_rows = (double)whole.data.n_rows;
+    int least = n_rows > 0 ? least_rows(subject) : LEAST_ROWS;
     double affordable = n_rows > 0 && !request->rows
-                            ? fmax(LEAST_ROWS, WORK_LIMIT / search_cost(page, subject))
+                            ? fmax(least, WORK_LIMIT / search_cost(page, subject))
                             : n_rows;
     if (WORTH_A_CUT * affordable >= n_rows)
-        return subject_check_held_out(page->arena, subject, err);
+        return subject_check_held_out(page->arena, subject, err) &&
+               readings_compare(page->arena, subject, err);
     bool doubt = true;
-    for (int rows = (int)affordable / LEAST_ROWS * LEAST_ROWS; doubt && rows < n_rows; rows *= 2) {
+    for (int rows = (int)affordable / least * least; doubt && rows < n_rows; rows *= 2) {
         request->rows = rows;
-        if (!subject_open(page->arena, request, DATA_OPTIONAL, subject, err) ||
-            !leaves_doubt(subject, &doubt, err))
+        *subject = whole;
+        doubt = least == LEAST_ROWS; /* or else no circuit will be searched for */
+        if (!subject_reopen_data(page->arena, request, subject, err) ||
+            (doubt && !leaves_doubt(subject, &doubt, err)))
             return false;
     }
     if (doubt) {
@@ -194,6 +204,7 @@ static bool consult_circuits(Page *page, Study *study, Error *err) {
              "Heat maps over tokens show at most %d of the %d: those in the tables' largest "
              "entries. Scores and eigenvalues are of the whole tables.",
              NARROWED_SIDE, options.sources ? spec->d_vocab : spec->d_vocab_out);
+    options.only_maps = true;
     return consult(page, study, &CIRCUITS_COMMAND, &options, &study->maps, err);
 }
 

@@ -42,6 +42,7 @@ typedef struct {
 
 typedef struct {
     Cache cache;
+    Readout readout;
     Guided guided;
     Gradient gradient;
     const double **stage; /* [total_heads]: the patterns of one stage */
@@ -62,7 +63,9 @@ static void *new_scratch(Arena *arena, const void *context) {
         .is_known = arena_new(arena, bool, (size_t)job->model->total_heads),
         .row = arena_new(arena, double,
                          (size_t)job->max_length + (size_t)job->model->spec.d_vocab_out)};
-    cache_create(arena, job->model, job->max_length, &scratch.cache);
+    cache_create_lean(arena, job->model, job->max_length,
+                      job->terms ? OMIT_LOGITS | OMIT_SCORES : KEEP_WRITES, &scratch.cache);
+    scratch.readout = readout_new(arena, job->model, job->max_length);
     if (job->terms) scratch.gradient = gradient_new(arena, job->model, job->max_length);
     return arena_copy(arena, &scratch, sizeof scratch);
 }
@@ -75,8 +78,8 @@ static void add_gradient(const Job *job, const Visit *visit, Scratch *scratch, d
     matrix_fill(dlogits, 0);
     for (int i = 0; i < n; i++) {
         if (row->targets[i] == UNSCORED) continue;
-        softmax(scratch->cache.logits + (ptrdiff_t)i * n_outputs, n_outputs, &AT(dlogits, i, 0));
-        softmax(visit->cache->logits + (ptrdiff_t)i * n_outputs, n_outputs, scratch->row);
+        softmax(readout_at(&scratch->readout, i), n_outputs, &AT(dlogits, i, 0));
+        softmax(readout_at(visit->readout, i), n_outputs, scratch->row);
         matrix_add(matrix_rows(dlogits, i, 1), matrix_of(scratch->row, 1, n_outputs), -1);
     }
     backward(job->model, &scratch->cache, &scratch->gradient);
@@ -106,7 +109,7 @@ static void add_row(void *context, const Visit *visit) {
     const Sequence *row = &visit->row->sequence;
     Scratch *scratch = visit->scratch;
     Sums *sums = visit->sums;
-    size_t n_outputs = (size_t)model->spec.d_vocab_out;
+    int n_outputs = model->spec.d_vocab_out;
     sums->positions += row_scored(visit->row);
     guided_fill(&scratch->guided, model, job->guides, visit->index, row->tokens, row->length);
     for (int stage = 0; stage <= model->spec.n_layers; stage++) {
@@ -120,11 +123,12 @@ static void add_row(void *context, const Visit *visit) {
         Intervention change = {
             .patterns = scratch->stage, .known = visit->cache, .is_known = scratch->is_known};
         forward(model, row->tokens, row->length, &change, &scratch->cache);
-        for (size_t i = 0; i < (size_t)row->length; i++)
+        readout_begin(&scratch->readout, scratch->cache.final, row->targets, row->length);
+        for (int i = 0; i < row->length; i++)
             if (row->targets[i] != UNSCORED)
                 sums->stages[stage] += criterion_cost(
-                    (Criterion){.kind = CRITERION_KL}, scratch->cache.logits + i * n_outputs,
-                    visit->cache->logits + i * n_outputs, (int)n_outputs, row->targets[i]);
+                    (Criterion){.kind = CRITERION_KL}, readout_at(&scratch->readout, i),
+                    readout_at(visit->readout, i), n_outputs, row->targets[i]);
         if (job->terms) add_gradient(job, visit, scratch, sums->gradient);
     }
 }
@@ -151,8 +155,12 @@ static bool measure_cost(const Refinery *refinery, int changed, int every, Cost 
             job.terms[h * MAX_TERMS + (size_t)t] =
                 own_rule(&arena, term_text(&arena, &formula->terms[t], NULL));
     }
-    RowLoop loop = {add_row, &job, .sums_size = sizeof(Sums) + n_weights * sizeof(double),
-                    .new_scratch = new_scratch};
+    RowLoop loop = {add_row,
+                    &job,
+                    .sums_size = sizeof(Sums) + n_weights * sizeof(double),
+                    .new_scratch = new_scratch,
+                    .omit = KEEP_WRITES,
+                    .reads_logits = true};
     Sums *sums = loop.sums = arena_alloc(&arena, 1, loop.sums_size);
     Data rows = data_slice(&subject->data, 0, (subject->data.n_rows + every - 1) / every);
     bool ok = arena_ok(&arena, err) && for_each_row(subject, &rows, &loop, err);

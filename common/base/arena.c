@@ -5,8 +5,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "common/base/machine.h"
-
 enum { CACHE_LINE = 64, SMALL_ALIGNMENT = 16, SHARED_BLOCK = 32 * 1024 };
 
 /* With ARENA_UNSHARED every request is its own block, so that a sanitizer sees each one's end and
@@ -39,7 +37,6 @@ static char *new_block(Arena *arena, size_t size) {
         arena->failed = true;
         return NULL;
     }
-    if (total >= 8 * (size_t)LARGE_PAGE) machine_prefer_large_pages(block, total);
     block->next = arena->blocks;
     arena->blocks = block;
     return (char *)(block + 1) + padding_for(block + 1, CACHE_LINE);
