@@ -1,4 +1,4 @@
-# make bench           the four workloads and the FMA peak, with ratios if PYTHON has the peers
+# make bench           the six workloads and the FMA peak, with ratios if PYTHON has the peers
 # make bench-scaling   threads, batch size, memory and overheads (needs GNU ld or lld)
 # make bench-sweep     how a sweep scales with cores and with its size
 # make bench-llc       a step of the sampler and a clamped step, against a plain training step

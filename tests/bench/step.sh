@@ -1,5 +1,5 @@
 #!/bin/sh
-# The training step on four workloads, and its ratio to each peer that PYTHON can import. A machine's
+# The training step on six workloads, and its ratio to each peer that PYTHON can import. A machine's
 # speed drifts, so each ratio is of a peer to the mean of our step just before and just after it.
 # usage: step.sh HEADLIGHT_TRAIN
 set -eu
@@ -33,7 +33,7 @@ sorted() { cut -d ' ' -f "$2" "$scratch/$1" | sort -g; }
 middle() { median "$(sorted "$@")"; }
 
 compared=false
-for name in tiny induction long wide; do
+for name in ${WORKLOADS:-tiny recall induction long wide text}; do
     rm -f "$scratch"/*
     for _ in $(seq "$rounds"); do
         time_ours tests/bench/workloads/$name.toml
