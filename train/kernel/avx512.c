@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 #include "train/kernel/avx512_shape.h"
+#define MASKED_MOVES
 #define TARGET __attribute__((target("avx512f")))
 #include "train/kernel/vector.h"
 
@@ -15,6 +16,14 @@ INLINE Vec vec_max(Vec a, Vec b) {
 
 INLINE Vec vec_sqrt(Vec a) {
     return _mm512_sqrt_ps(a);
+}
+
+INLINE Vec load_first(const float *from, int count) {
+    return _mm512_maskz_loadu_ps((__mmask16)((1 << count) - 1), from);
+}
+
+INLINE void store_first(float *to, Vec v, int count) {
+    _mm512_mask_storeu_ps(to, (__mmask16)((1 << count) - 1), v);
 }
 
 /* Interleaving row i with row i + 8 rotates an element's eight index bits by one. */

@@ -15,11 +15,31 @@
 typedef struct {
     Matrix c;     /* [M, N] */
     Matrix a;     /* [M, K], or [K, M] if transposed */
-    Matrix b;     /* [K, N] */
+    Matrix b;     /* [K, N], K > 0 */
     Matrix start; /* optional [M, N], and may be c */
     Matrix bias;  /* optional [M, TILE], added to every tile */
     bool transposed;
 } Product;
+
+/* A linear map that reads gain n + shift, as one that reads n:
+ *     W'[o, d] = gain[d] W[d, o]        b'[o] = b[o] + sum_d shift[d] W[d, o] */
+typedef struct {
+    Matrix folded;  /* W' [outputs, inputs]; for the backward pass, its gradient */
+    const float *w; /* W[d, o] is w[d * stride + o] */
+    size_t stride;
+    const float *gain, *shift; /* [inputs], each optional */
+} Fold;
+
+/* The chain rule through a Fold, times `scale`:
+ *     dW[d, o]  = scale gain[d] dW'[o, d] + shift[d] dbias[o]
+ *     dgain[d]  = scale sum_o W[d, o] dW'[o, d]
+ *     dshift[d] = sum_o W[d, o] dbias[o] */
+typedef struct {
+    float scale;
+    const float *dbias;    /* [outputs]: scale db' */
+    float *dw;             /* laid out like w */
+    float *dgain, *dshift; /* [inputs]; written only if there is a gain */
+} FoldGradient;
 
 /* Column n of a [F, N] matrix stands for row `row[n]` of the table. */
 typedef struct {
@@ -87,6 +107,10 @@ typedef struct {
     /* out [N, M] = in [M, N]^T. */
     void (*transpose)(Matrix out, Matrix in);
 
+    /* Writes W', and turns `bias` from b into b'. */
+    void (*fold)(const Fold *map, float *bias);
+    void (*unfold)(const Fold *map, const FoldGradient *gradient);
+
     void (*gather)(const Gather *gather);
 
     /* The reverse: adds each column of y, times its scale, to its rows of the tables. */
@@ -95,7 +119,10 @@ typedef struct {
     /* sums [M, TILE] += every tile of x [M, N]. */
     void (*add_tiles)(Matrix sums, Matrix x);
 
-    /* total = (start + parts[0]) + parts[1] ..., over a multiple of TILE floats. The parts lie
+    /* total += part, in the `count` rows that are listed. */
+    void (*add_rows)(Matrix total, Matrix part, const int *rows, int count);
+
+    /* total = (start + parts[0]) + parts[1] ..., over `count` floats. The parts lie
      * `stride` apart. `start` may be total, or NULL for zero. */
     void (*add_parts)(float *total, const float *start, const float *parts, int n_parts,
                       size_t stride, size_t count);

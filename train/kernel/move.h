@@ -92,22 +92,35 @@ KERNEL void scatter(const Gather *g) {
     }
 }
 
-INLINE void add_arrays(float *total, const float *start, const float *parts, int n_parts,
-                       size_t stride, size_t count) {
-    for (size_t at = 0; at < count; at += LANES) {
-        Vec sum = start ? load(start + at) : splat(0);
-        for (int part = 0; part < n_parts; part++) sum += load(parts + (size_t)part * stride + at);
-        store(total + at, sum);
+KERNEL void add_rows(Matrix total, Matrix part, const int *rows, int count) {
+    for (int column = 0; column < total.columns; column += LANES) {
+        float *to = matrix_at(total, 0, column);
+        const float *from = matrix_at(part, 0, column);
+        for (int i = 0; i < count; i++) {
+            int at = rows[i] * TILE;
+            store(to + at, load(to + at) + load(from + at));
+        }
     }
+}
+
+INLINE void add_vectors(float *total, const float *start, const float *parts, int n_parts,
+                        size_t stride, size_t at, int count) {
+    Vec sum = start ? load_first(start + at, count) : splat(0);
+    for (int part = 0; part < n_parts; part++)
+        sum += load_first(parts + (size_t)part * stride + at, count);
+    store_first(total + at, sum, count);
 }
 
 KERNEL void add_parts(float *total, const float *start, const float *parts, int n_parts,
                       size_t stride, size_t count) {
-    add_arrays(total, start, parts, n_parts, stride, count);
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES)
+        add_vectors(total, start, parts, n_parts, stride, at, LANES);
+    if (at < count) add_vectors(total, start, parts, n_parts, stride, at, (int)(count - at));
 }
 
 KERNEL void add_tiles(Matrix sums, Matrix x) {
-    add_arrays(sums.data, sums.data, x.data, tiles_for(x.columns), x.stride, (size_t)x.rows * TILE);
+    add_parts(sums.data, sums.data, x.data, tiles_for(x.columns), x.stride, (size_t)x.rows * TILE);
 }
 
 #endif

@@ -85,7 +85,7 @@ INLINE void multiply_columns(const Product *p, int column, int vectors, bool loo
     }
 }
 
-KERNEL void multiply(const Product *p) {
+KERNEL void multiply_part(const Product *p) {
     enum { MOST = BLOCK_VECTORS / PER_TILE };
     for (int column = 0, tiles; column < p->c.columns; column += tiles * TILE) {
         int left = tiles_for(p->c.columns - column);
@@ -96,6 +96,27 @@ KERNEL void multiply(const Product *p) {
             multiply_columns(p, column, 2 * PER_TILE, true);
         else if (MOST > 1)
             multiply_columns(p, column, PER_TILE, false);
+    }
+}
+
+/* All of a is read for every few tiles of b, so a large one is taken in squares that stay in the
+ * second-level cache. A sum waits in c between squares, which keeps the order of its terms. */
+KERNEL void multiply(const Product *p) {
+    enum { SIDE = 16 * TILE };
+    for (int row = 0; row < p->c.rows; row += SIDE) {
+        int rows = min_int(SIDE, p->c.rows - row);
+        Product part = {.c = matrix_rows(p->c, row, rows), .transposed = p->transposed};
+        if (p->start.data) part.start = matrix_rows(p->start, row, rows);
+        if (p->bias.data) part.bias = matrix_rows(p->bias, row, rows);
+        for (int k = 0; k < p->b.rows; k += SIDE) {
+            int depth = min_int(SIDE, p->b.rows - k);
+            part.a = p->transposed ? matrix_columns(matrix_rows(p->a, k, depth), row, rows)
+                                   : matrix_columns(matrix_rows(p->a, row, rows), k, depth);
+            part.b = matrix_rows(p->b, k, depth);
+            multiply_part(&part);
+            part.start = part.c;
+            part.bias = (Matrix){0};
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include "train/kernel/attention.h"
 #include "train/kernel/columns.h"
+#include "train/kernel/fold.h"
 #include "train/kernel/move.h"
 #include "train/kernel/multiply.h"
 #include "train/kernel/update.h"
@@ -13,9 +14,12 @@
                               .fused = (is_fused),                                                 \
                               .multiply = multiply,                                                \
                               .transpose = transpose,                                              \
+                              .fold = fold,                                                        \
+                              .unfold = unfold,                                                    \
                               .gather = gather,                                                    \
                               .scatter = scatter,                                                  \
                               .add_tiles = add_tiles,                                              \
+                              .add_rows = add_rows,                                                \
                               .add_parts = add_parts,                                              \
                               .norm = norm,                                                        \
                               .column_dots = column_dots,                                          \

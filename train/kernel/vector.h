@@ -3,6 +3,7 @@
  *     LANES                       floats in a register: 4, 8 or 16
  *     BLOCK_ROWS, BLOCK_VECTORS   the block of a product that stays in registers
  *     TARGET                      the attribute that enables its instructions
+ *     MASKED_MOVES                if it has its own load_first and store_first
  *
  * includes this file, defines the four functions declared below, and includes variant.h. */
 #ifndef HEADLIGHT_KERNEL_VECTOR_H
@@ -52,6 +53,26 @@ INLINE void store(float *to, Vec v) {
     typedef float Unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
     *(Unaligned *)to = v; /* typed, so that the compiler knows that no pointer or size changed */
 }
+
+/* The first `count` lanes, 1 to LANES, and no memory past them. The others load as zero. */
+INLINE Vec load_first(const float *from, int count);
+INLINE void store_first(float *to, Vec v, int count);
+
+#ifndef MASKED_MOVES
+INLINE Vec load_first(const float *from, int count) {
+    if (count == LANES) return load(from);
+    Vec v = {0};
+    memcpy(&v, from, (size_t)count * sizeof(float));
+    return v;
+}
+
+INLINE void store_first(float *to, Vec v, int count) {
+    if (count == LANES)
+        store(to, v);
+    else
+        memcpy(to, &v, (size_t)count * sizeof(float));
+}
+#endif
 
 INLINE Vec zero_where(IntVec mask, Vec x) {
     return (Vec)(~mask & (IntVec)x);

@@ -10,7 +10,8 @@ void linear_backward(const Pass *pass, Linear map, Linear dmap, Matrix dy, Matri
                      Matrix start) {
     Matrix x_t = {pass->input_t.data, dy.columns, x.rows, pass->input_t.stride};
     pass->kernels->transpose(x_t, used(x, dy.columns));
-    pass->kernels->multiply(&(Product){dmap.w, dy, x_t, .start = dmap.w});
+    Matrix so_far = pass->first_chunk ? (Matrix){0} : dmap.w;
+    pass->kernels->multiply(&(Product){dmap.w, dy, x_t, .start = so_far});
     pass->kernels->add_tiles(dmap.b, dy);
     pass->kernels->multiply(&(Product){dx, map.w, dy, .start = start, .transposed = true});
 }

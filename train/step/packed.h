@@ -38,10 +38,12 @@ typedef struct {
     PackedLayer layers[MAX_LAYERS];
     Linear unembed; /* D -> O */
 
-    /* All of it is one array. Tokens touch only the first `touched` floats; the rest only feeds
-     * the tables, so a slice's gradient does without it. */
+    /* All of it is one array, in four parts that end at these offsets. */
     float *data;
-    size_t touched, floats;
+    size_t by_token; /* embed and token_qkv, of which a slice touches only its tokens' rows */
+    size_t summed;   /* the rest that a slice's gradient adds to, from zero */
+    size_t touched;  /* the linear maps' w, whose gradient a slice's first chunk writes whole */
+    size_t floats;   /* what only feeds the tables, so that a slice's gradient does without it */
 } Packed;
 
 void packed_create(Packed *packed, const Plan *plan, Supply *supply, bool touched_only);

@@ -14,7 +14,7 @@ typedef struct {
     size_t stride;
     const TensorInfo *bias, *gain, *norm_bias; /* each NULL if absent */
     size_t bias_at;
-    float *dnorm; /* [2, D]: this piece's share of the gradients of gain and norm_bias */
+    float *dgain, *dshift; /* [D]: this piece's share of the gradients of gain and norm_bias */
 } Piece;
 
 struct Packer {
@@ -42,37 +42,31 @@ static Linear linear_of(const Packed *packed, const Piece *piece) {
                     matrix_rows(whole.b, piece->first, piece->count)};
 }
 
-/* Where the piece's weight for one input also stands without its gain, or NULL. */
-static float *raw_column(const Packed *packed, const Piece *piece, int input) {
+/* The piece's rows of raw_qk, if it has any. */
+static Matrix raw_of(const Packed *packed, const Piece *piece) {
     Matrix raw = packed->layers[piece->tensor->layer].raw_qk;
     bool reads_positions = piece->tensor->kind == TENSOR_W_Q || piece->tensor->kind == TENSOR_W_K;
-    return raw.data && reads_positions ? matrix_at(raw, piece->first, input) : NULL;
+    return raw.data && reads_positions ? matrix_rows(raw, piece->first, piece->count) : (Matrix){0};
 }
 
-static float element_or(const float *weights, const TensorInfo *tensor, int i, float otherwise) {
-    return tensor ? weights[tensor->offset + (size_t)i] : otherwise;
+static Fold fold_of(const Job *job, const Piece *piece, Matrix folded) {
+    return (Fold){folded, job->weights + piece->at, piece->stride,
+                  .gain = piece->gain ? job->weights + piece->gain->offset : NULL,
+                  .shift = piece->norm_bias ? job->weights + piece->norm_bias->offset : NULL};
 }
 
-/* The norm's output is g n + ln.b, so for input d and output o
- *     W'[o, d] = g[d] W[d, o]        b'[o] = b[o] + sum_d ln.b[d] W[d, o]. */
 static void pack_linear(const Job *job, const Piece *piece) {
+    const Kernels *kernels = job->packer->plan->kernels;
     Linear to = linear_of(job->packed, piece);
     float bias[PIECE] = {0};
     if (piece->bias)
         memcpy(bias, job->weights + piece->bias_at, (size_t)piece->count * sizeof *bias);
-    for (int d = 0; d < to.w.columns; d++) {
-        const float *w = job->weights + piece->at + (size_t)d * piece->stride;
-        float gain = element_or(job->weights, piece->gain, d, 1);
-        float shift = element_or(job->weights, piece->norm_bias, d, 0);
-        float *folded = matrix_at(to.w, 0, d), *raw = raw_column(job->packed, piece, d);
-        for (int o = 0; o < piece->count; o++) {
-            folded[o * TILE] = w[o] * gain;
-            bias[o] += w[o] * shift;
-        }
-        for (int o = 0; raw && o < piece->count; o++) raw[o * TILE] = w[o];
-    }
+    Fold map = fold_of(job, piece, to.w);
+    kernels->fold(&map, bias);
     for (int o = 0; o < piece->count; o++)
         for (int lane = 0; lane < TILE; lane++) to.b.data[o * TILE + lane] = bias[o];
+    Matrix raw = raw_of(job->packed, piece);
+    if (raw.data) kernels->fold(&(Fold){raw, map.w, .stride = map.stride}, bias);
 }
 
 static float sum_of_lanes(Matrix m, int row) {
@@ -81,35 +75,21 @@ static float sum_of_lanes(Matrix m, int row) {
     return sum;
 }
 
-/* The chain rule through pack_linear, all times the job's scale:
- *     db[o]    = db'[o]
- *     dW[d, o] = g[d] dW'[o, d] + ln.b[d] db'[o] + draw_qk[o, d]
- *     dg[d]    = sum_o W[d, o] dW'[o, d]
- *     dln.b[d] = sum_o W[d, o] db'[o]
- * The last two sum over this piece's outputs alone, and sum_norm_shares adds the pieces up. */
+/* db = db', and W also has the gradient of raw_qk. The norm's gradients sum over this piece's
+ * outputs alone, and sum_norm_shares adds the pieces up. */
 static void unpack_linear(const Job *job, const Piece *piece) {
     Linear from = linear_of(job->packed, piece);
-    int D = from.w.columns;
-    float dbias[PIECE] = {0}, scale = job->scale;
-    for (int o = 0; o < piece->count; o++) dbias[o] = sum_of_lanes(from.b, o) * scale;
+    float dbias[PIECE] = {0}, *dw = job->gradient + piece->at;
+    for (int o = 0; o < piece->count; o++) dbias[o] = sum_of_lanes(from.b, o) * job->scale;
     if (piece->bias)
         memcpy(job->gradient + piece->bias_at, dbias, (size_t)piece->count * sizeof *dbias);
-    for (int d = 0; d < D; d++) {
-        size_t at = piece->at + (size_t)d * piece->stride;
-        const float *w = job->weights + at, *dfolded = matrix_at(from.w, 0, d);
-        const float *draw = raw_column(job->packed, piece, d);
-        float gain = element_or(job->weights, piece->gain, d, 1) * scale;
-        float shift = element_or(job->weights, piece->norm_bias, d, 0);
-        float *dw = job->gradient + at, dgain = 0, dshift = 0;
-        for (int o = 0; o < piece->count; o++) dw[o] = dfolded[o * TILE] * gain + dbias[o] * shift;
-        for (int o = 0; draw && o < piece->count; o++) dw[o] += draw[o * TILE] * scale;
-        if (!piece->gain) continue;
-        for (int o = 0; o < piece->count; o++) {
-            dgain += dfolded[o * TILE] * w[o];
-            dshift += dbias[o] * w[o];
-        }
-        piece->dnorm[d] = dgain * scale;
-        piece->dnorm[D + d] = dshift;
+    Fold map = fold_of(job, piece, from.w);
+    job->packer->plan->kernels->unfold(
+        &map, &(FoldGradient){job->scale, dbias, dw, piece->dgain, piece->dshift});
+    Matrix draw = raw_of(job->packed, piece);
+    for (int d = 0; d < draw.columns; d++, dw += piece->stride) {
+        const float *column = matrix_at(draw, 0, d);
+        for (int o = 0; o < piece->count; o++) dw[o] += column[o * TILE] * job->scale;
     }
 }
 
@@ -118,11 +98,13 @@ static void sum_norm_shares(const Packer *packer, float *gradient) {
     const TensorInfo *previous = NULL;
     for (const Piece *piece = packer->pieces; piece < packer->pieces + packer->n_pieces; piece++) {
         const TensorInfo *parts[] = {piece->gain, piece->norm_bias};
+        const float *shares[] = {piece->dgain, piece->dshift};
         for (size_t i = 0; i < 2 && parts[i]; i++) {
             float *total = gradient + parts[i]->offset;
-            const float *share = piece->dnorm + i * parts[i]->count;
-            for (size_t d = 0; d < parts[i]->count; d++)
-                total[d] = piece->gain == previous ? total[d] + share[d] : share[d];
+            if (piece->gain == previous)
+                packer->plan->kernels->add_parts(total, total, shares[i], 1, 0, parts[i]->count);
+            else
+                memcpy(total, shares[i], parts[i]->count * sizeof *total);
         }
         previous = piece->gain;
     }
@@ -139,32 +121,58 @@ static Matrix rows_of(const Packed *packed, const Piece *piece) {
     return matrix_rows(whole, piece->first, piece->count);
 }
 
-static float mean_to_remove(const Job *job, const Piece *piece, const float *row, int width) {
+/* False if there are none. Rows go four abreast, so that a sum does not wait for its own last term.
+ */
+static bool means_to_remove(const Job *job, const Piece *piece, const float *rows,
+                            float means[PIECE]) {
     const Plan *plan = job->packer->plan;
     bool in_stream = piece->tensor->kind == TENSOR_W_E || spec_positions_in_stream(&plan->spec);
-    if (!plan->centred || !in_stream) return 0;
-    double sum = 0;
-    for (int d = 0; d < width; d++) sum += row[d];
-    return (float)(sum / width);
+    if (!plan->centred || !in_stream) return false;
+    size_t width = piece->stride;
+    for (int r = 0; r < piece->count; r += 4) {
+        const float *row[4];
+        double sum[4] = {0};
+        for (int i = 0; i < 4; i++)
+            row[i] = rows + (size_t)min_int(r + i, piece->count - 1) * width;
+        for (size_t d = 0; d < width; d++)
+            for (int i = 0; i < 4; i++) sum[i] += row[i][d];
+        for (int i = 0; i < 4; i++) means[r + i] = (float)(sum[i] / (double)width);
+    }
+    return true;
+}
+
+/* to = from scale - shift, for as much of a tile as is `left`. Compilers vectorise a whole one. */
+static inline void map_tile(float *restrict to, const float *restrict from, int left, float scale,
+                            float shift) {
+    if (left >= TILE)
+        for (int i = 0; i < TILE; i++) to[i] = from[i] * scale - shift;
+    else
+        for (int i = 0; i < left; i++) to[i] = from[i] * scale - shift;
 }
 
 static void pack_rows(const Job *job, const Piece *piece) {
     Matrix to = rows_of(job->packed, piece);
-    for (int r = 0; r < to.rows; r++) {
-        const float *row = job->weights + piece->at + (size_t)r * piece->stride;
-        float mean = mean_to_remove(job, piece, row, to.columns);
-        for (int d = 0; d < to.columns; d++) *matrix_at(to, r, d) = row[d] - mean;
-    }
+    const float *rows = job->weights + piece->at;
+    float means[PIECE] = {0};
+    means_to_remove(job, piece, rows, means);
+    for (int d = 0; d < to.columns; d += TILE)
+        for (int r = 0; r < to.rows; r++)
+            map_tile(matrix_at(to, r, d), rows + r * to.columns + d, to.columns - d, 1, means[r]);
 }
 
+static void copy_rows(float *rows, Matrix from, float scale, const float *shifts) {
+    for (int d = 0; d < from.columns; d += TILE)
+        for (int r = 0; r < from.rows; r++)
+            map_tile(rows + r * from.columns + d, matrix_at(from, r, d), from.columns - d, scale,
+                     shifts[r]);
+}
+
+/* The means are those of the scaled rows, so the rows are written twice. */
 static void unpack_rows(const Job *job, const Piece *piece) {
     Matrix from = rows_of(job->packed, piece);
-    for (int r = 0; r < from.rows; r++) {
-        float *row = job->gradient + piece->at + (size_t)r * piece->stride;
-        for (int d = 0; d < from.columns; d++) row[d] = *matrix_at(from, r, d) * job->scale;
-        float mean = mean_to_remove(job, piece, row, from.columns);
-        for (int d = 0; mean != 0 && d < from.columns; d++) row[d] -= mean;
-    }
+    float *rows = job->gradient + piece->at, means[PIECE] = {0};
+    copy_rows(rows, from, job->scale, means);
+    if (means_to_remove(job, piece, rows, means)) copy_rows(rows, from, job->scale, means);
 }
 
 /* Smearing: s = sigmoid(smear), so dsmear = s (1 - s) ds, where 1 - s = sigmoid(-smear). */
@@ -223,7 +231,10 @@ static void add_pieces(Packer *packer, Supply *supply, Piece whole, size_t step)
         piece.bias_at += (size_t)done;
         piece.first += done;
         piece.count = min_int(PIECE, whole.count - done);
-        if (piece.gain) piece.dnorm = supply_new(supply, float, 2 * piece.gain->count);
+        if (piece.gain) {
+            piece.dgain = supply_new(supply, float, piece.gain->count);
+            piece.dshift = supply_new(supply, float, piece.gain->count);
+        }
         if (packer->pieces) packer->pieces[packer->n_pieces] = piece;
         packer->n_pieces++;
     }

@@ -29,6 +29,7 @@ typedef struct {
     const Kernels *kernels;
     const Packed *weights;
     const Packed *dweights; /* added to; NULL for a forward pass alone */
+    bool first_chunk;       /* of its slice: the linear maps' dw is written, not added to */
     Chunk chunk;
 
     LayerCache layers[MAX_LAYERS];
@@ -97,7 +98,8 @@ void relative_backward(const Pass *pass, const Attention *head, Matrix w_rel, Ma
                        Matrix dq);
 
 /* clamp.c. In place of the attention kernel, for a clamped head. */
-void clamp_forward(const Pass *pass, const Attention *head, const Queries *queries, Mask mask, Clamp clamp);
+void clamp_forward(const Pass *pass, const Attention *head, const Queries *queries, Mask mask,
+                   Clamp clamp);
 void clamp_backward(const Pass *pass, const Attention *head, const AttentionGradient *dhead,
                     Clamp clamp);
 

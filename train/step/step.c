@@ -4,12 +4,13 @@
 
 #include "common/base/machine.h"
 #include "train/step/pass.h"
+#include "train/step/slices.h"
 #include "train/step/tables.h"
 
 /* Slices run in waves, each added to the total before the next, so that a large model does not keep
  * 16 gradients. Threads wait for each other between waves, so a wave is as long as memory allows.
  */
-enum { WAVE_FLOATS = 1 << 25, SUM_BAND = 8192 };
+enum { WAVE_FLOATS = 1 << 25 };
 
 typedef struct {
     Pass pass;
@@ -21,7 +22,7 @@ struct Stepper {
     Pool *pool;
     Packer *packer;
     Packed weights, dweights;
-    Packed dslices[MAX_SLICES]; /* of one wave, one after another in memory */
+    Slice slices[MAX_SLICES]; /* of one wave */
     int wave;
     Worker *workers;
     float *table_scratch;
@@ -55,9 +56,7 @@ static void supply_stepper(Stepper *s, int threads, Supply *supply) {
     packed_create(&s->weights, &s->plan, supply, false);
     packed_create(&s->dweights, &s->plan, supply, false);
     s->wave = wave_size(&s->plan, s->dweights.touched, threads);
-    Supply slices = {.flat =
-                         supply_new(supply, float, size_mul(s->dweights.touched, (size_t)s->wave))};
-    for (int i = 0; i < s->wave; i++) packed_create(&s->dslices[i], &s->plan, &slices, true);
+    slices_create(s->slices, s->wave, &s->plan, s->dweights.touched, supply);
     s->table_scratch = supply_new(supply, float, tables_scratch(&s->plan) * (size_t)threads);
     s->workers = supply_new(supply, Worker, threads);
     Worker counted;
@@ -132,7 +131,7 @@ static void record_predictions(const Pass *pass, int32_t *predictions) {
     }
 }
 
-static void run_chunk(const Job *job, Pass *pass, BatchLoss *total) {
+static void run_chunk(const Job *job, Pass *pass, Slice *slice, BatchLoss *total) {
     if (pass->chunk.length == 0) return;
     chunk_close(&pass->chunk, pass->plan);
     const Queries *queries = pass->chunk.last;
@@ -146,7 +145,7 @@ static void run_chunk(const Job *job, Pass *pass, BatchLoss *total) {
         total->scored++;
         if (job->losses) job->losses[place_of(pass, i)] = pass->losses[i];
     }
-    if (job->backward) model_backward(pass);
+    if (slice) slice_backward(slice, pass);
     pass->chunk.length = 0;
 }
 
@@ -154,36 +153,21 @@ static void run_slice(void *context, int item, int thread) {
     Job *job = context;
     Worker *worker = &job->stepper->workers[thread];
     Pass *pass = &worker->pass;
-    pass->dweights = job->backward ? &job->stepper->dslices[item] : NULL;
-    if (pass->dweights) memset(pass->dweights->data, 0, pass->dweights->floats * sizeof(float));
+    Slice *slice = job->backward ? &job->stepper->slices[item] : NULL;
+    if (slice) slice_begin(slice, pass);
 
-    int64_t slice = job->first_slice + item, n_rows = job->rows.n_rows;
-    int first = (int)(n_rows * slice / job->n_slices),
-        end = (int)(n_rows * (slice + 1) / job->n_slices);
+    int64_t index = job->first_slice + item, n_rows = job->rows.n_rows;
+    int first = (int)(n_rows * index / job->n_slices),
+        end = (int)(n_rows * (index + 1) / job->n_slices);
     BatchLoss total = {0};
     for (int row = first; row < end; row++) {
         job->rows.fill(job->rows.context, row, &worker->sequence);
         while (!chunk_add(&pass->chunk, pass->plan, &worker->sequence, row))
-            run_chunk(job, pass, &total);
+            run_chunk(job, pass, slice, &total);
     }
-    run_chunk(job, pass, &total);
-    job->totals[slice] = total;
-}
-
-/* Adds a band of the wave's gradients to the total. The first wave also clears what only the tables
- * will write to. */
-static void add_band(void *context, int band, int thread) {
-    (void)thread;
-    const Job *job = context;
-    const Stepper *s = job->stepper;
-    size_t touched = s->dweights.touched, at = (size_t)band * SUM_BAND;
-    size_t end = at + SUM_BAND < s->dweights.floats ? at + SUM_BAND : s->dweights.floats;
-    size_t split = touched < at ? at : touched < end ? touched : end;
-    float *total = s->dweights.data;
-    if (at < split)
-        s->plan.kernels->add_parts(total + at, job->first_slice ? total + at : NULL,
-                                   s->dslices[0].data + at, job->wave, touched, split - at);
-    if (job->first_slice == 0) memset(total + split, 0, (end - split) * sizeof(float));
+    run_chunk(job, pass, slice, &total);
+    if (slice) slice_end(slice, pass);
+    job->totals[index] = total;
 }
 
 static void prepare(Stepper *s, const float *weights) {
@@ -202,12 +186,12 @@ static BatchLoss sum_totals(const Job *job) {
 
 BatchLoss stepper_gradient(Stepper *stepper, const float *weights, Rows batch, float *gradient) {
     Job job = {stepper, batch, .n_slices = stepper->plan.n_slices, .backward = true};
-    int bands = (int)((stepper->dweights.floats + SUM_BAND - 1) / SUM_BAND);
     prepare(stepper, weights);
     for (; job.first_slice < job.n_slices; job.first_slice += job.wave) {
         job.wave = min_int(stepper->wave, job.n_slices - job.first_slice);
         pool_run(stepper->pool, job.wave, run_slice, &job);
-        pool_run(stepper->pool, bands, add_band, &job);
+        slices_add(&stepper->plan, stepper->pool, stepper->slices, job.wave, job.first_slice == 0,
+                   &stepper->dweights);
     }
     tables_backward(&stepper->plan, stepper->pool, &stepper->weights, &stepper->dweights);
     BatchLoss total = sum_totals(&job);

@@ -70,7 +70,7 @@ static void check_product(const Kernels *k, int M, int N, int K, int form) {
             double sum = at(start, i, j) + at(p.bias, i, j % TILE);
             for (int d = 0; d < K; d++)
                 sum += (p.transposed ? at(p.a, d, i) : at(p.a, i, d)) * at(p.b, d, j);
-            expect(k, p.c, i, j, sum, 1e-5);
+            expect(k, p.c, i, j, sum, K > 35 ? 1e-4 : 1e-5);
         }
     arena_free(&arena);
 }
@@ -79,6 +79,81 @@ TEST(products) {
     const int depths[] = {1, 15, 16, 35};
     EACH_VARIANT(k) EACH_SIZE(M, ROWS) EACH_SIZE(N, COLUMNS) EACH_SIZE(K, depths) {
         for (int form = 0; form < 8; form++) check_product(k, M, N, K, form);
+    }
+}
+
+TEST(products_too_large_for_one_part) {
+    EACH_VARIANT(k) for (int form = 0; form < 8; form++) {
+        check_product(k, 261, 3, 2, form);
+        check_product(k, 5, 3, 515, form);
+    }
+    EACH_VARIANT(k) for (int form = 6; form < 8; form++) check_product(k, 258, 1, 259, form);
+}
+
+static double element(const float *array, int i, double otherwise) {
+    return array ? array[i] : otherwise;
+}
+
+static void check_fold(const Kernels *k, const Fold *f) {
+    int O = f->folded.rows;
+    float *bias = random_vector(O + 1), *b = arena_copy(&arena, bias, (size_t)(O + 1) * sizeof *b);
+    k->fold(f, bias);
+    check_guards(f->folded);
+    assert_close(bias[O], b[O], 0);
+    for (int o = 0; o < O; o++) {
+        double sum = b[o];
+        for (int d = 0; d < f->folded.columns; d++) {
+            double w = f->w[d * (int)f->stride + o];
+            expect(k, f->folded, o, d, w * element(f->gain, d, 1), 1e-7);
+            sum += w * element(f->shift, d, 0);
+        }
+        assert_close(bias[o], sum, 1e-5);
+    }
+}
+
+static void check_unfold(const Kernels *k, const Fold *f) {
+    int O = f->folded.rows, D = f->folded.columns, stride = (int)f->stride;
+    FoldGradient g = {0.75F, random_vector(O), random_vector(D * stride), random_vector(D),
+                      random_vector(D)};
+    for (int d = 0; d < D; d++) g.dw[d * stride + O] = GUARD;
+    k->unfold(f, &g);
+    for (int d = 0; d < D; d++) {
+        double dgain = 0, dshift = 0;
+        for (int o = 0; o < O; o++) {
+            double dfolded = 0.75 * at(f->folded, o, d), w = f->w[d * stride + o];
+            assert_close(g.dw[d * stride + o],
+                         dfolded * element(f->gain, d, 1) + g.dbias[o] * element(f->shift, d, 0),
+                         3e-7);
+            dgain += w * dfolded;
+            dshift += w * g.dbias[o];
+        }
+        assert_close(g.dw[d * stride + O], GUARD, 0);
+        if (!f->gain) continue;
+        assert_close(g.dgain[d], dgain, 1e-5);
+        assert_close(g.dshift[d], dshift, 1e-5);
+    }
+}
+
+TEST(folds_and_their_gradients) {
+    EACH_VARIANT(k) EACH_SIZE(O, ROWS) EACH_SIZE(D, COLUMNS) for (int norm = 0; norm < 3; norm++) {
+        Fold f = {random_matrix(O, D), random_vector(D * (O + 1)), (size_t)O + 1,
+                  norm > 0 ? random_vector(D) : NULL, norm > 1 ? random_vector(D) : NULL};
+        check_unfold(k, &f);
+        check_fold(k, &f);
+        arena_free(&arena);
+    }
+}
+
+TEST(sums_of_listed_rows) {
+    const int rows[] = {1, 4};
+    EACH_VARIANT(k) EACH_SIZE(N, COLUMNS) {
+        Matrix total = random_matrix(5, N), part = random_matrix(5, N), before = copy_of(total);
+        k->add_rows(total, part, rows, 2);
+        check_guards(total);
+        for (int i = 0; i < 5; i++)
+            for (int j = 0; j < N; j++)
+                expect(k, total, i, j, at(before, i, j) + (i % 3 == 1) * at(part, i, j), 2e-7);
+        arena_free(&arena);
     }
 }
 
@@ -349,6 +424,9 @@ TEST(the_environment_picks_a_variant) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products),
+        cmocka_unit_test(products_too_large_for_one_part),
+        cmocka_unit_test(folds_and_their_gradients),
+        cmocka_unit_test(sums_of_listed_rows),
         cmocka_unit_test(transposes_and_sums),
         cmocka_unit_test(gathers_and_scatters),
         cmocka_unit_test(norms),

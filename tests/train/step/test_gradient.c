@@ -263,6 +263,31 @@ TEST(a_batch_with_nothing_scored_has_no_gradient) {
     arena_free(&arena);
 }
 
+/* The slices' memory is used again, and only what was written there is cleared. */
+TEST(a_step_keeps_nothing_of_the_one_before) {
+    for (int paths = 0; paths < 4; paths++) {
+        Arena arena = {0};
+        ModelSpec spec = sizes(2, 2, 19, 4, 5, 150, 7);
+        StepCase before = step_case(&arena, spec, 9, 1, 1), c = step_case(&arena, spec, 9, 0.5, 2);
+        for (int row = 3; row < 6; row++) /* the second slice */
+            for (int i = 0; i < c.sequences[row].length; i++)
+                c.sequences[row].targets[i] = UNSCORED;
+        Plan plan = sliced_plan(&c);
+        plan.tables = paths & 1;
+        Pool *pool = pool_create(&arena, paths & 2 ? 3 : 1, &test_error);
+        Stepper *stepper = stepper_from_plan(&arena, &plan, pool, &test_error);
+        float *gradient = arena_new(&arena, float, c.layout.n_params);
+        assert_ok(pool && stepper && gradient);
+        stepper_gradient(stepper, before.weights, step_case_rows(&before), gradient);
+        stepper_gradient(stepper, c.weights, step_case_rows(&c), gradient);
+        pool_destroy(pool);
+        assert_null(first_mismatch(&c.layout, gradient, exact_gradient(&arena, &c, 3)));
+        assert_memory_equal(gradient, gradient_under(&arena, &c, &plan, 3, &(BatchLoss){0}),
+                            c.layout.n_params * sizeof(float));
+        arena_free(&arena);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_weight_under_every_option),
@@ -276,6 +301,7 @@ int main(void) {
         cmocka_unit_test(same_bits_for_any_threads_and_any_fused_kernels),
         cmocka_unit_test(evaluation_gives_each_position_its_loss_and_prediction),
         cmocka_unit_test(a_batch_with_nothing_scored_has_no_gradient),
+        cmocka_unit_test(a_step_keeps_nothing_of_the_one_before),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
