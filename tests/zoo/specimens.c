@@ -182,6 +182,8 @@ Specimen specimen_dealt(uint64_t seed, int index, const char *folder) {
     Stage stage = STAGE_PACK[deal(seed, STAGES, index, COUNT_OF(STAGE_PACK))];
     const char *name = TASK_LIST[task].name,
                *positions = KINDS[deal(seed, POSITIONS, index, COUNT_OF(KINDS))];
+    /* Each row of markov draws a whole table, whenever the analyzer reads it. */
+    if (strcmp(name, "markov") == 0 && n_tokens > 12) n_tokens = 12;
     const char *mask =
         oddity == 0 ? "s <= d and d - s < 4"
         : oddity < 4 && TASK_LIST[task].reads_whole_row && strcmp(positions, "relative") != 0
