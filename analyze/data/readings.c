@@ -10,7 +10,7 @@
 
 enum { MOST_ROWS = 64 };
 #define WORK_LIMIT 2e9  /* multiply-adds for each reading */
-#define GLANCE_WORK 3e8 /* for its layers, and as much for its logits */
+#define GLANCE_WORK 1e8 /* for its layers, and as much for its logits */
 
 typedef struct {
     Tally loss, gain; /* the gain is over the subject's own reading */

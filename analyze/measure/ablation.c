@@ -128,6 +128,7 @@ static void run_trials(void *context, const Visit *visit) {
     change.cut = ablation->baseline_cut;
     if (change.cut) forward(model, row->tokens, row->length, &change, &scratch->baseline);
     change.known = change.cut ? &scratch->baseline : visit->cache;
+    change.borrows = true;
     change.patterns = scratch->guided.patterns;
     memset(scratch->before, 0, job->n_groups * sizeof(Part));
     memset(scratch->after, 0, (size_t)ablation->n_trials * job->n_groups * sizeof(Part));

@@ -54,14 +54,14 @@ typedef struct {
 } RowSums;
 
 /* Adds query i >= 1, whose attention is a[0 .. end - 1], among `n_seen` sources. */
-static void add_query(RowSums *row, const int32_t *tokens, int i, const double *a, int end,
+static void add_query(RowSums *row, const int *earlier, int i, const double *a, int end,
                       int n_seen) {
-    bool repeated = false;
     double even = 1.0 / n_seen;
     row->sum[ROLE_UNIFORM] += vectors()->sum_below(a, even, end);
     row->entropy += vectors()->entropy(a, end);
-    for (int j = 0; j < i && j < end; j++) {
-        if (tokens[j] != tokens[i]) continue;
+    bool repeated = false;
+    for (int j = earlier[i]; j >= 0; j = earlier[j]) {
+        if (j >= end) continue;
         row->sum[ROLE_DUPLICATE_TOKEN] += a[j];
         row->sum[ROLE_INDUCTION] += a[j + 1];
         repeated = true;
@@ -91,11 +91,12 @@ static void add_head(const Job *job, const Visit *visit, size_t h) {
             n_seen = mask_count(mask, i, sequence->length);
         if (h < job->total_heads) {
             const double *a = visit->cache->heads[h].pattern + (size_t)i * (size_t)sequence->length;
-            for (int j = 0; j <= i; j++) by_lag[i - j] += a[j];
-            add_query(&row, sequence->tokens, i, a, end, n_seen);
+            double *lags = by_lag + sequence->length - 1 - i; /* the longest lag comes first */
+            vectors()->mix(lags, 1, lags, 1, a, i + 1);
+            add_query(&row, visit->scratch, i, a, end, n_seen);
         } else {
             for (int j = 0; j < end; j++) uniform[j] = mask_shows(mask, i, j) ? 1.0 / n_seen : 0;
-            add_query(&row, sequence->tokens, i, uniform, end, n_seen);
+            add_query(&row, visit->scratch, i, uniform, end, n_seen);
         }
     }
     for (int r = 0; r < N_HEAD_SCORES; r++)
@@ -103,14 +104,25 @@ static void add_head(const Job *job, const Visit *visit, size_t h) {
                   matches_tokens(r) ? row.repeats : row.queries);
     tally_add(&sums.heads[h].entropy, row.entropy, row.queries);
     for (int lag = 0; h < job->total_heads && lag < sequence->length; lag++) {
-        tally_add(&sums.by_lag[h * job->max_length + (size_t)lag], by_lag[lag], row.queries);
+        tally_add(&sums.by_lag[h * job->max_length + (size_t)lag],
+                  by_lag[sequence->length - 1 - lag], row.queries);
         row.queries -= lag > 0 && visit->row->counts[lag]; /* it reaches no further back */
     }
+}
+
+/* For each position, the last before it with the same token, or -1. */
+static void *new_scratch(Arena *arena, const void *context) {
+    return arena_new(arena, int, ((const Job *)context)->max_length);
 }
 
 static void add_row(void *context, const Visit *visit) {
     const Job *job = context;
     const Sequence *sequence = &visit->row->sequence;
+    int *earlier = visit->scratch;
+    for (int i = 0; i < sequence->length; i++) {
+        earlier[i] = i - 1;
+        while (earlier[i] >= 0 && sequence->tokens[earlier[i]] != sequence->tokens[i]) earlier[i]--;
+    }
     for (size_t h = 0; h < job->total_heads + job->n_even; h++) add_head(job, visit, h);
     if (visit->index < job->loss_rows)
         tally_add(view_sums(job, visit->sums).loss, row_loss(visit->row, visit->readout),
@@ -172,6 +184,7 @@ static bool score_on(Arena *arena, const Subject *subject, const Data *data, int
     RowLoop loop = {.visit = add_row,
                     .context = &job,
                     .sums_size = sums_size(&job),
+                    .new_scratch = new_scratch,
                     .omit = KEEP_PATTERNS,
                     .reads_logits = loss_rows > 0};
     job.scratch =

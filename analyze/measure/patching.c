@@ -86,7 +86,8 @@ static double patch(const Job *job, const Site *site, Scratch *scratch) {
     Intervention change = {.cut = scratch->cut,
                            .stand_ins = scratch->stand_ins,
                            .known = host,
-                           .is_known = scratch->is_known};
+                           .is_known = scratch->is_known,
+                           .borrows = true};
     forward(model, reverse ? job->pair->clean : job->pair->corrupt, length, &change,
             &scratch->cache);
     return measure(job, &scratch->cache, scratch);

@@ -270,8 +270,11 @@ static void run_head(const Pass *pass, int h) {
     const Intervention *change = pass->change;
     const Head *weights = &pass->model->heads[h];
     HeadCache *head = &pass->cache->heads[h];
-    if (change->known && change->is_known[h]) {
-        matrix_copy(as_stream(pass, head->result), as_stream(pass, change->known->heads[h].result));
+    bool is_known = change->known && change->is_known[h];
+    double *known = is_known ? change->known->writes[WRITER_HEADS + h] : NULL;
+    pass->cache->writes[WRITER_HEADS + h] = is_known && change->borrows ? known : head->result;
+    if (is_known) {
+        if (!change->borrows) matrix_copy(as_stream(pass, head->result), as_stream(pass, known));
         return;
     }
     const double *given = change->patterns ? change->patterns[h] : NULL;
@@ -314,7 +317,7 @@ static void run_layer(const Pass *pass, int layer) {
     matrix_copy(after, as_stream(pass, before->x));
     for (int h = layer * spec->n_heads; h < (layer + 1) * spec->n_heads; h++) {
         run_head(pass, h);
-        matrix_add(after, as_stream(pass, pass->cache->heads[h].result), 1);
+        matrix_add(after, as_stream(pass, pass->cache->writes[WRITER_HEADS + h]), 1);
     }
     add_bias(after.data, pass->model->layers[layer].b_O, after.rows, after.cols);
 }

@@ -94,6 +94,7 @@ typedef struct {
      * copied from `known`. */
     const Cache *known;
     const bool *is_known;
+    bool borrows; /* not even that: `writes` points into `known`, which must then stay as it is */
 } Intervention;
 
 /* What a cache can do without, to save time and memory. Those arrays are then NULL. */
