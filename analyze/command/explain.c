@@ -114,6 +114,24 @@ static void report_edges(const Explanation *found, Findings *out) {
     out->main_table = "edges";
 }
 
+static void report_ranking(const Explanation *found, Findings *out) {
+    const Model *model = found->model;
+    Finding *table = findings_list(out, "ranking", "from to into score");
+    int n_edges = 0;
+    const Edge *edges = found->attributions ? graph_edges(out->arena, model, &n_edges) : NULL;
+    Ranked *ranked = arena_new(out->arena, Ranked, (size_t)n_edges);
+    size_t count = 0;
+    for (int e = 0; edges && ranked && e < n_edges; e++)
+        if (edges[e].writer != WRITER_POSITIONS)
+            ranked[count++] = (Ranked){fabs(found->attributions[edge_place(model, edges[e])]), {e}};
+    sort_ranked(ranked, count);
+    for (size_t i = 0; i < count; i++) {
+        Edge edge = edges[ranked[i].at[0]];
+        put_row(table, cell_text(writer_name(model, edge.writer)), cell_text(reader_name(model, edge.reader)),
+                cell_text(reader_input(model, edge.reader)), cell_number(found->attributions[edge_place(model, edge)]));
+    }
+}
+
 /* The circuit as a list that flags take, and as a tensor. */
 static void report_circuit(const Explanation *found, Findings *out) {
     const Model *model = found->model;
@@ -186,7 +204,8 @@ static void report(const Explanation *found, Findings *out) {
     if (telling.account) report_account(&telling, "rules", NULL, out);
     report_heads(found, out);
     report_edges(found, out);
-    report_circuit(found, out);
+    report_ranking(found, out);
+report_circuit(found, out);
     report_curve(found, out);
     report_groups(found, out);
     if (found->search_rows)

@@ -6,12 +6,13 @@
 #include "analyze/circuit/copying.h"
 #include "analyze/explain/search.h"
 #include "analyze/linalg/ranking.h"
+#include "analyze/measure/attribution.h"
 
-enum { MOST_SEARCH_ROWS = 256, CURVE_POINTS = 16, ALWAYS_COMPACT = 24 };
+enum { MOST_SEARCH_ROWS = 256, CURVE_POINTS = 16, ALWAYS_COMPACT = 24, GRADIENT_STEPS = 4 };
 
 /* The default threshold, in nats; or as a share of the model's gain, where that is under 1. */
 static const double THRESHOLD = 0.03;
-/* Many small cuts add up. By default the last are undone until the search's rows give this. */
+/* Many small cuts add up. By default the search stops before its rows give less than this. */
 static const double SOUGHT_FAITHFULNESS = 0.92;
 /* A logit difference has no scale of its own, so its threshold is this share of the model's gain.
  */
@@ -33,13 +34,13 @@ static bool search(Arena *arena, const Subject *rows, Explanation *found, Prunin
     if (by_default)
         found->threshold = kind == CRITERION_LOGIT_DIFFERENCE ? LOGIT_THRESHOLD * least
                                                               : THRESHOLD * fmin(1, least);
-    if (!prune_edges(arena, rows, found->criterion, found->threshold, pruning, err)) return false;
     double sought = (kind == CRITERION_LOSS ? learning.full_loss : floor.baseline_cost) +
                     (1 - SOUGHT_FAITHFULNESS) * gain;
-    while (by_default && pruning->n_kept < pruning->n_edges &&
-           pruning->costs[pruning->n_edges - pruning->n_kept] > sought)
-        pruning->n_kept++;
-    return true;
+    found->attributions = arena_new(arena, double, edge_set_size(&rows->model));
+    PruningRequest request = {found->criterion, found->threshold, by_default ? sought : INFINITY, found->attributions};
+    return arena_ok(arena, err) &&
+           attribute_edges(rows, found->criterion, GRADIENT_STEPS, found->attributions, err) &&
+           prune_edges(arena, rows, request, pruning, err);
 }
 
 /* ---- Testing it ---- */

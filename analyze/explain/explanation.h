@@ -50,7 +50,8 @@ typedef struct {
     Effect without_circuit; /* of mean-ablating its edges */
     CircuitEdge *edges;     /* [n_edges], in the graph's order */
     int n_edges, total_edges;
-    CurvePoint *curve; /* by rising number of edges */
+    double *attributions; /* [edge_set_size], on the search rows; NULL if there was no search */
+CurvePoint *curve; /* by rising number of edges */
     int n_points;
     HeadGroup *groups;
     int n_groups;

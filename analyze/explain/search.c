@@ -1,7 +1,8 @@
-/* Measuring every edge again after each cut would take quadratic time. Instead a round measures
- * them once, lines up those that cost less than a bar, and measures cutting the first one, the
- * first two, and so on. It stops at the first that now costs more, so that two edges which cover
- * for each other never both go. The bar rises to the threshold in stages. */
+/* Measuring every edge again after each cut would take quadratic time. Instead a round lines up the
+ * edges that cost less than a bar, and measures cutting more and more of that line. It stops where
+ * the cost jumps, so that two edges which cover for each other never both go. The bar rises to the
+ * threshold in stages. An edge's cost is at first its score by integrated gradients, and is measured
+ * exactly only once the bar comes near it. */
 #include "analyze/explain/search.h"
 
 #include <math.h>
@@ -9,16 +10,19 @@
 
 #include "analyze/linalg/ranking.h"
 
-/* An edge that cost this many times the bar is not measured again until the last stage. */
+/* An edge that cost this many times the bar is not measured until the last stage. */
 static const double OUT_OF_REACH = 3;
+
+enum { MOST_BLOCKS = 8 }; /* into which one pass divides a line */
 
 typedef struct {
     double bar; /* as a share of the threshold */
-    bool only_logits, thorough;
+    bool only_logits, by_scores, thorough;
 } Stage;
 
 /* Edges into the logits go first: a head that loses its last reader loses its inputs for free. */
-static const Stage STAGES[] = {{1.0 / 9, .only_logits = true},
+static const Stage STAGES[] = {{1.0 / 9, .only_logits = true, .thorough = true},
+                               {1.0 / 9, .by_scores = true},
                                {.bar = 1.0 / 9},
                                {.bar = 1.0 / 3},
                                {.bar = 1},
@@ -27,14 +31,15 @@ static const Stage STAGES[] = {{1.0 / 9, .only_logits = true},
 typedef struct {
     Subject subject; /* its passes are many and short, so they show no progress of their own */
     Watcher watcher;
-    Criterion criterion;
+    PruningRequest request;
     const Model *model;
     Edge *edges;      /* [n_edges], in the graph's order */
-    double *costs;    /* of each when it was last measured; -INFINITY before that */
-    int *measured_at; /* n_cut at that time */
+    double *costs;    /* of each when it was last measured; its score before that */
+    int *measured_at; /* n_cut at that time, or -1 */
     int n_edges, n_cut;
     bool *cut;
     double cost; /* with those cut */
+ bool spent; /* the next cut would pass most_cost */
     Pruning *result;
 
     Ranked *line;    /* the edges of one pass, */
@@ -46,10 +51,9 @@ static bool is_live(const Search *search, int e) {
     return !search->cut[edge_place(search->model, search->edges[e])];
 }
 
-static void cut_edge(Search *search, int e, double cost) {
+static void cut_edge(Search *search, int e) {
     search->cut[edge_place(search->model, search->edges[e])] = true;
     search->result->edges[search->n_cut++] = search->edges[e];
-    search->result->costs[search->n_cut] = search->cost = cost;
 }
 
 static bool is_read(const Search *search, int head) {
@@ -66,24 +70,27 @@ static void cut_unread_heads(Search *search) {
         int reader = search->edges[e].reader;
         if (is_live(search, e) && reader != logits_reader(search->model) &&
             !is_read(search, reader / READERS_PER_HEAD))
-            cut_edge(search, e, search->cost);
+            cut_edge(search, e);
     }
 }
 
-/* Cuts each of the first `count` in line: alone, or with all before it. */
-static bool run_pass(Search *search, size_t count, bool cumulative, Error *err) {
+/* Cuts each block of `stride` among line[count]: alone, or with all before it. */
+static bool run_pass(Search *search, const Ranked *line, size_t count, size_t stride, bool cumulative, Error *err) {
     size_t size = edge_set_size(search->model);
-    for (size_t t = 0; t < count; t++) {
-        bool *trial = search->trials + t * size;
-        memcpy(trial, cumulative && t > 0 ? trial - size : search->cut, size);
-        trial[edge_place(search->model, search->edges[search->line[t].at[0]])] = true;
+    for (size_t i = 0; i < count; i++) {
+        bool *trial = search->trials + i / stride * size;
+        if (i % stride == 0) memcpy(trial, cumulative && i > 0 ? trial - size : search->cut, size);
+        trial[edge_place(search->model, search->edges[line[i].at[0]])] = true;
     }
     Ablation ablation = {.with = ABLATE_RESAMPLE,
-                         .n_trials = (int)count,
+                         .n_trials = (int)((count + stride - 1) / stride),
                          .cuts = search->trials,
                          .baseline_cut = search->cut,
-                         .criterion = search->criterion};
-    return count == 0 || ablation_measure(&search->subject, &ablation, search->effects, err);
+                         .criterion = search->request.criterion};
+    if (count == 0) return true;
+    if (!ablation_measure(&search->subject, &ablation, search->effects, err)) return false;
+    search->cost = search->effects[0].baseline_cost;
+    return true;
 }
 
 static bool in_stage(const Search *search, Stage stage, int e) {
@@ -91,17 +98,21 @@ static bool in_stage(const Search *search, Stage stage, int e) {
            (!stage.only_logits || search->edges[e].reader == logits_reader(search->model));
 }
 
+/* The positions' edges have no score. */
+static bool needs_measuring(const Search *search, Stage stage, double bar, int e) {
+    if (!in_stage(search, stage, e) || search->measured_at[e] == search->n_cut) return false;
+    if (stage.by_scores) return search->edges[e].writer == WRITER_POSITIONS;
+    return stage.thorough || search->costs[e] < OUT_OF_REACH * bar;
+}
+
 static bool update_costs(Search *search, Stage stage, double bar, Error *err) {
     size_t count = 0;
     for (int e = 0; e < search->n_edges; e++)
-        if (in_stage(search, stage, e) && search->measured_at[e] != search->n_cut &&
-            (stage.thorough || search->costs[e] < OUT_OF_REACH * bar))
-            search->line[count++].at[0] = e;
-    if (!run_pass(search, count, false, err)) return false;
+        if (needs_measuring(search, stage, bar, e)) search->line[count++].at[0] = e;
+    if (!run_pass(search, search->line, count, 1, false, err)) return false;
     for (size_t t = 0; t < count; t++) {
         search->costs[search->line[t].at[0]] = search->effects[t].change;
         search->measured_at[search->line[t].at[0]] = search->n_cut;
-        search->result->costs[search->n_cut] = search->cost = search->effects[t].baseline_cost;
     }
     return true;
 }
@@ -116,43 +127,67 @@ static size_t line_up(Search *search, Stage stage, double bar) {
     return count;
 }
 
-static bool run_stage(Search *search, Stage stage, double threshold, Error *err) {
-    double bar = stage.bar * threshold;
-    for (bool again = true; again;) {
-        watcher_tell(search->watcher, "edge", search->n_cut, search->n_edges);
-        if (!update_costs(search, stage, bar, err)) return false;
-        size_t count = line_up(search, stage, bar), taken = 0;
-        if (!run_pass(search, count, true, err)) return false;
-        /* The first was just measured alone, so every round with a line cuts something. */
-        for (; taken < count && (taken == 0 || search->effects[taken].cost - search->cost < bar);
-             taken++)
-            cut_edge(search, search->line[taken].at[0], search->effects[taken].cost);
-        cut_unread_heads(search);
-        again = taken < count || (stage.thorough && taken > 0);
+/* Cuts the first `count` in line, up to the first that costs `bar` or would pass most_cost. A block
+ * that costs less than one edge may goes whole, and the first that does not is divided again. */
+static bool cut_line(Search *search, size_t count, double bar, size_t *taken, Error *err) {
+    const PruningRequest *request = &search->request;
+    *taken = 0;
+    for (size_t end = count; *taken < count;) {
+        size_t stride = (end - *taken + MOST_BLOCKS - 1) / MOST_BLOCKS;
+        double allowed = fmin(bar * (double)stride, request->threshold);
+        if (!run_pass(search, search->line + *taken, end - *taken, stride, true, err)) return false;
+        const Effect *block = search->effects;
+        for (; *taken < end && block->cost - search->cost < allowed && block->cost <= request->most_cost; block++) {
+            for (size_t i = 0; i < stride && *taken < end; i++) cut_edge(search, search->line[(*taken)++].at[0]);
+            search->cost = block->cost;
+        }
+        if (*taken == end) {
+            end = count;
+        } else if (stride > 1) {
+            end = *taken + stride < end ? *taken + stride : end;
+        } else {
+            int e = search->line[*taken].at[0];
+            search->costs[e] = block->cost - search->cost;
+            search->measured_at[e] = search->n_cut;
+            search->spent = search->costs[e] < bar;
+            break;
+        }
     }
     return true;
 }
 
-static bool run_search(Search *search, double threshold, Error *err) {
+static bool run_stage(Search *search, Stage stage, Error *err) {
+    double bar = stage.bar * search->request.threshold;
+    for (bool again = true; again && !search->spent;) {
+        watcher_tell(search->watcher, "edge", search->n_cut, search->n_edges);
+        if (!update_costs(search, stage, bar, err)) return false;
+        size_t count = line_up(search, stage, bar), taken;
+        if (!cut_line(search, count, bar, &taken, err)) return false;
+        cut_unread_heads(search);
+        again = !stage.by_scores && (taken < count || (stage.thorough && !stage.only_logits && taken > 0));
+    }
+    return true;
+}
+
+static bool run_search(Search *search, Error *err) {
     for (int e = 0; e < search->n_edges; e++) {
-        search->costs[e] = -INFINITY;
+        search->costs[e] = fabs(search->request.scores[edge_place(search->model, search->edges[e])]);
         search->measured_at[e] = -1;
     }
     for (size_t s = 0; s < COUNT_OF(STAGES); s++)
-        if (!run_stage(search, STAGES[s], threshold, err)) return false;
+        if (!run_stage(search, STAGES[s], err)) return false;
     Pruning *result = search->result;
-    result->n_kept = 0;
     for (int e = 0; e < search->n_edges; e++)
         if (is_live(search, e)) result->edges[search->n_cut + result->n_kept++] = search->edges[e];
     return true;
 }
 
-bool prune_edges(Arena *arena, const Subject *subject, Criterion criterion, double threshold,
-                 Pruning *pruning, Error *err) {
+bool prune_edges(Arena *arena, const Subject *subject, PruningRequest request, Pruning *pruning,
+                 Error *err) {
     Arena scratch = {0};
     Search search = {.subject = *subject,
                      .watcher = subject->watcher,
-                     .criterion = criterion,
+                     .request = request,
                      .model = &subject->model,
                      .result = pruning};
     search.subject.watcher = (Watcher){0};
@@ -164,11 +199,9 @@ bool prune_edges(Arena *arena, const Subject *subject, Criterion criterion, doub
     search.effects = arena_new(&scratch, Effect, n_edges);
     search.cut = arena_new(&scratch, bool, edge_set_size(search.model));
     search.trials = ablation_new_cuts(&scratch, search.model, search.n_edges, err);
-    *pruning = (Pruning){.edges = arena_new(arena, Edge, n_edges),
-                         .costs = arena_new(arena, double, n_edges + 1),
-                         .n_edges = search.n_edges};
+    *pruning = (Pruning){.edges = arena_new(arena, Edge, n_edges), .n_edges = search.n_edges};
     bool ok = search.trials && arena_ok(&scratch, err) && arena_ok(arena, err) &&
-              run_search(&search, threshold, err);
+              run_search(&search, err);
     watcher_tell(search.watcher, "edge", search.n_edges, search.n_edges);
     arena_free(&scratch);
     return ok;

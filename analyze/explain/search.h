@@ -7,15 +7,22 @@
 /* Every edge, from the first to be cut to the last. The circuit is the last `n_kept`. */
 typedef struct {
     Edge *edges;
-    double *costs; /* [n_edges - n_kept + 1]: with the first so many cut */
     int n_edges, n_kept;
 } Pruning;
 
-/* Cuts edges, the cheapest first, until each that is left costs `threshold` or more. */
-bool prune_edges(Arena *arena, const Subject *subject, Criterion criterion, double threshold,
-                 Pruning *pruning, Error *err);
+typedef struct {
+    Criterion criterion;
+    double threshold;     /* an edge that costs this much stays */
+    double most_cost;     /* of the circuit, by the criterion; or INFINITY */
+    const double *scores; /* [edge_set_size], from attribute_edges */
+} PruningRequest;
 
-/* The same list for a circuit that is given, as a set of edges. It has no costs. */
+/* Cuts edges, the cheapest first, until each that is left costs the threshold or more, or the next
+ * would take the circuit past most_cost. */
+bool prune_edges(Arena *arena, const Subject *subject, PruningRequest request, Pruning *pruning,
+                 Error *err);
+
+/* The same list for a circuit that is given, as a set of edges.  */
 bool list_circuit(Arena *arena, const Model *model, const bool *circuit, Pruning *pruning,
                   Error *err);
 

@@ -31,14 +31,34 @@ static int best_but(const double *logits, int n, int target) {
     return best;
 }
 
+static int rival_of(Criterion criterion, const double *intact, int n, int target) {
+    return criterion.has_rival ? criterion.rival : best_but(intact, n, target);
+}
+
 double criterion_cost(Criterion criterion, const double *logits, const double *intact, int n,
                       int target) {
     switch (criterion.kind) {
     case CRITERION_LOSS: break;
     case CRITERION_KL: return divergence(logits, intact, n);
     case CRITERION_LOGIT_DIFFERENCE:
-        return logits[criterion.has_rival ? criterion.rival : best_but(intact, n, target)] -
+        return logits[rival_of(criterion, intact, n, target)] -
                logits[target];
     }
     return cross_entropy(logits, n, target);
+}
+
+void criterion_gradient(Criterion criterion, const double *logits, const double *intact, int n,
+                        int target, double *dlogits) {
+    if (criterion.kind == CRITERION_LOGIT_DIFFERENCE) {
+        int rival = rival_of(criterion, intact, n, target);
+        for (int o = 0; o < n; o++) dlogits[o] = (o == rival) - (o == target);
+        return;
+    }
+    softmax(logits, n, dlogits);
+    if (criterion.kind == CRITERION_LOSS) {
+        dlogits[target] -= 1;
+        return;
+    }
+    double log_p = -cross_entropy(intact, n, 0) - intact[0];
+    for (int o = 0; o < n; o++) dlogits[o] -= exp(intact[o] + log_p);
 }

@@ -30,6 +30,10 @@ static inline bool criterion_reads_intact(Criterion criterion) {
 double criterion_cost(Criterion criterion, const double *logits, const double *intact, int n,
                       int target);
 
+/* The gradient of that cost with respect to the logits. */
+void criterion_gradient(Criterion criterion, const double *logits, const double *intact, int n,
+                        int target, double *dlogits);
+
 /* From a cost, or a change in it, back to what the user asked for. */
 static inline double criterion_value(Criterion criterion, double cost) {
     return criterion.kind == CRITERION_LOGIT_DIFFERENCE ? 0 - cost : cost;

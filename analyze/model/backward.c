@@ -11,7 +11,8 @@ Gradient gradient_new(Arena *arena, const Model *model, int max_length) {
                   .patterns = arena_new(arena, double *, (size_t)model->total_heads),
                   .stream = matrix_new(arena, max_length, spec->d_model).data,
                   .normed = matrix_new(arena, max_length, spec->d_model).data,
-                  .scores = matrix_new(arena, max_length, max_length).data,
+                  .own = matrix_new(arena, max_length, spec->d_model).data,
+.scores = matrix_new(arena, max_length, max_length).data,
                   .z = matrix_new(arena, max_length, spec->d_head).data,
                   .q = matrix_new(arena, max_length, spec->d_head).data,
                   .k = matrix_new(arena, max_length, spec->d_head).data};
@@ -29,13 +30,13 @@ void softmax_gradient(const double *p, const double *dp, int n, double *dscores)
 }
 
 /* normed = u * w + b, with u = centred x / scale. So with g = dnormed * w,
- * dx += centred (g - u mean(g * u)) / scale. Overwrites dnormed. */
-static void norm_backward(const Model *model, const Cache *cache, int depth, const Gradient *d) {
+  * dx = centred (g - u mean(g * u)) / scale. It turns dnormed into dx in place. */
+static void norm_backward(const Model *model, const Cache *cache, int depth, Matrix64 g) {
     const ModelSpec *spec = &model->spec;
     const double *w = norm_at(model, depth)->w;
     int n = spec->d_model;
     Matrix64 x = matrix_of(cache->resids[depth].x, cache->length, n);
-    Matrix64 g = matrix_of(d->normed, cache->length, n);
+    
     for (int i = 0; spec->normalization != NORM_NONE && i < x.rows; i++) {
         double scale = cache->resids[depth].scale[i], centre = 0, along = 0;
         for (int j = 0; spec_centres(spec) && j < n; j++) centre += AT(x, i, j) / n;
@@ -46,7 +47,22 @@ static void norm_backward(const Model *model, const Cache *cache, int depth, con
             AT(g, i, j) = (AT(g, i, j) - along * (AT(x, i, j) - centre)) / scale;
     }
     if (spec_centres(spec)) centre_rows(g);
-    matrix_add(matrix_of(d->stream, x.rows, n), g, 1);
+    }
+
+/* A head's q, k or v is normed W + b. */
+static void project_backward(const Model *model, const Cache *cache, int reader, const double *W,
+                             Matrix64 dout, const Gradient *d) {
+    int d_model = model->spec.d_model;
+    Matrix64 back = transposed(matrix_of(W, d_model, dout.cols));
+    Matrix64 dnormed = matrix_of(d->normed, dout.rows, d_model), own = matrix_of(d->own, dout.rows, d_model);
+    if (!d->at_reader) {
+        multiply_add(dnormed, dout, back);
+        return;
+    }
+    multiply(own, dout, back);
+    matrix_add(dnormed, own, 1);
+    norm_backward(model, cache, model->heads[reader / READERS_PER_HEAD].layer, own);
+    d->at_reader(d->context, reader, own.data);
 }
 
 /* A rotation's transpose is the rotation between two reflections. */
@@ -72,8 +88,8 @@ static void smear_backward(const Model *model, int h, Matrix64 dk) {
 static void attend_backward(const Model *model, const Cache *cache, int h, const Gradient *d) {
     const Head *weights = &model->heads[h];
     const HeadCache *head = &cache->heads[h];
-    int n = cache->length, d_head = model->spec.d_head, d_model = model->spec.d_model;
-    Matrix64 dscores = matrix_of(d->scores, n, n), dnormed = matrix_of(d->normed, n, d_model);
+    int n = cache->length, d_head = model->spec.d_head;
+    Matrix64 dscores = matrix_of(d->scores, n, n);
     Matrix64 dq = matrix_of(d->q, n, d_head), dk = matrix_of(d->k, n, d_head);
     for (size_t i = 0; i < (size_t)n; i++)
         softmax_gradient(head->pattern + i * (size_t)n, d->patterns[h] + i * (size_t)n, n,
@@ -88,12 +104,11 @@ static void attend_backward(const Model *model, const Cache *cache, int h, const
     rotate_backward(model, dq);
     rotate_backward(model, dk);
     smear_backward(model, h, dk);
-    multiply_add(dnormed, dq, transposed(matrix_of(weights->W_Q, d_model, d_head)));
-    multiply_add(dnormed, dk, transposed(matrix_of(weights->W_K, d_model, d_head)));
+    project_backward(model, cache, READERS_PER_HEAD * h + INTO_Q, weights->W_Q, dq, d);
+    project_backward(model, cache, READERS_PER_HEAD * h + INTO_K, weights->W_K, dk, d);
 }
 
-/* result = pattern v W_O, with v = normed W_V + b_V. Nothing is wanted of the first layer's input.
- */
+/* result = pattern v W_O, with v = normed W_V + b_V.  */
 static void head_backward(const Model *model, const Cache *cache, int h, const Gradient *d) {
     const Head *weights = &model->heads[h];
     const HeadCache *head = &cache->heads[h];
@@ -101,13 +116,13 @@ static void head_backward(const Model *model, const Cache *cache, int h, const G
     Matrix64 dz = matrix_of(d->z, n, d_head), dv = matrix_of(d->k, n, d_head);
     multiply(dz, matrix_of(d->stream, n, d_model),
              transposed(matrix_of(weights->W_O, d_head, d_model)));
+    if (d->blend != 0) matrix_scale(dz, 1 - d->blend);
     multiply_into_masked(head_mask(model, h, n), matrix_of(d->patterns[h], n, n), dz,
                          transposed(matrix_of(head->v, n, d_head)));
-    if (weights->layer == 0) return;
+    if (weights->layer == 0 && !d->at_reader) return;
     multiply(dv, transposed(matrix_of(head->pattern, n, n)), dz);
-    multiply_add(matrix_of(d->normed, n, d_model), dv,
-                 transposed(matrix_of(weights->W_V, d_model, d_head)));
-    if (head->attended) attend_backward(model, cache, h, d);
+    project_backward(model, cache, READERS_PER_HEAD * h + INTO_V, weights->W_V, dv, d);
+if (head->attended) attend_backward(model, cache, h, d);
 }
 
 void backward(const Model *model, const Cache *cache, const Gradient *d) {
@@ -116,8 +131,11 @@ void backward(const Model *model, const Cache *cache, const Gradient *d) {
     matrix_fill(matrix_of(d->stream, cache->length, spec->d_model), 0);
     multiply(dnormed, matrix_of(d->logits, cache->length, spec->d_vocab_out),
              transposed(matrix_of(model->W_U, spec->d_model, spec->d_vocab_out)));
-    for (int layer = spec->n_layers - 1; layer >= 0; layer--) {
-        norm_backward(model, cache, layer + 1, d);
+    for (int layer = spec->n_layers - 1;; layer--) {
+        norm_backward(model, cache, layer + 1, dnormed);
+        if (d->at_reader && layer + 1 == spec->n_layers) d->at_reader(d->context, logits_reader(model), d->normed);
+        matrix_add(matrix_of(d->stream, cache->length, spec->d_model), dnormed, 1);
+        if (layer < 0) break;
         matrix_fill(dnormed, 0);
         for (int h = layer * spec->n_heads; h < (layer + 1) * spec->n_heads; h++)
             head_backward(model, cache, h, d);

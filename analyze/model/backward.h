@@ -1,6 +1,6 @@
 /* The backward pass in float64: from the gradient of any function of one row's logits to its
- * gradient with respect to each head's attention pattern. dx stands for that function's gradient
- * with respect to x. */
+ * gradient with respect to each head's attention pattern, and to what each reader hears. dx stands
+ * for that function's gradient with respect to x. */
 #ifndef HEADLIGHT_MODEL_BACKWARD_H
 #define HEADLIGHT_MODEL_BACKWARD_H
 
@@ -10,7 +10,13 @@ typedef struct {
     double *logits;    /* [length, d_vocab_out]: the caller's to fill */
     double **patterns; /* [total_heads][length, length]; 0 where hidden */
 
-    double *stream, *normed, *scores, *z, *q, *k; /* scratch */
+    double blend; /* the run's: see Intervention */
+
+    /* Optional: is told the gradient [length, d_model] of the stream as each reader alone hears it. */
+    void (*at_reader)(void *context, int reader, const double *dx);
+    void *context;
+
+    double *stream, *normed, *own, *scores, *z, *q, *k; /* scratch */
 } Gradient;
 
 /* For rows of up to max_length tokens. Check the arena afterwards. */

@@ -296,6 +296,13 @@ static void run_head(const Pass *pass, int h) {
 
 /* ---- The model ---- */
 
+static void blend_in(const Pass *pass, int writer, Matrix64 stream) {
+    double blend = pass->change->blend;
+    if (blend == 0) return;
+    matrix_add(stream, as_stream(pass, pass->cache->writes[writer]), -blend);
+    matrix_add(stream, as_stream(pass, pass->change->stand_ins[writer]), blend);
+}
+
 static void embed(const Pass *pass, const int32_t *tokens) {
     const Model *model = pass->model;
     Matrix64 W_E = matrix_of(model->W_E, model->spec.d_vocab, model->spec.d_model);
@@ -306,6 +313,7 @@ static void embed(const Pass *pass, const int32_t *tokens) {
         matrix_copy(matrix_rows(embedded, i, 1), matrix_rows(W_E, tokens[i], 1));
     if (model->W_pos) matrix_copy(placed, as_stream(pass, model->W_pos));
     matrix_copy(x, embedded);
+blend_in(pass, WRITER_TOKENS, x);
     if (writes_to_stream(model, WRITER_POSITIONS)) matrix_add(x, placed, 1);
 }
 
@@ -317,6 +325,7 @@ static void run_layer(const Pass *pass, int layer) {
     matrix_copy(after, as_stream(pass, before->x));
     for (int h = layer * spec->n_heads; h < (layer + 1) * spec->n_heads; h++) {
         run_head(pass, h);
+        blend_in(pass, WRITER_HEADS + h, after);
         matrix_add(after, as_stream(pass, pass->cache->writes[WRITER_HEADS + h]), 1);
     }
     add_bias(after.data, pass->model->layers[layer].b_O, after.rows, after.cols);

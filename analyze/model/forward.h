@@ -74,6 +74,10 @@ typedef struct {
     /* [count_writers][length, d_model]: what each writer's cut edges carry. */
     double *const *stand_ins;
 
+    /* Cuts every edge but the positions' in part: a writer adds (1 - blend) of its output to the
+     * stream, and `blend` of its stand-in. It does not go with `cut`. */
+    double blend;
+
     /* Rotary and relative positions are not vectors. Where their edge is cut, position (or
      * distance) i acts as moved_to[i], which is below the length; NULL averages over them all. */
     const int *moved_to;
