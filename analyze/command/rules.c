@@ -145,12 +145,16 @@ static bool analyse(Arena *arena, const Subject *subject, const void *options, F
     findings_integer(out, "search_rows", NULL, account.fit_rows);
     findings_integer(out, "test_rows", NULL, split.test.data.n_rows);
     report_account(&telling, "heads", "Each head alone on its rule", out);
-    findings_note(
-        out,
-        "Fitted on %" PRId64 " rows; every figure is from %" PRId64
-        " others. A share in brackets is of the head's own attention, where that matters and "
-        "there is such a source.",
-        account.fit_rows, split.test.data.n_rows);
+    const char *rows =
+        account.fit_rows
+            ? arena_format(arena,
+                           "Fitted on %" PRId64 " rows; every figure is from %" PRId64 " others",
+                           account.fit_rows, split.test.data.n_rows)
+            : arena_format(arena, "Measured on %" PRId64 " rows", split.test.data.n_rows);
+    findings_note(out,
+                  "%s. A share in brackets is of the head's own attention, where that matters and "
+                  "there is such a source.",
+                  rows);
     return true;
 }
 

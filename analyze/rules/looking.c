@@ -6,11 +6,15 @@
 #include <string.h>
 
 #include "analyze/linalg/ranking.h"
+#include "analyze/model/forward.h"
 
 enum { MOST_CLAUSES = 6, MOST_SPANS_TOLD = 4 };
 
 /* A place that even attention gives more than this is not worth naming. */
 static const double VACUOUS = 0.6;
+
+/* Of a head's importance, for a current token to be told on its own. */
+static const double HEAVY = 0.08;
 
 /* ---- Measuring ---- */
 
@@ -190,7 +194,9 @@ static bool tell_by_value(Teller *teller) {
             fmax(shared_lean(teller, place_of(teller, PLACES[i].in, PLACES[i].order), false), 0);
         if (leans[i] > leans[best]) best = i;
     }
-    if (leans[best] < LEANS) return false;
+    /* A start token is often the largest or the smallest. */
+    double first = shared_lean(teller, place_of(teller, "s == 0", NULL), false);
+    if (leans[best] < LEANS || first > leans[best] - LEANS / 2) return false;
     say_place(teller, place_of(teller, PLACES[best].in, PLACES[best].order), "", PLACES[best].words,
               "");
     return true;
@@ -257,6 +263,69 @@ static bool is_by_value(const RuleTerm *term) {
            (feature->kind == OF_SLOPE && feature->text[0] != '(');
 }
 
+/* ---- Pairs of tokens ---- */
+
+static bool is_gated_by_token(const RuleTerm *term) {
+    return term->gate.quantity && term->gate.quantity->kind == OF_FROM;
+}
+
+static RuleTerm pair_term(int from, int to) {
+    static const Quantity FROM = {OF_FROM, "tok[d]", .cost = 1},
+                          TO = {OF_TOKEN, "tok[s]", .cost = 1};
+    return (RuleTerm){1, {&TO, 1, {{to, to}}}, {&FROM, 1, {{from, from}}}};
+}
+
+/* The other token that most attention goes to from this one, the first position aside; or -1. */
+static int favourite_source(const Teller *teller, int from) {
+    const Sample *sample = teller->sample;
+    int n = teller->model->spec.d_vocab;
+    double *mass = arena_new(teller->arena, double, (size_t)n);
+    for (size_t i = 0; mass && i < sample->n_destinations; i++) {
+        const Query *at = &sample->destinations[i];
+        for (size_t c = at->first; at->tokens[at->d] == from && c < at->end; c++)
+            if (sample->sources[c] > 0 && at->tokens[sample->sources[c]] != from)
+                mass[at->tokens[sample->sources[c]]] += at->weight * sample->attention[c];
+    }
+    return mass ? arg_max(mass, n) : -1;
+}
+
+/* A table of a few pairs of tokens can be written in many ways, such as a slope that happens to
+ * order them rightly. So the pairs are found from the attention itself. Returns their number. */
+static int find_pairs(const Teller *teller, RuleTerm pairs[MOST_CLAUSES]) {
+    const Sample *sample = teller->sample;
+    int n = teller->model->spec.d_vocab, count = 0;
+    double *weights = arena_new(teller->arena, double, (size_t)n);
+    for (const Query *at = sample->destinations;
+         weights && at < sample->destinations + sample->n_destinations; at++)
+        weights[at->tokens[at->d]] += at->weight;
+    for (int from = 0; weights && from < n && count < MOST_CLAUSES; from++) {
+        int to = weights[from] >= HEAVY ? favourite_source(teller, from) : -1;
+        if (to < 0) continue;
+        pairs[count] = pair_term(from, to);
+        Place place = place_of(teller, term_text(teller->arena, &pairs[count], NULL), NULL);
+        count += shared_lean(teller, place, false) >= ATTENDS;
+    }
+    return count;
+}
+
+static bool has_value(const Factor *factor, int value) {
+    for (int i = 0; i < factor->n_spans; i++)
+        if (factor->spans[i].low <= value && value <= factor->spans[i].high) return true;
+    return false;
+}
+
+/* Whether one of the pairs already tells of this term's destinations, or of its source. */
+static bool is_among(const RuleTerm *term, const RuleTerm *pairs, int n_pairs) {
+    for (const RuleTerm *pair = pairs; pair < pairs + n_pairs; pair++)
+        if (is_gated_by_token(term) ? has_value(&term->gate, pair->gate.spans->low)
+                                    : term->feature.quantity->kind == OF_TOKEN &&
+                                          has_value(&term->feature, pair->feature.spans->low))
+            return true;
+    return false;
+}
+
+/* ---- A head ---- */
+
 Looking describe_looking(const Model *model, const HeadAccount *head, List *clauses,
                          Predicate *figures) {
     Arena *arena = clauses->text.arena;
@@ -264,9 +333,16 @@ Looking describe_looking(const Model *model, const HeadAccount *head, List *clau
     Teller teller = {
         arena,   model, &head->sample, sample_attention(arena, &head->sample, head->rule), clauses,
         figures, {0}};
-    bool by_value = false;
-    for (const RuleTerm *term = terms; term < end; term++) by_value |= is_by_value(term);
-    by_value = by_value && tell_by_value(&teller);
+    bool by_value = false, always_by_value = false, gated = false;
+    for (const RuleTerm *term = terms; term < end; term++) {
+        by_value |= is_by_value(term);
+        always_by_value |= is_by_value(term) && !is_gated_by_token(term);
+        gated |= is_gated_by_token(term);
+    }
+    RuleTerm pairs[MOST_CLAUSES];
+    int n_pairs = gated && head->faithful ? find_pairs(&teller, pairs) : 0;
+    by_value = (n_pairs ? always_by_value : by_value) && tell_by_value(&teller);
+    for (int p = 0; !by_value && p < n_pairs; p++) tell_term(&teller, &pairs[p]);
     Ranked order[MAX_TERMS];
     for (int t = 0; t < head->formula.n_terms; t++) order[t] = (Ranked){head->terms[t].worth, {t}};
     sort_ranked(order, (size_t)head->formula.n_terms);
@@ -274,6 +350,7 @@ Looking describe_looking(const Model *model, const HeadAccount *head, List *clau
     for (int i = 0; i < head->formula.n_terms && clauses->count < most; i++) {
         const RuleTerm *term = &terms[order[i].at[0]];
         if (term->weight > 0 && term->feature.quantity->kind != OF_SLOPE &&
+            !is_among(term, pairs, n_pairs) &&
             !(by_value && (is_by_value(term) || term->gate.n_spans)))
             tell_term(&teller, term);
     }

@@ -116,8 +116,9 @@ static void describe_head(Arena *arena, Telling *telling, int h) {
     if (head->given) {
         list_add(&clauses,
                  head->faithful
-                     ? EITHER("does", "do") " about as well on the given rule, which shares " FIGURE
-                                            " of " ITS " attention"
+                     ? VERB("keep") " most of what " ITS
+                                    " pattern gains on the given rule, which shares " FIGURE
+                                    " of " ITS " attention"
                      : EITHER("does", "do") " worse on the given rule, which shares " FIGURE
                                             " of " ITS " attention");
         predicate_add_figure(predicate, fmax(head->overlap, 0));
@@ -125,7 +126,8 @@ static void describe_head(Arena *arena, Telling *telling, int h) {
     if (clauses.count == 0 && head->faithful)
         list_add(&clauses, head->n_terms == 0         ? "would do as well attending evenly"
                            : head->overlap >= ATTENDS ? VERB("attend") " as " ITS " rule says"
-                                                      : "would do about as well on " ITS " rule");
+                                                      : "would keep most of what " ITS
+                                                        " pattern gains on " ITS " rule");
     describe_moves(account->model, &account->moves[h], it, &clauses);
     if (account->moves[h].matters.evidence == EVIDENCE_NO)
         list_add(&clauses, EITHER("costs", "each cost") " next to nothing to remove alone");

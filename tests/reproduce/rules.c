@@ -56,10 +56,9 @@ static void skip_trigram(int seed) {
     const Value *json = recover(train("skip_trigram", seed, NULL), 0.85, 6);
     int named = 0;
     for (int k = 0; k < N_PLANTED; k++)
-        named += says(json, lab_format("from dst%d to src%d", k, k), "") ||
-                 says(json, lab_format("from dst%d to the tokens src%d ", k, k), "") ||
-                 says(json, lab_format("from dst%d to the tokens dst%d and src%d", k, k, k), "");
+        named += says(json, lab_format("from dst%d to src%d (", k, k), "");
     expect("planted pairs that it names", "-", named, EXACTLY, N_PLANTED);
+    expect("says nothing of the tokens' order", "-", says(json, "est token", ""), EXACTLY, 0);
 }
 
 /* Pairs of a key and a value, then one of those keys, whose latest value is the answer. */

@@ -259,7 +259,8 @@ static void check_entries(Claim *claim) {
 
 Kind CLAUSE_KINDS[] = {
     KIND("attend{s|} as {its|their} rule says", check_follows_rule),
-    KIND("would do about as well on {its|their} rule", check_follows_rule),
+    KIND("would keep most of what {its|their} pattern gains on {its|their} rule",
+         check_follows_rule),
     KIND("attend{s|} * (&%)", check_place),
     KIND("lean{s|} * (&%)", check_place),
     KIND("{attends|attend|leans|lean} * (&%), preferring the {most recent|last|earliest}",
@@ -267,7 +268,10 @@ Kind CLAUSE_KINDS[] = {
     KIND("lean{s|} *", check_slope),
     KIND("avoid{s|} *", check_avoids),
     KIND("would do as well attending evenly", check_even_will_do),
-    KIND("{does|do} {about as well|worse} on the given rule, which shares &% of {its|their} "
+    KIND("keep{s|} most of what {its|their} pattern gains on the given rule, which shares &% of "
+         "{its|their} attention",
+         check_given_rule),
+    KIND("{does|do} worse on the given rule, which shares &% of {its|their} "
          "attention",
          check_given_rule),
     KIND("No short rule is faithful, but even attention would do as well", check_even_will_do),

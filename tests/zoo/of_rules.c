@@ -73,6 +73,10 @@ static void check_fitted_rows(Claim *claim) {
     expect_figure(claim, 1, claim->hearing->rows->n_rows, 0);
 }
 
+static void check_measured_rows(Claim *claim) {
+    expect_figure(claim, 0, claim->hearing->rows->n_rows, 0);
+}
+
 static void check_listed(Claim *claim) {
     for (const char **name = items_of(claim->texts[0]); *name; name++)
         expect(claim, rule_of(claim->hearing, head_named(claim->hearing->model, *name)),
@@ -189,6 +193,9 @@ Kind RULES_KINDS[] = {
         "Fitted on # rows; every figure is from # others. A share in brackets is of the head's own "
         "attention, where that matters and there is such a source.",
         check_fitted_rows),
+    KIND("Measured on # rows. A share in brackets is of the head's own attention, where that "
+         "matters and there is such a source.",
+         check_measured_rows),
     KIND("The layer also has *, whose rules are listed with the rest.", check_listed),
     KIND("* split the vocabulary, by the answer: *.", check_division),
     KIND("* split the vocabulary, by the current token: *.", check_division),

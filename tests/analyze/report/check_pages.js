@@ -62,7 +62,8 @@ async function assertFitsNarrowWindow() {
 const CHECKS = {
   async "the demo's page has every section"() {
     await browser.open(inWork("demo.html"));
-    const links = ["Circuit", "Training", "Attention", "Paths", "Heads", "Composition", "Loss", "Config"];
+    const links = ["Circuit", "Training", "Classes", "Attention", "Paths", "Heads", "Composition"];
+    links.push("Probes", "Loss", "Config");
     assert.deepStrictEqual(await texts("nav .links a"), links);
     assert((await texts("#circuit svg text")).includes("induction"));
     assert(fs.statSync(inWork("demo.html")).size < 3e6);

@@ -162,6 +162,19 @@ TEST(heads_that_split_the_vocabulary_do_not_cover_for_each_other) {
 }
 
 /* Each token is drawn to two others, at random: tokens alone decide, and by no short rule. */
+/* This seed's rule orders two of the pairs by a slope in the tokens' ids. */
+TEST(pairs_of_tokens_are_named_however_the_rule_writes_them) {
+    const char *run = scratch_path("pairs");
+    run_ok(TRAIN " configs/skip_trigram.toml --set seed=14 --out %s --quiet", run);
+    const Value *heads = value_get(analyze_json(test_format("rules %s", run)), "heads");
+    Text all = text_new(&test_arena);
+    for (size_t h = 0; h < heads->count; h++)
+        text_puts(&all, value_get(heads->items[h], "sentence")->string);
+    for (int k = 0; k < 4; k++)
+        assert_contains(text_string(&all), test_format("from dst%d to src%d (", k, k));
+    assert_null(strstr(text_string(&all), "largest"));
+}
+
 TEST(an_arbitrary_pattern_gets_no_faithful_rule) {
     for (uint64_t seed = 0; seed < 3; seed++) {
         TestModel *model = planted_model(1, 1);
@@ -236,6 +249,7 @@ int main(void) {
         cmocka_unit_test(each_term_is_worth_what_the_rule_loses_without_it),
         cmocka_unit_test(what_a_head_moves_is_told),
         cmocka_unit_test(heads_that_split_the_vocabulary_do_not_cover_for_each_other),
+        cmocka_unit_test(pairs_of_tokens_are_named_however_the_rule_writes_them),
         cmocka_unit_test(an_arbitrary_pattern_gets_no_faithful_rule),
         cmocka_unit_test(an_untrained_model_gets_no_faithful_rule),
         cmocka_unit_test(a_rule_is_over_the_sources_that_the_mask_shows),
