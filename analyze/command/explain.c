@@ -127,8 +127,10 @@ static void report_ranking(const Explanation *found, Findings *out) {
     sort_ranked(ranked, count);
     for (size_t i = 0; i < count; i++) {
         Edge edge = edges[ranked[i].at[0]];
-        put_row(table, cell_text(writer_name(model, edge.writer)), cell_text(reader_name(model, edge.reader)),
-                cell_text(reader_input(model, edge.reader)), cell_number(found->attributions[edge_place(model, edge)]));
+        put_row(table, cell_text(writer_name(model, edge.writer)),
+                cell_text(reader_name(model, edge.reader)),
+                cell_text(reader_input(model, edge.reader)),
+                cell_number(found->attributions[edge_place(model, edge)]));
     }
 }
 
@@ -205,7 +207,7 @@ static void report(const Explanation *found, Findings *out) {
     report_heads(found, out);
     report_edges(found, out);
     report_ranking(found, out);
-report_circuit(found, out);
+    report_circuit(found, out);
     report_curve(found, out);
     report_groups(found, out);
     if (found->search_rows)

@@ -37,7 +37,8 @@ static bool search(Arena *arena, const Subject *rows, Explanation *found, Prunin
     double sought = (kind == CRITERION_LOSS ? learning.full_loss : floor.baseline_cost) +
                     (1 - SOUGHT_FAITHFULNESS) * gain;
     found->attributions = arena_new(arena, double, edge_set_size(&rows->model));
-    PruningRequest request = {found->criterion, found->threshold, by_default ? sought : INFINITY, found->attributions};
+    PruningRequest request = {found->criterion, found->threshold, by_default ? sought : INFINITY,
+                              found->attributions};
     return arena_ok(arena, err) &&
            attribute_edges(rows, found->criterion, GRADIENT_STEPS, found->attributions, err) &&
            prune_edges(arena, rows, request, pruning, err);

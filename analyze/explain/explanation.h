@@ -51,7 +51,7 @@ typedef struct {
     CircuitEdge *edges;     /* [n_edges], in the graph's order */
     int n_edges, total_edges;
     double *attributions; /* [edge_set_size], on the search rows; NULL if there was no search */
-CurvePoint *curve; /* by rising number of edges */
+    CurvePoint *curve;    /* by rising number of edges */
     int n_points;
     HeadGroup *groups;
     int n_groups;

@@ -1,8 +1,8 @@
 /* Measuring every edge again after each cut would take quadratic time. Instead a round lines up the
  * edges that cost less than a bar, and measures cutting more and more of that line. It stops where
  * the cost jumps, so that two edges which cover for each other never both go. The bar rises to the
- * threshold in stages. An edge's cost is at first its score by integrated gradients, and is measured
- * exactly only once the bar comes near it. */
+ * threshold in stages. An edge's cost is at first its score by integrated gradients, and is
+ * measured exactly only once the bar comes near it. */
 #include "analyze/explain/search.h"
 
 #include <math.h>
@@ -39,7 +39,7 @@ typedef struct {
     int n_edges, n_cut;
     bool *cut;
     double cost; /* with those cut */
- bool spent; /* the next cut would pass most_cost */
+    bool spent;  /* the next cut would pass most_cost */
     Pruning *result;
 
     Ranked *line;    /* the edges of one pass, */
@@ -75,7 +75,8 @@ static void cut_unread_heads(Search *search) {
 }
 
 /* Cuts each block of `stride` among line[count]: alone, or with all before it. */
-static bool run_pass(Search *search, const Ranked *line, size_t count, size_t stride, bool cumulative, Error *err) {
+static bool run_pass(Search *search, const Ranked *line, size_t count, size_t stride,
+                     bool cumulative, Error *err) {
     size_t size = edge_set_size(search->model);
     for (size_t i = 0; i < count; i++) {
         bool *trial = search->trials + i / stride * size;
@@ -137,8 +138,11 @@ static bool cut_line(Search *search, size_t count, double bar, size_t *taken, Er
         double allowed = fmin(bar * (double)stride, request->threshold);
         if (!run_pass(search, search->line + *taken, end - *taken, stride, true, err)) return false;
         const Effect *block = search->effects;
-        for (; *taken < end && block->cost - search->cost < allowed && block->cost <= request->most_cost; block++) {
-            for (size_t i = 0; i < stride && *taken < end; i++) cut_edge(search, search->line[(*taken)++].at[0]);
+        for (; *taken < end && block->cost - search->cost < allowed &&
+               block->cost <= request->most_cost;
+             block++) {
+            for (size_t i = 0; i < stride && *taken < end; i++)
+                cut_edge(search, search->line[(*taken)++].at[0]);
             search->cost = block->cost;
         }
         if (*taken == end) {
@@ -164,14 +168,16 @@ static bool run_stage(Search *search, Stage stage, Error *err) {
         size_t count = line_up(search, stage, bar), taken;
         if (!cut_line(search, count, bar, &taken, err)) return false;
         cut_unread_heads(search);
-        again = !stage.by_scores && (taken < count || (stage.thorough && !stage.only_logits && taken > 0));
+        again = !stage.by_scores &&
+                (taken < count || (stage.thorough && !stage.only_logits && taken > 0));
     }
     return true;
 }
 
 static bool run_search(Search *search, Error *err) {
     for (int e = 0; e < search->n_edges; e++) {
-        search->costs[e] = fabs(search->request.scores[edge_place(search->model, search->edges[e])]);
+        search->costs[e] =
+            fabs(search->request.scores[edge_place(search->model, search->edges[e])]);
         search->measured_at[e] = -1;
     }
     for (size_t s = 0; s < COUNT_OF(STAGES); s++)

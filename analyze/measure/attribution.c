@@ -90,10 +90,15 @@ bool attribute_edges(const Subject *subject, Criterion criterion, int n_steps, d
     size_t size = edge_set_size(&subject->model);
     Job job = {&subject->model, criterion, .n_steps = n_steps};
     double *sums = arena_new(&arena, double, size + 1);
-    RowLoop loop = {attribute_row, &job, sums, (size + 1) * sizeof *sums,
-                    .rows_only = criterion.kind == CRITERION_LOSS, .new_scratch = new_scratch};
+    RowLoop loop = {attribute_row,
+                    &job,
+                    sums,
+                    (size + 1) * sizeof *sums,
+                    .rows_only = criterion.kind == CRITERION_LOSS,
+                    .new_scratch = new_scratch};
     bool ok = arena_ok(&arena, err) &&
-              stand_ins_create(&arena, subject, &(Ablation){.with = ABLATE_RESAMPLE}, &job.stand_ins, err) &&
+              stand_ins_create(&arena, subject, &(Ablation){.with = ABLATE_RESAMPLE},
+                               &job.stand_ins, err) &&
               for_each_row(subject, &subject->data, &loop, err);
     for (size_t e = 0; ok && e < size; e++) scores[e] = sums[e] / (sums[size] * n_steps);
     arena_free(&arena);

@@ -1,6 +1,6 @@
 /* Every edge's share of what resampling them all costs, by integrated gradients (EAP-IG: Hanna et
- * al. 2024), for the price of a few passes. All edges but the positions' are cut together by a share
- * m, which goes from 0 to 1:
+ * al. 2024), for the price of a few passes. All edges but the positions' are cut together by a
+ * share m, which goes from 0 to 1:
  *
  *     score[writer, reader] = integral over m of (stand-in - writer's output) . d cost / d input
  *

@@ -41,8 +41,7 @@ double criterion_cost(Criterion criterion, const double *logits, const double *i
     case CRITERION_LOSS: break;
     case CRITERION_KL: return divergence(logits, intact, n);
     case CRITERION_LOGIT_DIFFERENCE:
-        return logits[rival_of(criterion, intact, n, target)] -
-               logits[target];
+        return logits[rival_of(criterion, intact, n, target)] - logits[target];
     }
     return cross_entropy(logits, n, target);
 }

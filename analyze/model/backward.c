@@ -12,7 +12,7 @@ Gradient gradient_new(Arena *arena, const Model *model, int max_length) {
                   .stream = matrix_new(arena, max_length, spec->d_model).data,
                   .normed = matrix_new(arena, max_length, spec->d_model).data,
                   .own = matrix_new(arena, max_length, spec->d_model).data,
-.scores = matrix_new(arena, max_length, max_length).data,
+                  .scores = matrix_new(arena, max_length, max_length).data,
                   .z = matrix_new(arena, max_length, spec->d_head).data,
                   .q = matrix_new(arena, max_length, spec->d_head).data,
                   .k = matrix_new(arena, max_length, spec->d_head).data};
@@ -30,13 +30,13 @@ void softmax_gradient(const double *p, const double *dp, int n, double *dscores)
 }
 
 /* normed = u * w + b, with u = centred x / scale. So with g = dnormed * w,
-  * dx = centred (g - u mean(g * u)) / scale. It turns dnormed into dx in place. */
+ * dx = centred (g - u mean(g * u)) / scale. It turns dnormed into dx in place. */
 static void norm_backward(const Model *model, const Cache *cache, int depth, Matrix64 g) {
     const ModelSpec *spec = &model->spec;
     const double *w = norm_at(model, depth)->w;
     int n = spec->d_model;
     Matrix64 x = matrix_of(cache->resids[depth].x, cache->length, n);
-    
+
     for (int i = 0; spec->normalization != NORM_NONE && i < x.rows; i++) {
         double scale = cache->resids[depth].scale[i], centre = 0, along = 0;
         for (int j = 0; spec_centres(spec) && j < n; j++) centre += AT(x, i, j) / n;
@@ -47,14 +47,15 @@ static void norm_backward(const Model *model, const Cache *cache, int depth, Mat
             AT(g, i, j) = (AT(g, i, j) - along * (AT(x, i, j) - centre)) / scale;
     }
     if (spec_centres(spec)) centre_rows(g);
-    }
+}
 
 /* A head's q, k or v is normed W + b. */
 static void project_backward(const Model *model, const Cache *cache, int reader, const double *W,
                              Matrix64 dout, const Gradient *d) {
     int d_model = model->spec.d_model;
     Matrix64 back = transposed(matrix_of(W, d_model, dout.cols));
-    Matrix64 dnormed = matrix_of(d->normed, dout.rows, d_model), own = matrix_of(d->own, dout.rows, d_model);
+    Matrix64 dnormed = matrix_of(d->normed, dout.rows, d_model),
+             own = matrix_of(d->own, dout.rows, d_model);
     if (!d->at_reader) {
         multiply_add(dnormed, dout, back);
         return;
@@ -122,7 +123,7 @@ static void head_backward(const Model *model, const Cache *cache, int h, const G
     if (weights->layer == 0 && !d->at_reader) return;
     multiply(dv, transposed(matrix_of(head->pattern, n, n)), dz);
     project_backward(model, cache, READERS_PER_HEAD * h + INTO_V, weights->W_V, dv, d);
-if (head->attended) attend_backward(model, cache, h, d);
+    if (head->attended) attend_backward(model, cache, h, d);
 }
 
 void backward(const Model *model, const Cache *cache, const Gradient *d) {
@@ -133,7 +134,8 @@ void backward(const Model *model, const Cache *cache, const Gradient *d) {
              transposed(matrix_of(model->W_U, spec->d_model, spec->d_vocab_out)));
     for (int layer = spec->n_layers - 1;; layer--) {
         norm_backward(model, cache, layer + 1, dnormed);
-        if (d->at_reader && layer + 1 == spec->n_layers) d->at_reader(d->context, logits_reader(model), d->normed);
+        if (d->at_reader && layer + 1 == spec->n_layers)
+            d->at_reader(d->context, logits_reader(model), d->normed);
         matrix_add(matrix_of(d->stream, cache->length, spec->d_model), dnormed, 1);
         if (layer < 0) break;
         matrix_fill(dnormed, 0);

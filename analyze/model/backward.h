@@ -12,7 +12,8 @@ typedef struct {
 
     double blend; /* the run's: see Intervention */
 
-    /* Optional: is told the gradient [length, d_model] of the stream as each reader alone hears it. */
+    /* Optional: is told the gradient [length, d_model] of the stream as each reader alone hears it.
+     */
     void (*at_reader)(void *context, int reader, const double *dx);
     void *context;
 

@@ -313,7 +313,7 @@ static void embed(const Pass *pass, const int32_t *tokens) {
         matrix_copy(matrix_rows(embedded, i, 1), matrix_rows(W_E, tokens[i], 1));
     if (model->W_pos) matrix_copy(placed, as_stream(pass, model->W_pos));
     matrix_copy(x, embedded);
-blend_in(pass, WRITER_TOKENS, x);
+    blend_in(pass, WRITER_TOKENS, x);
     if (writes_to_stream(model, WRITER_POSITIONS)) matrix_add(x, placed, 1);
 }
 

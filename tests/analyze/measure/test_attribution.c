@@ -13,18 +13,21 @@ typedef struct {
 
 static void take_slope(void *context, int reader, const double *dx) {
     const Slopes *job = context;
-    job->slopes[reader] = matrix_dot(job->direction, matrix_of(dx, job->direction.rows, job->direction.cols));
+    job->slopes[reader] =
+        matrix_dot(job->direction, matrix_of(dx, job->direction.rows, job->direction.cols));
 }
 
 /* weights . logits, where one reader hears the tokens' embeddings moved by step * direction. */
 static double moved(const Model *model, const Dataset *rows, int reader, Matrix64 direction,
                     double step, Matrix64 weights) {
     Cache *run = run_row(model, rows->tokens, rows->longest);
-    Matrix64 tokens = matrix_clone(&test_arena, matrix_of(run->writes[WRITER_TOKENS], direction.rows, direction.cols));
+    Matrix64 tokens = matrix_clone(
+        &test_arena, matrix_of(run->writes[WRITER_TOKENS], direction.rows, direction.cols));
     matrix_add(tokens, direction, step);
     bool *cut = ablation_new_cuts(&test_arena, model, 1, &test_error);
     cut[edge_place(model, (Edge){WRITER_TOKENS, reader})] = true;
-    forward(model, rows->tokens, rows->longest, &(Intervention){cut, .stand_ins = &tokens.data}, run);
+    forward(model, rows->tokens, rows->longest, &(Intervention){cut, .stand_ins = &tokens.data},
+            run);
     return matrix_dot(matrix_of(run->logits, weights.rows, weights.cols), weights);
 }
 
@@ -35,7 +38,8 @@ TEST(each_reader_s_gradient_agrees_with_central_differences) {
         const Model *model = &random_model(spec, seed)->model;
         const Dataset *rows = random_rows(&spec, 1, false, seed);
         int n = rows->longest, n_readers = logits_reader(model) + 1;
-        Slopes job = {matrix_new(&test_arena, n, spec.d_model), arena_new(&test_arena, double, (size_t)n_readers)};
+        Slopes job = {matrix_new(&test_arena, n, spec.d_model),
+                      arena_new(&test_arena, double, (size_t)n_readers)};
         Gradient d = gradient_new(&test_arena, model, n);
         for (int i = 0; i < n * spec.d_model; i++) job.direction.data[i] = cos(i * i);
         for (int i = 0; i < n * spec.d_vocab_out; i++) d.logits[i] = sin(i + 1);
@@ -45,7 +49,8 @@ TEST(each_reader_s_gradient_agrees_with_central_differences) {
         Matrix64 weights = matrix_of(d.logits, n, spec.d_vocab_out);
         for (int r = 0; r < n_readers; r++) {
             double slope = (moved(model, rows, r, job.direction, 1e-6, weights) -
-                            moved(model, rows, r, job.direction, -1e-6, weights)) / 2e-6;
+                            moved(model, rows, r, job.direction, -1e-6, weights)) /
+                           2e-6;
             assert_close(job.slopes[r], slope, 1e-6 * (1 + fabs(slope)));
             n_large += fabs(slope) > 0.1;
         }
@@ -57,7 +62,8 @@ TEST(the_scores_add_up_to_the_cost_of_cutting_every_edge) {
     int n_large = 0;
     for (uint64_t seed = 0; seed < 18; seed++) {
         ModelSpec spec = random_spec(seed);
-        Subject subject = subject_on_rows(random_model(spec, seed), random_rows(&spec, 3, true, seed));
+        Subject subject =
+            subject_on_rows(random_model(spec, seed), random_rows(&spec, 3, true, seed));
         const Model *model = &subject.model;
         Criterion criterion = {.kind = (CriterionKind)(seed % 3)};
         double *scores = arena_new(&test_arena, double, edge_set_size(model)), sum = 0;
@@ -67,7 +73,8 @@ TEST(the_scores_add_up_to_the_cost_of_cutting_every_edge) {
         bool *cut = ablation_new_cuts(&test_arena, model, 1, &test_error);
         edge_set_add_writer(model, cut, WRITER_POSITIONS);
         edge_set_invert(model, cut);
-        Ablation all = {.with = ABLATE_RESAMPLE, .n_trials = 1, .cuts = cut, .criterion = criterion};
+        Ablation all = {
+            .with = ABLATE_RESAMPLE, .n_trials = 1, .cuts = cut, .criterion = criterion};
         Effect effect;
         assert_ok(ablation_measure(&subject, &all, &effect, &test_error));
         assert_close(sum, effect.change, 1e-3 * (1 + fabs(effect.change)));
