@@ -44,6 +44,7 @@ static void report_figures(const Explanation *found, Findings *out) {
     findings_number(out, "threshold", NULL, found->threshold, SHOW_GENERAL);
     findings_integer(out, "search_rows", NULL, found->search_rows);
     findings_integer(out, "test_rows", NULL, found->test_rows);
+    findings_integer(out, "edge_rows", NULL, found->edge_rows);
 }
 
 /* A role's score where it matters, and not over all positions alike. */
@@ -96,6 +97,9 @@ static void report_edges(const Explanation *found, Findings *out) {
     };
     const Model *model = found->model;
     Finding *table = findings_table(out, "edges", found->n_edges ? "Edges" : NULL, columns);
+    if (found->n_edges && found->edge_rows < found->test_rows)
+        table->title =
+            arena_format(out->arena, "Edges, on %" PRId64 " of the test rows", found->edge_rows);
     table->text_rows = EDGES_SHOWN;
     size_t n_edges = (size_t)found->n_edges;
     Ranked *ranked = arena_new(out->arena, Ranked, n_edges);

@@ -10,6 +10,10 @@
 
 enum { MOST_SEARCH_ROWS = 256, CURVE_POINTS = 16, ALWAYS_COMPACT = 24, GRADIENT_STEPS = 4 };
 
+/* In a large model, the circuit's edges are each cut on fewer rows, and only some heads get rules.
+ */
+enum { MOST_EDGE_ROWS = 1 << 15, LEAST_ROWS_AN_EDGE = 32, FEW_HEADS = 16, RULES_OF_MANY = 8 };
+
 /* The default threshold, in nats; or as a share of the model's gain, where that is under 1. */
 static const double THRESHOLD = 0.03;
 /* Many small cuts add up. By default the search stops before its rows give less than this. */
@@ -68,7 +72,12 @@ static bool test_edges(Arena *arena, const Subject *test, const Pruning *pruning
                      .cuts = others + size,
                      .baseline_cut = others,
                      .criterion = found->criterion};
-    if (!ablation_measure(test, &each, effects, err)) return false;
+    int64_t affordable = MOST_EDGE_ROWS / (found->n_edges + 1);
+    Subject few =
+        subject_on_first(test, affordable > LEAST_ROWS_AN_EDGE ? affordable : LEAST_ROWS_AN_EDGE);
+    bool is_large = test->model.total_heads > FEW_HEADS;
+    found->edge_rows = is_large ? few.data.n_rows : test->data.n_rows;
+    if (!ablation_measure(is_large ? &few : test, &each, effects, err)) return false;
     for (size_t e = 0; e < n_kept; e++) found->edges[e].effect = effects[e];
     edge_set_invert(model, others);
     Ablation without = {.with = ABLATE_MEAN, .n_trials = 1, .cuts = others};
@@ -126,6 +135,22 @@ static bool trace_curve(Arena *arena, const Subject *test, const Pruning *prunin
     return true;
 }
 
+/* Those whose edges cost most to cut from the circuit; or NULL for all. */
+static const bool *choose_ruled_heads(Arena *arena, const Explanation *found) {
+    size_t n_heads = (size_t)found->model->total_heads;
+    if (n_heads <= FEW_HEADS) return NULL;
+    Ranked *ranked = arena_new(arena, Ranked, n_heads);
+    bool *chosen = arena_new(arena, bool, n_heads);
+    if (arena->failed) return NULL;
+    for (size_t h = 0; h < n_heads; h++) ranked[h].at[0] = (int)h;
+    for (const CircuitEdge *kept = found->edges; kept < found->edges + found->n_edges; kept++)
+        if (kept->edge.writer >= WRITER_HEADS)
+            ranked[kept->edge.writer - WRITER_HEADS].value += fmax(kept->effect.change, 0);
+    sort_ranked(ranked, n_heads);
+    for (int i = 0; i < RULES_OF_MANY; i++) chosen[ranked[i].at[0]] = true;
+    return chosen;
+}
+
 static bool describe_heads(Arena *arena, const Split *split, Explanation *found, Error *err) {
     const Subject *test = &split->test;
     const Model *model = &test->model;
@@ -142,8 +167,8 @@ static bool describe_heads(Arena *arena, const Split *split, Explanation *found,
             found->in_circuit[edge.reader / READERS_PER_HEAD] = true;
     }
     if (total_heads == 0) return true;
-    if (!account_find(arena, split, &(AccountRequest){.most_terms = DEFAULT_TERMS}, &found->account,
-                      err))
+    AccountRequest request = {DEFAULT_TERMS, .chosen = choose_ruled_heads(arena, found)};
+    if (!arena_ok(arena, err) || !account_find(arena, split, &request, &found->account, err))
         return false;
     for (size_t h = 0; h < total_heads; h++) found->head_effects[h] = found->account.moves[h].whole;
     return head_scores_measure(test, found->scores, err) &&

@@ -40,7 +40,8 @@ typedef struct {
     Verdict verdict;
     bool given; /* by the user, and not searched for */
     int64_t search_rows, test_rows;
-    double threshold; /* NaN if there was no search */
+    int64_t edge_rows; /* the first test rows, on which each edge was cut */
+    double threshold;  /* NaN if there was no search */
     Criterion criterion;
     Learning learning;
     Effect floor; /* of mean-ablating everything, by the criterion */

@@ -99,8 +99,18 @@ static void tell_algorithm(const Explanation *found, const Telling *telling, Fin
     const Model *model = found->model;
     bool *told = arena_new(out->arena, bool, (size_t)model->total_heads);
     if (!told || model->total_heads == 0) return;
-    for (int h = 0; h < model->total_heads; h++)
-        told[h] = found->in_circuit[h] || (!found->given && is_active(&found->account, h));
+    int n_ruled = 0;
+    for (int h = 0; h < model->total_heads; h++) {
+        bool ruled = found->account.heads[h].chosen;
+        n_ruled += ruled;
+        told[h] =
+            ruled && (found->in_circuit[h] || (!found->given && is_active(&found->account, h)));
+    }
+    if (n_ruled < model->total_heads)
+        findings_say(out,
+                     "Rules were sought for %d of the %d heads, and the others keep their own "
+                     "attention. The rules command does them all.",
+                     n_ruled, model->total_heads);
     name_induction(found, telling, out);
     tell_account(telling, told, out);
 }

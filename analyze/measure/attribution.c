@@ -14,6 +14,7 @@ typedef struct {
     const Model *model;
     Donor donor;
     Cache run;
+    Readout readout;
     Gradient gradient;
     double **moves; /* [count_writers][length, d_model]: each stand-in less its writer's output */
     double *sums;   /* [edge_set_size] */
@@ -26,7 +27,8 @@ static void *new_scratch(Arena *arena, const void *context) {
     Scratch scratch = {model, donor_new(arena, &job->stand_ins),
                        .gradient = gradient_new(arena, model, length),
                        .moves = arena_new(arena, double *, (size_t)count_writers(model))};
-    cache_create(arena, model, length, &scratch.run);
+    cache_create_lean(arena, model, length, OMIT_LOGITS | OMIT_SCORES, &scratch.run);
+    scratch.readout = readout_new(arena, model, length);
     for (int w = 0; w < count_writers(model); w++) {
         double *move = matrix_new(arena, length, model->spec.d_model).data;
         if (scratch.moves) scratch.moves[w] = move;
@@ -46,17 +48,17 @@ static void score_reader(void *context, int reader, const double *dx) {
                 matrix_dot(as_stream(scratch, scratch->moves[edge.writer]), as_stream(scratch, dx));
 }
 
-static void start_gradient(const Job *job, const Visit *visit, const Scratch *scratch) {
+static void start_gradient(const Job *job, const Visit *visit, Scratch *scratch) {
     const Sequence *row = &visit->row->sequence;
-    int n = job->model->spec.d_vocab_out;
-    matrix_fill(matrix_of(scratch->gradient.logits, row->length, n), 0);
-    for (int i = 0; i < row->length; i++) {
-        size_t at = (size_t)i * (size_t)n;
+    Matrix64 dlogits =
+        matrix_of(scratch->gradient.logits, row->length, job->model->spec.d_vocab_out);
+    matrix_fill(dlogits, 0);
+    readout_begin(&scratch->readout, scratch->run.final, row->targets, row->length);
+    for (int i = 0; i < row->length; i++)
         if (row->targets[i] != UNSCORED)
-            criterion_gradient(job->criterion, scratch->run.logits + at,
-                               visit->cache ? visit->cache->logits + at : NULL, n, row->targets[i],
-                               scratch->gradient.logits + at);
-    }
+            criterion_gradient(job->criterion, readout_at(&scratch->readout, i),
+                               visit->readout ? readout_at(visit->readout, i) : NULL, dlogits.cols,
+                               row->targets[i], &AT(dlogits, i, 0));
 }
 
 /* The sums end with the number of scored positions. */
@@ -94,8 +96,10 @@ bool attribute_edges(const Subject *subject, Criterion criterion, int n_steps, d
                     &job,
                     sums,
                     (size + 1) * sizeof *sums,
-                    .rows_only = criterion.kind == CRITERION_LOSS,
-                    .new_scratch = new_scratch};
+                    .rows_only = !criterion_reads_intact(criterion),
+                    .new_scratch = new_scratch,
+                    .omit = KEEP_STREAM,
+                    .reads_logits = criterion_reads_intact(criterion)};
     bool ok = arena_ok(&arena, err) &&
               stand_ins_create(&arena, subject, &(Ablation){.with = ABLATE_RESAMPLE},
                                &job.stand_ins, err) &&

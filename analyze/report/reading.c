@@ -45,7 +45,8 @@ const char *command_with(Arena *arena, const Analysis *analysis, const char *fla
 HeadRule rule_of(const Study *study, const char *head) {
     if (!(value_of(&study->explain, "_has_rules") > 0)) return (HeadRule){0};
     const Finding *rules = table_of(&study->explain, "rules");
-    size_t row = row_named(rules, head);
+    size_t row = row_where(rules, "name", head);
+    if (row == finding_rows(rules)) return (HeadRule){0};
     HeadRule found = {.sentence = text_in(rules, row, "sentence")};
     if (!(number_in(rules, row, "faithful") > 0)) return found;
     found.rule = text_in(rules, row, "rule");

@@ -64,7 +64,7 @@ const char *in_words(Arena *arena, const char *name);
 /* The head's role in words; "" if it has none, or was not measured. */
 const char *role_of(Arena *arena, const Study *study, const char *head);
 
-/* What `explain` found of a head. All is NULL if it sought no rule. */
+/* What `explain` found of a head. All is NULL if it sought no rule for it. */
 typedef struct {
     const char *rule, *named; /* with tokens as ids, and by name; NULL unless it is faithful */
     const char *sentence;

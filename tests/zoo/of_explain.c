@@ -177,6 +177,14 @@ static void check_most_of_it(Claim *claim) {
     expect(claim, 2 * count > count_edges(&claim->hearing->model->spec), "it has %d edges", count);
 }
 
+static void check_some_rules(Claim *claim) {
+    int n_heads = claim->hearing->model->spec.n_layers * claim->hearing->model->spec.n_heads,
+        n_ruled = 0;
+    for (int h = 0; h < n_heads; h++) n_ruled += rule_of(claim->hearing, h) != NULL;
+    expect_figure(claim, 0, n_ruled, 0);
+    expect_figure(claim, 1, n_heads, 0);
+}
+
 static void check_flattery(Claim *claim) {
     const Witness *w = claim->hearing->rows;
     Faith faith = faith_of(claim->hearing);
@@ -285,6 +293,9 @@ Kind EXPLAIN_KINDS[] = {
          check_flattery),
     KIND("As to whether its faithfulness is above #, that is too little evidence (*).",
          check_faithfulness_is_open),
+    KIND("Rules were sought for # of the # heads, and the others keep their own attention. The "
+         "rules command does them all.",
+         check_some_rules),
     KIND("This is induction.", check_induction),
     KIND("This is induction with recency: of several matches, the most recent wins.",
          check_induction),

@@ -155,6 +155,22 @@ TEST(a_sorted_file_is_split_fairly) {
 }
 
 /* The model copies each token. One embedding is so long that their mean is confidently wrong. */
+TEST(of_many_heads_some_get_rules_and_every_edge_is_ranked) {
+    const char *run = scratch_path("many");
+    run_ok(TRAIN " configs/max.toml --set model.n_heads=18 --set model.d_head=4 --set "
+                 "train.steps=300 --out %s --quiet",
+           run);
+    const Value *json = analyze_json(test_format("explain %s", run));
+    assert_int_equal(value_get(json, "rules")->count, 8);
+    assert_contains(value_get(json, "summary")->items[0]->string, "for 8 of the 18 heads");
+    assert_true(json_field(json, "faithfulness") > 0.85);
+    const Value *ranking = value_get(json, "ranking");
+    assert_int_equal(ranking->count, 18 * 4 + 1);
+    for (size_t i = 1; i < ranking->count; i++)
+        assert_true(fabs(json_field(ranking->items[i], "score")) <=
+                    fabs(json_field(ranking->items[i - 1], "score")));
+}
+
 TEST(a_noisy_floor_does_not_hide_what_was_learnt) {
     ModelSpec spec = {0, 1, 4, 1, 4, 4, 4, NORM_NONE, POSITIONS_NONE, false, .biases = false};
     TestModel *model = blank_model(spec);
@@ -200,6 +216,7 @@ int main(void) {
         cmocka_unit_test(the_search_does_not_see_the_test_rows),
         cmocka_unit_test(a_sorted_file_is_split_fairly),
         cmocka_unit_test(the_demo_is_explained_and_ablate_confirms_each_figure),
+        cmocka_unit_test(of_many_heads_some_get_rules_and_every_edge_is_ranked),
         cmocka_unit_test(a_noisy_floor_does_not_hide_what_was_learnt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
