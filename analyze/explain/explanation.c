@@ -10,7 +10,7 @@
 
 enum { MOST_SEARCH_ROWS = 256, CURVE_POINTS = 16, ALWAYS_COMPACT = 24, GRADIENT_STEPS = 4 };
 
-/* In a large model, the circuit's edges are each cut on fewer rows, and only some heads get rules.
+/* In a large model, the search and each edge's cut take fewer rows, and only some heads get rules.
  */
 enum { MOST_EDGE_ROWS = 1 << 15, LEAST_ROWS_AN_EDGE = 32, FEW_HEADS = 16, RULES_OF_MANY = 8 };
 
@@ -214,9 +214,11 @@ bool explanation_find(Arena *arena, const Split *split, ExplanationRequest reque
 
     Pruning pruning;
     found->threshold = found->given ? NAN : request.threshold;
-    found->search_rows = found->given ? 0 : split->search.data.n_rows;
+    Subject rows = subject_on_first(
+        &split->search, MOST_SEARCH_ROWS / (test->model.total_heads > FEW_HEADS ? 2 : 1));
+    found->search_rows = found->given ? 0 : rows.data.n_rows;
     if (found->given ? !list_circuit(arena, found->model, request.circuit, &pruning, err)
-                     : !search(arena, &split->search, found, &pruning, err))
+                     : !search(arena, &rows, found, &pruning, err))
         return false;
     if (!test_edges(arena, test, &pruning, found, err) ||
         !continue_order(arena, found, &pruning, err) ||

@@ -279,7 +279,8 @@ bool account_find(Arena *arena, const Split *split, const AccountRequest *reques
     return fit_rules(arena, split, request->most_terms, samples, account, err) &&
            prove(arena, &split->test, account, err) &&
            judge_heads(arena, split, samples, account, err) &&
-           moves_measure(arena, &split->test, account->notable, account->moves, err) &&
+           moves_measure(arena, &split->test, request->chosen, account->notable, account->moves,
+                         err) &&
            divisions_find(arena, &split->test, account->moves, account->notable, account->divisions,
                           err);
 }

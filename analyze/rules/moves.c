@@ -74,8 +74,8 @@ static void add_routes(Trials *trials, int h, Moves *moves) {
     }
 }
 
-static bool find_routes(Arena *arena, const Subject *subject, double notable, Moves *moves,
-                        Error *err) {
+static bool find_routes(Arena *arena, const Subject *subject, const bool *chosen, double notable,
+                        Moves *moves, Error *err) {
     const Model *model = &subject->model;
     Trials routes, readers;
     int n_pairs = 0;
@@ -83,7 +83,8 @@ static bool find_routes(Arena *arena, const Subject *subject, double notable, Mo
                        &routes, err))
         return false;
     for (int h = 0; h < model->total_heads; h++)
-        if (moves[h].matters.evidence != EVIDENCE_NO) add_routes(&routes, h, &moves[h]);
+        if ((!chosen || chosen[h]) && moves[h].matters.evidence != EVIDENCE_NO)
+            add_routes(&routes, h, &moves[h]);
     if (!run_trials(&routes, err)) return false;
     for (int h = 0; h < model->total_heads; h++)
         for (int into = 0; into < READERS_PER_HEAD; into++)
@@ -250,7 +251,8 @@ static void name_movement(Arena *arena, const Job *job, Matrix64 sums, Moves *mo
         moves->movement = only_own ? MOVES_COPY_SOME : MOVES_MAP;
 }
 
-static bool find_movements(Arena *arena, const Subject *subject, Moves *moves, Error *err) {
+static bool find_movements(Arena *arena, const Subject *subject, const bool *chosen, Moves *moves,
+                           Error *err) {
     const Model *model = &subject->model;
     bool *wanted = arena_new(arena, bool, (size_t)model->total_heads);
     Job job = {subject, .wanted = wanted};
@@ -260,8 +262,10 @@ static bool find_movements(Arena *arena, const Subject *subject, Moves *moves, E
         return false;
     /* Where others cover for a head, no cut shows its routes. In the last layer it has just one. */
     for (int h = 0; h < model->total_heads; h++)
-        wanted[h] = is_yes(moves[h].matters) ? moves[h].to_logits && moves[h].from_tokens
-                                             : model->heads[h].layer + 1 == model->spec.n_layers;
+        if (!chosen || chosen[h])
+            wanted[h] = is_yes(moves[h].matters)
+                            ? moves[h].to_logits && moves[h].from_tokens
+                            : model->heads[h].layer + 1 == model->spec.n_layers;
     RowLoop loop = {add_heads, &job, .new_scratch = new_room,
                     .sums_size = sizeof(double) * (size_t)model->total_heads *
                                  (size_t)job.common.count * ((size_t)model->spec.d_model + 1),
@@ -277,7 +281,8 @@ static bool find_movements(Arena *arena, const Subject *subject, Moves *moves, E
     return ok;
 }
 
-bool moves_measure(Arena *arena, const Subject *subject, double notable, Moves *moves, Error *err) {
+bool moves_measure(Arena *arena, const Subject *subject, const bool *chosen, double notable,
+                   Moves *moves, Error *err) {
     const Model *model = &subject->model;
     Arena scratch = {0};
     Effect *wholes = arena_new(&scratch, Effect, (size_t)model->total_heads);
@@ -285,8 +290,9 @@ bool moves_measure(Arena *arena, const Subject *subject, double notable, Moves *
     for (int h = 0; ok && h < model->total_heads; h++)
         moves[h] = (Moves){wholes[h], judge_above(effect_change(&wholes[h]), notable),
                            .readers = arena_new(arena, bool, (size_t)logits_reader(model))};
-    ok = ok && arena_ok(arena, err) && find_routes(&scratch, subject, notable, moves, err) &&
-         find_movements(&scratch, subject, moves, err);
+    ok = ok && arena_ok(arena, err) &&
+         find_routes(&scratch, subject, chosen, notable, moves, err) &&
+         find_movements(&scratch, subject, chosen, moves, err);
     arena_free(&scratch);
     return ok;
 }

@@ -31,8 +31,10 @@ typedef struct {
     int n_gist;
 } Moves;
 
-/* Fills moves[total_heads]. A cut is notable if it costs more than `notable` nats, beyond noise. */
-bool moves_measure(Arena *arena, const Subject *subject, double notable, Moves *moves, Error *err);
+/* Fills moves[total_heads]: of heads that are not `chosen` (NULL for all), only what removing them
+ * costs. A cut is notable if it costs more than `notable` nats, beyond noise. */
+bool moves_measure(Arena *arena, const Subject *subject, const bool *chosen, double notable,
+                   Moves *moves, Error *err);
 
 /* Marks in needed[total_heads] the earlier heads that h's queries and keys cannot do without. */
 bool find_steering_heads(const Subject *subject, double notable, int h, bool *needed, Error *err);
