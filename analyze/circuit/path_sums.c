@@ -8,7 +8,7 @@
 #include "analyze/data/saved.h"
 #include "analyze/linalg/vector.h"
 
-enum { TILE_POSITIONS = 48, TILE_OUTPUTS = 512 };
+enum { TILE_POSITIONS = 132, TILE_OUTPUTS = 256 };
 
 /* The sums are a Share for each share, a Tally for each order, and the loss. */
 typedef struct {
