@@ -1,10 +1,12 @@
 /* The shortcuts that only large models take, against the plain model and dense products. The sizes
  * are just past each tile and batch. */
 #include <math.h>
+#include <string.h>
 
 #include "analyze/circuit/copying.h"
 #include "analyze/command/options.h"
 #include "analyze/measure/last_head.h"
+#include "analyze/render/render.h"
 #include "tests/support/circuit_case.h"
 #include "tests/support/plain_model.h"
 
@@ -128,8 +130,24 @@ TEST(a_gram_matrix_in_parts_is_the_plain_one_on_any_threads) {
     assert_matrix(gram, token_gram(&test_arena, NULL, W_E), 0);
 }
 
+TEST(text_is_cut_short_and_says_so) {
+    Findings *out = new_findings(false);
+    for (int t = 0; t < 5; t++) {
+        Finding *table = findings_table(out, "long", "Long", (Column[]){{.name = "n"}, {0}});
+        for (int i = 0; i < 1000; i++) put_row(table, cell_integer(i));
+    }
+    Text text = text_new(&test_arena);
+    render_text(&text, out, (Terminal){.width = 100});
+    int n_lines = 0;
+    for (size_t i = 0; i < text.size; i++) n_lines += text.data[i] == '\n';
+    assert_in_range(n_lines, 600, 620);
+    assert_non_null(strstr(text.data, "and 700 more: see --csv --table long"));
+    assert_non_null(strstr(text.data, "3 more tables and maps"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(text_is_cut_short_and_says_so),
         cmocka_unit_test(a_long_row_is_scored_and_split_in_pieces),
         cmocka_unit_test(the_last_layers_heads_are_ablated_as_by_a_whole_pass),
         cmocka_unit_test(tables_wider_than_a_tile_have_their_dense_top_entries),
