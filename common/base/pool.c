@@ -26,6 +26,8 @@ struct Pool {
     PoolWork *work;
     void *context;
     int n_items;
+    bool from_both_ends;
+    atomic_int taken_from_back;
     atomic_int unclaimed, unfinished, sleepers;
     atomic_bool closing;
     pthread_mutex_t mutex;
@@ -70,9 +72,12 @@ static void wake_sleepers(Pool *pool) {
 
 /* The loop's fields are read only while holding one of its items, when they cannot change. */
 static void run_items(Pool *pool, int thread) {
-    for (int left = pool->unclaimed; left > 0;) {
+    for (int left = pool->unclaimed, front = 0; left > 0;) {
         if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1)) continue;
-        pool->work(pool->context, pool->n_items - left, thread);
+        int item = pool->n_items - left;
+        if (pool->from_both_ends)
+            item = thread == 0 ? front++ : pool->n_items - ++pool->taken_from_back;
+        pool->work(pool->context, item, thread);
         if (--pool->unfinished == 0 && thread != 0) wake_sleepers(pool);
         left = pool->unclaimed;
     }
@@ -137,7 +142,7 @@ int pool_threads(const Pool *pool) {
     return pool ? pool->n_workers + 1 : 1;
 }
 
-void pool_run(Pool *pool, int n_items, PoolWork *work, void *context) {
+static void run_loop(Pool *pool, int n_items, PoolWork *work, void *context, bool from_both_ends) {
     if (pool_threads(pool) == 1 || n_items <= 1) {
         for (int item = 0; item < n_items; item++) work(context, item, 0);
         return;
@@ -145,9 +150,19 @@ void pool_run(Pool *pool, int n_items, PoolWork *work, void *context) {
     pool->work = work;
     pool->context = context;
     pool->n_items = n_items;
+    pool->from_both_ends = from_both_ends;
+    pool->taken_from_back = 0;
     pool->unfinished = n_items;
     pool->unclaimed = n_items;
     wake_sleepers(pool);
     run_items(pool, 0);
     wait_until(pool, has_finished);
+}
+
+void pool_run(Pool *pool, int n_items, PoolWork *work, void *context) {
+    run_loop(pool, n_items, work, context, false);
+}
+
+void pool_split(Pool *pool, int n_items, PoolWork *work, void *context) {
+    run_loop(pool, n_items, work, context, true);
 }

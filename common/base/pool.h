@@ -23,4 +23,8 @@ int pool_threads(const Pool *pool);
  * Work must not call pool_run on the same pool. */
 void pool_run(Pool *pool, int n_items, PoolWork *work, void *context);
 
+/* The same, but the caller, thread 0, takes items 0, 1, 2 ... while the others take theirs from the
+ * far end. So loops over the same data mostly find it in the cache that last held it. */
+void pool_split(Pool *pool, int n_items, PoolWork *work, void *context);
+
 #endif

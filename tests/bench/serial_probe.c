@@ -6,7 +6,7 @@
 #include "train/run/optimizer.h"
 #include "train/step/plan.h"
 
-void __real_pool_run(Pool *pool, int n_items, PoolWork *work, void *context);
+void __real_pool_split(Pool *pool, int n_items, PoolWork *work, void *context);
 bool __real_optimizer_update(Optimizer *optimizer, int64_t step, const float *gradient,
                              float *weights);
 
@@ -18,10 +18,13 @@ int __wrap_pool_threads(const Pool *pool) {
     return MAX_SLICES;
 }
 
-void __wrap_pool_run(Pool *pool, int n_items, PoolWork *work, void *context) {
+void __wrap_pool_split(Pool *pool, int n_items, PoolWork *work, void *context) {
+    static int depth; /* a slice adds itself to the total in a loop of its own */
     double started = machine_seconds();
-    __real_pool_run(pool, n_items, work, context);
-    if (n_items > 1 && first_update > 0) shared_seconds += machine_seconds() - started;
+    depth++;
+    __real_pool_split(pool, n_items, work, context);
+    if (--depth == 0 && n_items > 1 && first_update > 0)
+        shared_seconds += machine_seconds() - started;
 }
 
 bool __wrap_optimizer_update(Optimizer *optimizer, int64_t step, const float *gradient,

@@ -19,4 +19,4 @@ bench-scaling: $(TRAIN) $(BUILD)/tests/bench/serial_probe
 
 $(BUILD)/tests/bench/serial_probe: tests/bench/serial_probe.c $(BUILD)/train/main.o $(TRAIN_OBJECTS) $(COMMON_OBJECTS)
 	@mkdir -p $(@D)
-	$(call SHOW,link) $(COMPILE) -Wl,--wrap=pool_run,--wrap=pool_threads,--wrap=optimizer_update -o $@ $(filter-out %.h,$^) $(LDLIBS)
+	$(call SHOW,link) $(COMPILE) -Wl,--wrap=pool_split,--wrap=pool_threads,--wrap=optimizer_update -o $@ $(filter-out %.h,$^) $(LDLIBS)

@@ -4,7 +4,7 @@
 # usage: step.sh HEADLIGHT_TRAIN
 set -eu
 train=$1 python=${PYTHON:-python3} seconds=${SECONDS_EACH:-2} rounds=${ROUNDS:-5}
-peers='TransformerLens PyTorch torch.compile JAX'
+peers=${PEERS:-TransformerLens PyTorch torch.compile JAX}
 . tests/bench/figures.sh
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

@@ -87,7 +87,7 @@ static void sum_squares(void *context, int item, int thread) {
 
 double optimizer_norm(const Optimizer *optimizer, const float *gradient) {
     const struct OptimizerPlan *plan = optimizer->plan;
-    pool_run(plan->pool, plan->n_spans, sum_squares, &(Job){plan, .whole.gradient = gradient});
+    pool_split(plan->pool, plan->n_spans, sum_squares, &(Job){plan, .whole.gradient = gradient});
     double sum = 0;
     for (int i = 0; i < plan->n_spans; i++) sum += plan->spans[i].square_sum;
     return sqrt(sum);
@@ -147,6 +147,6 @@ bool optimizer_update(Optimizer *optimizer, int64_t step, const float *gradient,
     job.whole.v = optimizer->second_moment;
     job.whole.gradient = gradient;
     job.whole.gradient_scale = clipping_scale(optimizer, gradient);
-    pool_run(plan->pool, plan->n_spans, update_span, &job);
+    pool_split(plan->pool, plan->n_spans, update_span, &job);
     return !job.broken;
 }

@@ -214,12 +214,13 @@ static void run_piece(void *context, int item, int thread) {
 }
 
 void pack_weights(Packer *packer, Pool *pool, const float *weights, const Packed *packed) {
-    pool_run(pool, packer->n_pieces, run_piece, &(Job){packer, weights, packed, 1, NULL});
+    pool_split(pool, packer->n_pieces, run_piece, &(Job){packer, weights, packed, 1, NULL});
 }
 
 void unpack_gradient(Packer *packer, Pool *pool, const float *weights, const Packed *dpacked,
                      float scale, float *gradient) {
-    pool_run(pool, packer->n_pieces, run_piece, &(Job){packer, weights, dpacked, scale, gradient});
+    pool_split(pool, packer->n_pieces, run_piece,
+               &(Job){packer, weights, dpacked, scale, gradient});
     sum_norm_shares(packer, gradient);
 }
 

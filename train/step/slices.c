@@ -101,6 +101,6 @@ void slices_add(const Plan *plan, Pool *pool, const Slice *slices, int count, bo
                 const Packed *total) {
     int token_bands = (plan->spec.d_vocab + TOKEN_BAND - 1) / TOKEN_BAND;
     int bands = (int)((total->floats - total->by_token + BAND - 1) / BAND);
-    pool_run(pool, token_bands + bands, add_item,
-             &(Sum){plan, slices, count, token_bands, afresh, total});
+    pool_split(pool, token_bands + bands, add_item,
+               &(Sum){plan, slices, count, token_bands, afresh, total});
 }

@@ -31,7 +31,8 @@ struct Stepper {
 typedef struct {
     Stepper *stepper;
     Rows rows;
-    int n_slices, first_slice, wave;
+    int n_slices, first_slice;
+    int added; /* slices that are in the total */
     bool backward;
     float *losses;
     int32_t *predictions;
@@ -149,11 +150,19 @@ static void run_chunk(const Job *job, Pass *pass, Slice *slice, BatchLoss *total
     pass->chunk.length = 0;
 }
 
+static void add_slices(Job *job, Pool *pool, const Slice *slices, int count) {
+    const Stepper *s = job->stepper;
+    if (count > 0) slices_add(&s->plan, pool, slices, count, job->added == 0, &s->dweights);
+    job->added += count;
+}
+
+/* Thread 0 gets the first slices of a wave, in order. So it adds each to the total at once, while
+ * it is in cache, and needs only one gradient. */
 static void run_slice(void *context, int item, int thread) {
     Job *job = context;
     Worker *worker = &job->stepper->workers[thread];
     Pass *pass = &worker->pass;
-    Slice *slice = job->backward ? &job->stepper->slices[item] : NULL;
+    Slice *slice = job->backward ? &job->stepper->slices[thread ? item : 0] : NULL;
     if (slice) slice_begin(slice, pass);
 
     int64_t index = job->first_slice + item, n_rows = job->rows.n_rows;
@@ -168,6 +177,7 @@ static void run_slice(void *context, int item, int thread) {
     run_chunk(job, pass, slice, &total);
     if (slice) slice_end(slice, pass);
     job->totals[index] = total;
+    if (slice && thread == 0) add_slices(job, NULL, slice, 1);
 }
 
 static void prepare(Stepper *s, const float *weights) {
@@ -187,11 +197,11 @@ static BatchLoss sum_totals(const Job *job) {
 BatchLoss stepper_gradient(Stepper *stepper, const float *weights, Rows batch, float *gradient) {
     Job job = {stepper, batch, .n_slices = stepper->plan.n_slices, .backward = true};
     prepare(stepper, weights);
-    for (; job.first_slice < job.n_slices; job.first_slice += job.wave) {
-        job.wave = min_int(stepper->wave, job.n_slices - job.first_slice);
-        pool_run(stepper->pool, job.wave, run_slice, &job);
-        slices_add(&stepper->plan, stepper->pool, stepper->slices, job.wave, job.first_slice == 0,
-                   &stepper->dweights);
+    for (; job.added < job.n_slices; job.first_slice = job.added) {
+        int wave = min_int(stepper->wave, job.n_slices - job.first_slice);
+        pool_split(stepper->pool, wave, run_slice, &job);
+        int done = job.added - job.first_slice;
+        add_slices(&job, stepper->pool, stepper->slices + done, wave - done);
     }
     tables_backward(&stepper->plan, stepper->pool, &stepper->weights, &stepper->dweights);
     BatchLoss total = sum_totals(&job);

@@ -46,7 +46,7 @@ static void forward_band(void *context, int band, int thread) {
 void tables_forward(const Plan *plan, Pool *pool, const Packed *packed, float *scratch) {
     Job job = {.plan = plan, .scratch = scratch};
     job.n_tables = list_tables(plan, packed, job.tables);
-    if (job.n_tables) pool_run(pool, bands(3 * plan->HE), forward_band, &job);
+    if (job.n_tables) pool_split(pool, bands(3 * plan->HE), forward_band, &job);
 }
 
 /* dw += dtable^T source */
@@ -84,5 +84,5 @@ void tables_backward(const Plan *plan, Pool *pool, const Packed *packed, const P
     job.n_tables = list_tables(plan, packed, job.tables);
     list_tables(plan, dpacked, job.dtables);
     int items = bands(max_int(plan->spec.d_vocab, plan->spec.n_ctx)) + bands(3 * plan->HE);
-    if (job.n_tables) pool_run(pool, items, backward_band, &job);
+    if (job.n_tables) pool_split(pool, items, backward_band, &job);
 }

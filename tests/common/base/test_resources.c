@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
@@ -161,6 +162,30 @@ TEST(the_pool_runs_each_item_once) {
     assert_int_equal(tally.clashes, 0);
 }
 
+typedef struct {
+    Tally tally;
+    int callers; /* items that thread 0 has had in this loop */
+} Split;
+
+static void count_split_item(void *context, int item, int thread) {
+    Split *split = context;
+    if (thread == 0) split->tally.clashes += item != split->callers++;
+    sched_yield(); /* so that the others get some too */
+    count_item(&split->tally, item, thread);
+}
+
+TEST(a_split_loop_gives_the_caller_the_first_items_in_order) {
+    Split split = {0};
+    Pool *pool = pool_create(&test_arena, THREADS, &test_error);
+    assert_ok(pool);
+    for (int round = 0; round < 2 * (ITEMS + 1); round++, split.callers = 0)
+        pool_split(pool, round % (ITEMS + 1), count_split_item, &split);
+    pool_destroy(pool);
+    for (int item = 0; item < ITEMS; item++)
+        assert_int_equal(split.tally.runs[item], 2 * (ITEMS - item));
+    assert_int_equal(split.tally.clashes, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(arena_memory_is_zeroed_aligned_and_separate),
@@ -172,6 +197,7 @@ int main(void) {
         cmocka_unit_test(the_tightest_control_group_above_the_process_limits_it),
         cmocka_unit_test(control_groups_of_version_1_limit_it_too),
         cmocka_unit_test(the_pool_runs_each_item_once),
+        cmocka_unit_test(a_split_loop_gives_the_caller_the_first_items_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
