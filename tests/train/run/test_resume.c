@@ -130,6 +130,15 @@ TEST(the_same_ids_under_other_names_are_other_data) {
     assert_fails(2, "trained on other data", "%s --set train.steps=30", train);
 }
 
+TEST(a_run_goes_on_with_another_reading_only_of_the_same_rows) {
+    const char *train = test_format("%s --set task.name=file --set task.path=%s", command("read"),
+                                    scratch_file("read.txt", "3 1 2 3\n4 4 1 0\n"));
+    run_ok("%s", train);
+    assert_fails(2, "trained on other data", "%s --set train.steps=30 --set task.index=yes", train);
+    run_ok("%s --set train.steps=30 --set task.index=no", train);
+    assert_true(path_exists(run_checkpoint_path(&test_arena, scratch_path("read"), 30)));
+}
+
 TEST(a_model_too_large_is_refused_before_its_task_is_opened) {
     const char *huge = test_format("%s --set task.name=file --set task.path=absent --set "
                                    "model.d_model=65536 --set model.n_layers=64",
@@ -183,6 +192,7 @@ int main(void) {
         cmocka_unit_test(a_user_s_own_files_are_never_overwritten),
         cmocka_unit_test(a_dry_run_warns_of_a_folder_that_training_would_refuse),
         cmocka_unit_test(the_same_ids_under_other_names_are_other_data),
+        cmocka_unit_test(a_run_goes_on_with_another_reading_only_of_the_same_rows),
         cmocka_unit_test(a_model_too_large_is_refused_before_its_task_is_opened),
         cmocka_unit_test(data_is_known_by_its_contents),
         cmocka_unit_test(starting_weights_are_known_by_their_contents),
