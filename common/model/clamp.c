@@ -35,8 +35,9 @@ static bool read_clamp(Arena *arena, const Value *entry, const char *const *toke
     clamp->pattern = rule_parse(arena, pattern->string, token_names, spec->d_vocab, err);
     if (!clamp->pattern) return error_in(err, "pattern, ");
     return rule_is_surely_finite(clamp->pattern, spec->n_ctx, spec->d_vocab) ||
-           bad_input(err, "the pattern's score may not be finite: keep its numbers small, and write "
-                          "a divisor that could be zero as max(1, ...)");
+           bad_input(err,
+                     "the pattern's score may not be finite: keep its numbers small, and write "
+                     "a divisor that could be zero as max(1, ...)");
 }
 
 static bool impose(const char *list, Clamp clamp, const ModelSpec *spec, Clamp *clamps,

@@ -41,8 +41,8 @@ bool rule_is_surely_finite(const Rule *rule, int n_ctx, int d_vocab) {
     int top = -1;
     for (const RuleStep *step = rule->steps; step < rule->steps + rule->n_steps; step++) {
         if (step->op < OP_TOKEN) {
-            stack[++top] = step->op == OP_NUMBER ? (Range){step->number, step->number}
-                                                 : (Range){0, n_ctx - 1};
+            stack[++top] =
+                step->op == OP_NUMBER ? (Range){step->number, step->number} : (Range){0, n_ctx - 1};
         } else if (step->op < OP_ADD && top >= 0) {
             stack[top] = applied(step->op, stack[top], d_vocab);
         } else if (top > 0) {

@@ -29,8 +29,8 @@ bool rule_reads_tokens(const Rule *rule);
 /* Whether the rule mentions `s`. If not, it has one value for each destination. */
 bool rule_reads_source(const Rule *rule);
 
-/* Whether its value is finite in every row of up to n_ctx tokens below d_vocab. It goes by the range
- * of each part, and so says no to 1 % (d - s + 1), which is safe only where s <= d. */
+/* Whether its value is finite in every row of up to n_ctx tokens below d_vocab. It goes by the
+ * range of each part, and so says no to 1 % (d - s + 1), which is safe only where s <= d. */
 bool rule_is_surely_finite(const Rule *rule, int n_ctx, int d_vocab);
 
 /* The rule on one line, with ids in place of token names: a Python expression. */

@@ -14,8 +14,8 @@ static int sequence_length(const Chunk *chunk, int start) {
 }
 
 /* pass->ruled holds the pattern of one sequence, which serves the next if no token matters. */
-static void fill_pattern(const Pass *pass, const Attention *head, const Queries *queries,
-Mask mask, const Rule *rule) {
+static void fill_pattern(const Pass *pass, const Attention *head, const Queries *queries, Mask mask,
+                         const Rule *rule) {
     const Chunk *chunk = &pass->chunk;
     bool reads_tokens = rule_reads_tokens(rule);
     int start = -1, length = 0;
@@ -28,7 +28,8 @@ Mask mask, const Rule *rule) {
             length = sequence_length(chunk, start);
             Mask seen = mask_in_row(mask, length);
             if (reads_tokens || length != before)
-                rule_pattern(rule, chunk->tokens + start, length, &seen, pass->ruled, (size_t)length);
+                rule_pattern(rule, chunk->tokens + start, length, &seen, pass->ruled,
+                             (size_t)length);
         }
         const QueryTile *tile = &head->tiles[query / TILE];
         const double *shares = pass->ruled + (size_t)d * (size_t)length;
@@ -39,7 +40,8 @@ Mask mask, const Rule *rule) {
     }
 }
 
-void clamp_forward(const Pass *pass, const Attention *head, const Queries *queries, Mask mask, Clamp clamp) {
+void clamp_forward(const Pass *pass, const Attention *head, const Queries *queries, Mask mask,
+                   Clamp clamp) {
     if (clamp.silent) {
         matrix_clear(head->z);
         return;

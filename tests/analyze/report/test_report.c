@@ -169,7 +169,7 @@ static Evidence has_learnt(const char *run, int rows) {
 
 /* So many edges that 16 rows are all that it can afford, and too few to show its small gain. */
 TEST(rows_are_not_cut_until_the_verdict_turns_on_it) {
-    
+
     const char *run = train("costly", "--set model.n_heads=32 --set model.n_ctx=16 "
                                       "--set model.d_head=2 --set train.checkpoint_every=60");
     Page page = page_new(&test_arena, run);

@@ -11,10 +11,12 @@
 
 /* `model` are further lines of that table. */
 static const char *config_with(const char *model) {
-    return scratch_file("clamp.toml",
-                        test_format("[task]\nname = 'induction'\nd_vocab = 6\n[train]\nsteps = 60\n"
-                                    "lr = 0.02\nbatch_size = 8\neval_rows = 32\n[model]\nd_model = 8\n"
-                                    "n_ctx = 10\nnormalization = 'layernorm'\n%s\n", model));
+    return scratch_file(
+        "clamp.toml",
+        test_format("[task]\nname = 'induction'\nd_vocab = 6\n[train]\nsteps = 60\n"
+                    "lr = 0.02\nbatch_size = 8\neval_rows = 32\n[model]\nd_model = 8\n"
+                    "n_ctx = 10\nnormalization = 'layernorm'\n%s\n",
+                    model));
 }
 
 static const char *trained(const char *name, const char *model) {
@@ -54,7 +56,8 @@ TEST(the_analyzer_runs_the_model_that_was_trained) {
     assert_string_equal(value_get(eval, "clamps")->string,
                         "L0H0 attends by s == d - 1; L1H0 attends by 9*(tok[s-1] == tok[d]); L1H1 "
                         "is silent");
-    assert_true(json_field(analyze_json(test_format("paths %s --rows 8", run)), "reconstruction_error") < 1e-9);
+    assert_true(json_field(analyze_json(test_format("paths %s --rows 8", run)),
+                           "reconstruction_error") < 1e-9);
 
     Checkpoint saved = model_of(run);
     Model model;
@@ -74,7 +77,8 @@ TEST(analyses_of_weights_leave_out_what_a_clamp_replaces) {
     assert_true(json_field(heads->items[1], "qk_size") > 0);
     assert_true(json_field(heads->items[3], "ov_size") == 0);
     assert_null(value_get(circuits, "skip_trigrams"));
-    assert_int_equal(value_get(analyze_json(test_format("scores %s --rows 8", run)), "heads")->count, 2);
+    assert_int_equal(
+        value_get(analyze_json(test_format("scores %s --rows 8", run)), "heads")->count, 2);
     assert_fails(2, "model.clamp", ANALYZE " scores %s --heads L0H0", run);
     assert_fails(2, "model.clamp", ANALYZE " circuits %s --trigram 1,2,3", run);
     assert_fails(2, "model.clamp", ANALYZE " export %s -o %s", run, scratch_path("out"));
@@ -87,8 +91,9 @@ TEST(only_a_clamped_file_is_format_2_and_a_branch_has_its_own_clamps) {
     const char *run = clamped_run();
     assert_contains(read_whole(test_format("%s/" RUN_MODEL, run)).data + 8,
                     "\"headlight_format\":\"2\"");
-    Outcome branch = run_command(TRAIN " %s --out %s", config_with(test_format("init_from = '%s'", run)),
-                                 scratch_path("branch"));
+    Outcome branch =
+        run_command(TRAIN " %s --out %s", config_with(test_format("init_from = '%s'", run)),
+                    scratch_path("branch"));
     assert_contains(branch.err, "which this run releases");
     assert_null(model_of(scratch_path("branch")).layout.spec.clamps);
     assert_contains(read_whole(scratch_path("branch/" RUN_MODEL)).data + 8,
@@ -111,7 +116,8 @@ TEST(bad_clamps_are_refused) {
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_fails(2, cases[i][1], TRAIN " %s --dry-run",
                      config_with(test_format("clamp = %s", cases[i][0])));
-    run_ok(TRAIN " %s --dry-run", config_with("clamp = [{heads = 'L0', pattern = 'd % max(1, tok[s])'}]"));
+    run_ok(TRAIN " %s --dry-run",
+           config_with("clamp = [{heads = 'L0', pattern = 'd % max(1, tok[s])'}]"));
 }
 
 int main(void) {

@@ -132,7 +132,9 @@ TEST(reinit_starts_only_what_it_names_afresh) {
     assert_ok(open_with("", ""));
     const float *fresh = tensor("blocks.1.attn.W_K");
     assert_ok(open_with(test_format("init_from = '%s'\nreinit = 'L1H1'\n"
-                                    "init = [{tensors = 'W_O', with = 'zero'}]", path), ""));
+                                    "init = [{tensors = 'W_O', with = 'zero'}]",
+                                    path),
+                        ""));
     for (int i = 0; i < N; i++) {
         assert_true(tensor("blocks.1.attn.W_K")[i] == (i < N / 2 ? 7 : fresh[i]));
         assert_true(tensor("blocks.1.attn.W_O")[i] == (i < N / 2 ? 7 : 0));
