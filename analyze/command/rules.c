@@ -92,7 +92,7 @@ static bool read_rule(Arena *arena, const Model *model, const char *typed, const
     const char *before = arena_format(arena, "%.*s", equals ? (int)(equals - typed) : 0, typed);
     int h;
     if (!arena_ok(arena, err)) return false;
-    if (!next_word(&before, &name) || count_words(before) > 0 || equals[1] == '=')
+    if (!equals || !next_word(&before, &name) || count_words(before) > 0 || equals[1] == '=')
         return bad_input(err, "--rule %s: start with the head, as in --rule \"L0H0=s == d - 1\"",
                          typed);
     if (!model_find_head(model, name.text, &h, err)) return error_in(err, "--rule: ");

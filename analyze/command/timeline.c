@@ -72,7 +72,7 @@ static Ranking order_parts(const Timeline *t, bool all) {
         const Series *series = &t->history.series[s];
         const double *values = series->values;
         if (!series->formed || (!all && series->cut && series->matters != EVIDENCE_YES)) continue;
-        double half = (values[0] + values[t->n_checkpoints - 1]) / 2;
+        double half = (series_start(series) + values[t->n_checkpoints - 1]) / 2;
         size_t i = 1;
         while (!(values[i] >= half)) i++;
         double before = (double)t->checkpoints[i - 1].step, after = (double)t->checkpoints[i].step;

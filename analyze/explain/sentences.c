@@ -44,13 +44,14 @@ static void tell_verdict(const Explanation *found, Findings *out) {
             ? ""
             : arena_format(out->arena, ", by the %s", CRITERION_WORDS[found->criterion.kind]);
     if (found->verdict == VERDICT_UNFAITHFUL)
-        findings_say(out, "%s: %s give a faithfulness of %.2f%s, where it takes %g.%s",
+        findings_say(out, "%s: %s give a faithfulness of %.2f%s%s, where it takes %g.%s",
                      found->given ? "This circuit does not explain the model"
                                   : "No faithful circuit was found",
-                     size, fmin(share, strict.mean), by, FAITHFUL_CIRCUIT,
+                     size, fmin(share, strict.mean),
+                     share - strict.mean > 0.005 ? " against guessing" : "", by, FAITHFUL_CIRCUIT,
                      found->given ? "" : " Try a lower --threshold, or more --rows.");
     else if (found->verdict == VERDICT_NOT_COMPACT)
-        findings_say(out, "%s: it takes %s to reach a faithfulness of %.2f%s.",
+        findings_say(out, "%s: %s give a faithfulness of %.2f%s.",
                      found->given ? "This circuit is not compact" : "No compact circuit was found",
                      size, share, by);
     else

@@ -65,6 +65,10 @@ typedef struct {
     CompositionNull null;
 } Recorder;
 
+double series_start(const Series *series) {
+    return isnan(series->values[0]) ? 0 : series->values[0];
+}
+
 static Series *record(Recorder *r, int measure, const char *head, const char *from, double value,
                       bool notable, double least_rise) {
     Series *series = &r->history->series[r->next++];
@@ -73,7 +77,7 @@ static Series *record(Recorder *r, int measure, const char *head, const char *fr
                        .head = head,
                        .from = from,
                        .values = series->values,
-                       .formed = notable && value - series->values[0] >= least_rise};
+                       .formed = notable && value - series_start(series) >= least_rise};
     return series;
 }
 

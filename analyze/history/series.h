@@ -21,6 +21,10 @@ typedef struct {
     Evidence matters; /* and with what result */
 } Series;
 
+/* What a rise is counted from: the first value, or 0 where that is undefined, as a silent head's
+ * is. */
+double series_start(const Series *series);
+
 typedef struct {
     Series *series; /* the loss comes first */
     size_t n_series;

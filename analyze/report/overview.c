@@ -156,12 +156,14 @@ static void add_diagram(Page *page, const Study *study) {
     page_open(page, figure.width > 1.2 * (double)HALF_WIDTH ? "wide" : "");
     page_figure(
         page, &figure,
-        (Caption){"circuit", "The circuit, read upwards",
-                  study->subject.model.spec.n_layers > 1
-                      ? "An edge's width shows how far the loss rises when it alone is cut. Edges "
-                        "from the inputs are paler."
-                      : "An edge's width shows how far the loss rises when it alone is cut.",
-                  .command = study->explain.command});
+        (Caption){
+            "circuit", "The circuit, read upwards",
+            study->subject.model.spec.n_layers > 1
+                ? "An edge's width shows how far the loss rises when it is cut from the circuit. "
+                  "Edges "
+                  "from the inputs are paler."
+                : "An edge's width shows how far the loss rises when it is cut from the circuit.",
+            .command = study->explain.command});
     if ((size_t)drawn.count < finding_rows(edges))
         page_cut(page,
                  "The diagram shows %d of the circuit's %zu edges: each box's strongest, then the "

@@ -16,6 +16,6 @@ Candidates *candidates_new(Arena *arena, const Sample *sample, Quantities quanti
 
 /* q is [n_cells], and `most` the divergence that is left to gain. Returns how many terms, with no
  * weights yet, it put in shortlist[SHORTLIST]. */
-int candidates_shortlist(Candidates *candidates, const double *q, double most, RuleTerm *shortlist);
+int candidates_shortlist(Candidates *all, const double *q, double most, RuleTerm *shortlist);
 
 #endif

@@ -38,7 +38,7 @@ bool samples_draw(Arena *arena, const Subject *subject, Sample *samples, Error *
 double *sample_values(Arena *arena, const Sample *sample, const char *rule);
 
 /* The same rule's attention at each cell. A user's rule may be passed too, with ids for names. */
-double *sample_attention(Arena *arena, const Sample *sample, const char *rule);
+double *sample_attention(Arena *arena, const Sample *sample, const char *text);
 
 /* Parses a rule that we wrote ourselves. A refusal is then our slip, and fails the arena. */
 const Rule *own_rule(Arena *arena, const char *text);

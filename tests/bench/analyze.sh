@@ -1,6 +1,6 @@
 #!/bin/sh
 # Times every analysis of the demo model, and shows how it grows with rows and with checkpoints.
-# Times are medians of REPEATS runs.
+# Times are medians of REPEATS runs. RUNS="build/reproduce/*-seed0" times the rules on those instead.
 # usage: analyze.sh HEADLIGHT_TRAIN HEADLIGHT_ANALYZE MEASURE
 set -eu
 train=$1 analyze=$2 measure=$3 repeats=${REPEATS:-5} few=1024 many=${MANY_ROWS:-16384}
@@ -36,6 +36,10 @@ grown() {
 }
 
 printf '%-14s %8s %8s %8s\n' command seconds CPU MB
+for run in ${RUNS:-}; do
+    printf '%s %s\n' "$(timed rules)" "$run"
+done
+[ -z "${RUNS:-}" ] || exit 0
 for name in info eval paths circuits attention scores composition heads ablate rules explain timeline; do
     timed "$name"
 done

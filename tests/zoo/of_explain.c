@@ -283,8 +283,8 @@ Kind EXPLAIN_KINDS[] = {
     KIND("This circuit does not explain the model: " SIZE
          " give a faithfulness of #*, where it takes #.",
          check_unfaithful),
-    KIND("{No compact circuit was found|This circuit is not compact}: it takes " SIZE
-         " to reach a faithfulness of #*.",
+    KIND("{No compact circuit was found|This circuit is not compact}: " SIZE
+         " give a faithfulness of #*.",
          check_not_compact),
     KIND("That is most of the model, and so says little about which parts matter.",
          check_most_of_it),

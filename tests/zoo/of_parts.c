@@ -41,8 +41,12 @@ typedef struct {
     Evidence matters; /* of a composition that formed */
 } Part;
 
+static double start_of(const Part *part) {
+    return isnan(part->curve.values[0]) ? 0 : part->curve.values[0];
+}
+
 static double rise_of(const Part *part) {
-    return part->curve.values[part->curve.count - 1] - part->curve.values[0];
+    return part->curve.values[part->curve.count - 1] - start_of(part);
 }
 
 static Part role_part(const History *history, int head, Role role) {
@@ -136,7 +140,7 @@ Curve best_over_checkpoints(const Hearing *hearing, const char *measure) {
 
 /* How far past half of its rise it has got by a step. */
 static double past_half(const Part *part, double step) {
-    return curve_highest(part->curve, 0, step) - (part->curve.values[0] + rise_of(part) / 2);
+    return curve_highest(part->curve, 0, step) - (start_of(part) + rise_of(part) / 2);
 }
 
 static bool may_pass_between(const Part *part, double after, double by) {
@@ -158,7 +162,7 @@ static void check_first(Claim *claim) {
     expect(claim, part->name && part->maybe_formed && part->matters == EVIDENCE_YES,
            "it did not form");
     if (!part->name) return;
-    double step = claim->figures->value, half = part->curve.values[0] + rise_of(part) / 2;
+    double step = claim->figures->value, half = start_of(part) + rise_of(part) / 2;
     expect(claim,
            curve_at(part->curve, step - 0.5) <= half + 2 * part->slack + 1e-4 &&
                fmax(curve_at(part->curve, step), curve_at(part->curve, step + 0.5)) >=

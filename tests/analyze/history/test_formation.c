@@ -80,6 +80,18 @@ TEST(a_head_score_forms_where_the_best_heads_does) {
     assert_true(json_field(timeline, "transition_width") > 3 * metrics_column(&metrics, "step")[1]);
 }
 
+TEST(a_head_that_starts_silent_can_form) {
+    const char *config = scratch_file(
+        "silent.toml",
+        "[model]\nn_layers = 1\nn_heads = 1\nn_ctx = 4\n"
+        "clamp = [{ heads = 'L0H0', silence = true }]\n[task]\nname = 'max'\nd_vocab = 8\n"
+        "[train]\nsteps = 200\nlr = 1e-2\ncheckpoint_every = 50\n[[phase]]\nfrom_step = "
+        "75\nmodel.clamp = []\n");
+    run_ok(TRAIN " %s --out %s --quiet", config, scratch_path("silent"));
+    assert_contains(run_ok(ANALYZE " timeline %s --csv --table parts", scratch_path("silent")),
+                    "L0H0 copying_score");
+}
+
 TEST(a_composition_is_a_part_only_if_its_edge_matters_and_no_crowd_is_named) {
     const char *run = scratch_path("addition");
     run_ok(TRAIN " configs/addition.toml --quiet --out %s --set train.steps=1000", run);
@@ -113,6 +125,7 @@ int main(void) {
         cmocka_unit_test(never_is_told_from_no_longer_and_from_not_measured),
         cmocka_unit_test(a_test_that_cannot_be_read_is_refused),
         cmocka_unit_test(a_head_score_forms_where_the_best_heads_does),
+        cmocka_unit_test(a_head_that_starts_silent_can_form),
         cmocka_unit_test(a_composition_is_a_part_only_if_its_edge_matters_and_no_crowd_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
