@@ -35,14 +35,14 @@ typedef struct {
     double rows[N_HEAD_SCORES];                        /* that have a query which does, */
     int64_t n_rows[N_HEAD_SCORES];                     /* of these */
     double entropy, entropy_error;                     /* in nats */
-    int lag;              /* the distance back that gets the most attention, */
-    double lag_attention; /* and how much it gets */
+    double lag_attention; /* the most attention that one distance back gets */
     Judgement looks_back; /* whether that is over LOOKS_BACK */
+    int lag;              /* that distance */
 
-    /* For the induction and duplicate-token scores: the most that looking at fixed places could
-     * score, and whether the data's lags were so alike that they come from shuffled rows. */
-    double ceiling;
+    /* For the induction and duplicate-token scores: whether the data's lags were so alike that they
+     * come from shuffled rows, and the most that looking at fixed places could score. */
     bool shuffled;
+    double ceiling;
 } HeadScores;
 
 /* A head with no role that mostly looks one distance back, which is then `lag`. */
