@@ -231,7 +231,8 @@ class Explorer {
     const { tokens, position } = this;
     const rows = weights.map((value, i) => ({ label: `${tokens[i]} at ${i}`, value, shown: value.toFixed(3) }));
     const title = `From ${tokens[position]} at position ${position}, ${this.heads[this.head].name} attends to`;
-    fillMeters(meters, title, rows.filter(({ value }) => isSeen(value)).sort((a, b) => b.value - a.value).slice(0, SOURCES_SHOWN));
+    const seen = rows.filter(({ value }) => isSeen(value));
+    fillMeters(meters, title, seen.sort((a, b) => b.value - a.value).slice(0, SOURCES_SHOWN));
   }
 
   showPrediction(outputMeters, pathMeters) {

@@ -111,7 +111,7 @@ const CHECKS = {
   },
 
   async "a card's heat map gives its values to the pointer and the keys"() {
-    const plot = "#card-L1H0 figure:nth-of-type(5) .plot";
+    const plot = "#card-L1H0 figure:nth-of-type(6) .plot";
     const { values } = findings("circuits")["L1H0.ov"];
     await browser.point(`${plot} .field`, 7.5 / 32, 3.5 / 32);
     assert.match(await tipText(), /\|source\|3\|output\|7$/);
@@ -122,7 +122,8 @@ const CHECKS = {
 
   async "charts and the diagram give theirs"() {
     await browser.point("#training .region");
-    assert.match(await tipText(), /^step 0\|evaluation\|3\.\d+/);
+    // The first evaluation's strip is about a pixel wide, so the pointer may land on the second.
+    assert.match(await tipText(), /^step 1?0\|evaluation\|3\.\d+/);
     await browser.point("#circuit h2");
     await browser.press("#circuit .plot", "ArrowRight");
     assert.match(await tipText(), /→.*\|loss if cut\|/);
