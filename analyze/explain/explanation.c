@@ -22,6 +22,10 @@ static const double SOUGHT_FAITHFULNESS = 0.92;
  */
 static const double LOGIT_THRESHOLD = 0.01;
 
+static bool is_large(const Model *model) {
+    return model->total_heads > FEW_HEADS;
+}
+
 /* ---- Finding a circuit ---- */
 
 static bool search(Arena *arena, const Subject *rows, Explanation *found, Pruning *pruning,
@@ -72,12 +76,11 @@ static bool test_edges(Arena *arena, const Subject *test, const Pruning *pruning
                      .cuts = others + size,
                      .baseline_cut = others,
                      .criterion = found->criterion};
-    int64_t affordable = MOST_EDGE_ROWS / (found->n_edges + 1);
-    Subject few =
+    int64_t affordable = is_large(model) ? MOST_EDGE_ROWS / (found->n_edges + 1) : INT64_MAX;
+    Subject rows =
         subject_on_first(test, affordable > LEAST_ROWS_AN_EDGE ? affordable : LEAST_ROWS_AN_EDGE);
-    bool is_large = test->model.total_heads > FEW_HEADS;
-    found->edge_rows = is_large ? few.data.n_rows : test->data.n_rows;
-    if (!ablation_measure(is_large ? &few : test, &each, effects, err)) return false;
+    found->edge_rows = rows.data.n_rows;
+    if (!ablation_measure(&rows, &each, effects, err)) return false;
     for (size_t e = 0; e < n_kept; e++) found->edges[e].effect = effects[e];
     edge_set_invert(model, others);
     Ablation without = {.with = ABLATE_MEAN, .n_trials = 1, .cuts = others};
@@ -138,7 +141,7 @@ static bool trace_curve(Arena *arena, const Subject *test, const Pruning *prunin
 /* Those whose edges cost most to cut from the circuit; or NULL for all. */
 static const bool *choose_ruled_heads(Arena *arena, const Explanation *found) {
     size_t n_heads = (size_t)found->model->total_heads;
-    if (n_heads <= FEW_HEADS) return NULL;
+    if (!is_large(found->model)) return NULL;
     Ranked *ranked = arena_new(arena, Ranked, n_heads);
     bool *chosen = arena_new(arena, bool, n_heads);
     if (arena->failed) return NULL;
@@ -214,8 +217,8 @@ bool explanation_find(Arena *arena, const Split *split, ExplanationRequest reque
 
     Pruning pruning;
     found->threshold = found->given ? NAN : request.threshold;
-    Subject rows = subject_on_first(
-        &split->search, MOST_SEARCH_ROWS / (test->model.total_heads > FEW_HEADS ? 2 : 1));
+    Subject rows =
+        subject_on_first(&split->search, MOST_SEARCH_ROWS / (is_large(found->model) ? 2 : 1));
     found->search_rows = found->given ? 0 : rows.data.n_rows;
     if (found->given ? !list_circuit(arena, found->model, request.circuit, &pruning, err)
                      : !search(arena, &rows, found, &pruning, err))

@@ -129,7 +129,7 @@ static size_t line_up(Search *search, Stage stage, double bar) {
 }
 
 /* Cuts the first `count` in line, up to the first that costs `bar` or would pass most_cost. A block
- * that costs less than one edge may goes whole, and the first that does not is divided again. */
+ * that is cheap enough for its size goes whole, and the first that does not is divided again. */
 static bool cut_line(Search *search, size_t count, double bar, size_t *taken, Error *err) {
     const PruningRequest *request = &search->request;
     *taken = 0;
