@@ -36,8 +36,8 @@ compared=false
 for name in ${WORKLOADS:-tiny recall induction long wide text}; do
     rm -f "$scratch"/*
     for _ in $(seq "$rounds"); do
-        time_ours tests/bench/workloads/$name.toml
-        for peer in $peers; do time_peer tests/bench/workloads/$name.toml "$peer"; done
+        time_ours "tests/bench/workloads/$name.toml"
+        for peer in $peers; do time_peer "tests/bench/workloads/$name.toml" "$peer"; done
     done
     echo "$name $(middle Headlight 1) $(middle Headlight 2) $(middle Headlight 3)" | awk '{
         printf "%-10s Headlight %.3f ms; %.0f%% of an FMA peak of %.0f GFLOP/s\n", $1, $2, 100 * $3, $4
