@@ -58,8 +58,8 @@ TARGET static inline void NAMED(pack)(double *packed, Matrix64 panel, int ahead)
         for (int n = 0; n < TILE_COLS; n += 8) __builtin_prefetch(&AT(panel, k, ahead + n), 0, 2);
     }
     if (panel.cols < TILE_COLS) memset(packed, 0, sizeof(double) * TILE_COLS * (size_t)panel.rows);
-    for (int k = 0; !dense && k < panel.rows; k++)
-        for (int n = 0; n < panel.cols; n++) packed[k * TILE_COLS + n] = AT(panel, k, n);
+    for (int n = 0; !dense && n < panel.cols; n++)
+        for (int k = 0; k < panel.rows; k++) packed[k * TILE_COLS + n] = AT(panel, k, n);
 }
 
 /* The same as a tile for an `a` of at most BLOCK rows and columns, which stays in cache. */

@@ -197,8 +197,17 @@ static bool score_on(Arena *arena, const Subject *subject, const Data *data, int
     return true;
 }
 
-/* The data's rows with all but their first tokens shuffled: the same repeats, at varying lags. */
-static bool make_probe(Arena *arena, const Data *data, Dataset *probe, Error *err) {
+/* Up to the last token that repeats an earlier one, and at least 1. */
+static int length_with_repeats(const int32_t *tokens, int length) {
+    for (; length > 1; length--)
+        for (int j = 0; j < length - 1; j++)
+            if (tokens[j] == tokens[length - 1]) return length;
+    return length;
+}
+
+/* The data's rows with all but their first tokens shuffled: the same repeats, at varying lags. Only
+ * repeats are scored on them, so a causal model is spared what follows the last. */
+static bool make_probe(Arena *arena, const Data *data, bool causal, Dataset *probe, Error *err) {
     size_t n_rows = PROBE_ROWS, length = (size_t)data->max_length;
     while (n_rows > ROWS_TO_SHOW_FIXED_LAGS && n_rows * length > PROBE_TOKENS) n_rows /= 2;
     /* More rows of data must be able to settle a role. */
@@ -221,7 +230,8 @@ static bool make_probe(Arena *arena, const Data *data, Dataset *probe, Error *er
             tokens[i] = tokens[j];
             tokens[j] = row.sequence.tokens[i];
         }
-        probe->starts[r + 1] = probe->n_tokens += (size_t)row.sequence.length;
+        int kept = causal ? length_with_repeats(tokens, row.sequence.length) : row.sequence.length;
+        probe->starts[r + 1] = probe->n_tokens += (size_t)kept;
     }
     return true;
 }
@@ -283,7 +293,8 @@ static bool measure(Arena *arena, const Subject *subject, int64_t loss_rows, Hea
     if (total_heads > 0 && scores[0].ceiling > FIXED_PLACES) {
         Dataset rows;
         probed = arena_new(arena, HeadScores, (size_t)total_heads);
-        if (!make_probe(arena, &subject->data, &rows, err)) return false;
+        if (!make_probe(arena, &subject->data, model_is_causal(&subject->model), &rows, err))
+            return false;
         Data probe = data_of_dataset(&rows);
         if (!score_on(arena, subject, &probe, 0, probed, NULL, err)) return false;
     }

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "common/base/machine.h"
+
 enum { CACHE_LINE = 64, SMALL_ALIGNMENT = 16, SHARED_BLOCK = 32 * 1024 };
 
 /* With ARENA_UNSHARED every request is its own block, so that a sanitizer sees each one's end and
@@ -29,7 +31,8 @@ static size_t padding_for(const void *address, size_t alignment) {
     return (alignment - (uintptr_t)address % alignment) % alignment;
 }
 
-/* calloc, unlike memset, leaves the pages of a large block untouched until they are used. */
+/* calloc, unlike memset, leaves the pages of a large block untouched until they are used. Large
+ * pages then take fewer faults, and a matrix's column fits the processor's table of them. */
 static char *new_block(Arena *arena, size_t size) {
     size_t total = size_add(size, CACHE_LINE);
     ArenaBlock *block = total > PTRDIFF_MAX ? NULL : calloc(1, total);
@@ -37,6 +40,7 @@ static char *new_block(Arena *arena, size_t size) {
         arena->failed = true;
         return NULL;
     }
+    if (total >= 4 * (size_t)LARGE_PAGE) machine_prefer_large_pages(block, total);
     block->next = arena->blocks;
     arena->blocks = block;
     return (char *)(block + 1) + padding_for(block + 1, CACHE_LINE);
