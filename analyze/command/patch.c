@@ -132,7 +132,7 @@ static bool patch_one(Arena *arena, const Subject *subject, const PatchOptions *
         return bad_input(
             err, "the two inputs are the same up to position %d; change a token of --corrupt",
             pair.length - 1);
-    if (!patching_begin(arena, subject, first, pair.length, found, err)) return false;
+    if (!patching_begin(arena, subject, 1, first, pair.length, found, err)) return false;
     patching_add(found, &pair);
     focus_describe(&subject->model, &clean, out);
     report(found, tokens, out);
@@ -178,16 +178,15 @@ static bool patch_many(Arena *arena, const Subject *subject, const char *path, P
     Data whole = data_of_dataset(&file), corrupt = data_slice(&whole, clean->first, clean->n_rows);
     Row rows[] = {data_new_row(arena, clean, false), data_new_row(arena, &corrupt, false)};
     int first = arena_ok(arena, err) ? check_pairs(clean, &corrupt, rows, err) : -1;
-    if (first < 0 || !patching_begin(arena, subject, first, clean->max_length, found, err))
+    if (first < 0 ||
+        !patching_begin(arena, subject, clean->n_rows, first, clean->max_length, found, err))
         return false;
     for (int64_t r = 0; r < clean->n_rows; r++) {
-        watcher_tell(subject->watcher, "pair", r, clean->n_rows);
         data_row(clean, r, &rows[0]);
         data_row(&corrupt, r, &rows[1]);
         const Sequence *a = &rows[0].sequence, *b = &rows[1].sequence;
         patching_add(found, &(InputPair){a->tokens, b->tokens, a->targets, b->targets, a->length});
     }
-    watcher_tell(subject->watcher, "pair", clean->n_rows, clean->n_rows);
     if (!check_loss(&found->clean, err)) return false;
     findings_text(out, "corrupt_data", "corrupted data", path);
     report(found, NULL, out);

@@ -1,6 +1,7 @@
 #include "analyze/measure/patching.h"
 
 #include <math.h>
+#include <stdatomic.h>
 
 #include "analyze/linalg/matrix.h"
 #include "analyze/model/graph.h"
@@ -19,6 +20,9 @@ typedef struct PatchJob {
     Patching *patching;
     Pool *pool;
     void **scratch; /* one per thread */
+    Watcher watcher;
+    int64_t n_pairs;
+    atomic_llong sites_done; /* over all the pairs */
     int max_length;
     Cache clean, corrupt;
     const InputPair *pair;
@@ -93,15 +97,29 @@ static double patch(const Job *job, const Site *site, Scratch *scratch) {
     return measure(job, &scratch->cache, scratch);
 }
 
-/* The two runs are the same before the inputs first differ, unless the model sees the future. */
+/* The two runs are the same before the inputs first differ, unless the model sees the future. And
+ * what the last layer writes is read only where it is scored. */
+static bool can_matter(const Job *job, const Site *site) {
+    const Model *model = job->patching->model;
+    if (site->position == EVERY) return true;
+    if (site->position < job->first_difference || site->position >= job->pair->length) return false;
+    bool is_last =
+        site->writer >= count_writers(model) - model->spec.n_heads && site->writer >= WRITER_HEADS;
+    return !is_last || job->pair->targets[site->position] != UNSCORED;
+}
+
+static void tell_progress(const Job *job, int64_t done) {
+    watcher_tell(job->watcher, "patch", done, job->n_pairs * (int64_t)job->patching->n_sites);
+}
+
 static void patch_site(void *context, int item, int thread) {
-    const Job *job = context;
+    Job *job = context;
     Site *site = &job->patching->sites[item];
-    bool differs = site->position == EVERY ||
-                   (site->position >= job->first_difference && site->position < job->pair->length);
-    double value = differs ? patch(job, site, job->scratch[thread]) : job->unpatched;
+    double value = can_matter(job, site) ? patch(job, site, job->scratch[thread]) : job->unpatched;
     tally_add(&site->value, value, job->scored);
     tally_add_ratio(&site->effect, value - job->unpatched, job->gap);
+    int64_t done = ++job->sites_done;
+    if (thread == 0) tell_progress(job, done);
 }
 
 static bool list_sites(Arena *arena, int first, int length, Patching *patching, Error *err) {
@@ -124,12 +142,13 @@ static bool list_sites(Arena *arena, int first, int length, Patching *patching, 
     return true;
 }
 
-bool patching_begin(Arena *arena, const Subject *subject, int first, int length, Patching *patching,
-                    Error *err) {
+bool patching_begin(Arena *arena, const Subject *subject, int64_t n_pairs, int first, int length,
+                    Patching *patching, Error *err) {
     Job *job = patching->job = arena_new(arena, Job, 1);
     if (!arena_ok(arena, err)) return false;
     patching->model = &subject->model;
-    *job = (Job){patching, subject->pool, .max_length = length};
+    *job = (Job){patching, subject->pool, .watcher = subject->watcher, .n_pairs = n_pairs,
+                 .max_length = length};
     job->scratch = scratch_for_threads(arena, subject->pool, new_scratch, job, err);
     if (!job->scratch) return false;
     cache_create_lean(arena, patching->model, length, KEEP_WRITES, &job->clean);
@@ -146,7 +165,11 @@ void patching_add(Patching *patching, const InputPair *pair) {
         job->first_difference += job->first_difference == i && pair->clean[i] == pair->corrupt[i];
     }
     if (model_sees_future(patching->model)) job->first_difference = 0;
-    if (job->scored == 0) return;
+    if (job->scored == 0) {
+        tell_progress(job, job->sites_done += (int64_t)patching->n_sites);
+        return;
+    }
+    tell_progress(job, job->sites_done);
     forward(patching->model, pair->clean, pair->length, NULL, &job->clean);
     forward(patching->model, pair->corrupt, pair->length, NULL, &job->corrupt);
     for (int t = 0; t < pool_threads(job->pool); t++)
@@ -159,6 +182,7 @@ void patching_add(Patching *patching, const InputPair *pair) {
     job->unpatched = patching->reverse ? clean : corrupt;
     job->gap = (patching->reverse ? corrupt : clean) - job->unpatched;
     pool_run(job->pool, (int)patching->n_sites, patch_site, job);
+    tell_progress(job, job->sites_done);
 }
 
 Estimate patching_effect(const Site *site) {

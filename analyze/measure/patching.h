@@ -32,10 +32,10 @@ typedef struct {
     struct PatchJob *job;
 } Patching;
 
-/* Set the criterion and `reverse` first. Pairs will be the same before position `first`, and no
- * longer than `length`. */
-bool patching_begin(Arena *arena, const Subject *subject, int first, int length, Patching *patching,
-                    Error *err);
+/* Set the criterion and `reverse` first. The `n_pairs` pairs will be the same before position
+ * `first`, and no longer than `length`. */
+bool patching_begin(Arena *arena, const Subject *subject, int64_t n_pairs, int first, int length,
+                    Patching *patching, Error *err);
 void patching_add(Patching *patching, const InputPair *pair);
 
 /* 0 if the patch changes nothing, and 1 if it does all that the donor's input does: a ratio of sums
