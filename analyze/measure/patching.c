@@ -165,11 +165,9 @@ void patching_add(Patching *patching, const InputPair *pair) {
         job->first_difference += job->first_difference == i && pair->clean[i] == pair->corrupt[i];
     }
     if (model_sees_future(patching->model)) job->first_difference = 0;
-    if (job->scored == 0) {
-        tell_progress(job, job->sites_done += (int64_t)patching->n_sites);
-        return;
-    }
+    if (job->scored == 0) job->sites_done += (int64_t)patching->n_sites;
     tell_progress(job, job->sites_done);
+    if (job->scored == 0) return;
     forward(patching->model, pair->clean, pair->length, NULL, &job->clean);
     forward(patching->model, pair->corrupt, pair->length, NULL, &job->corrupt);
     for (int t = 0; t < pool_threads(job->pool); t++)
