@@ -38,8 +38,9 @@ static void visit_row(Wave *wave, Worker *worker, const Visit *visit) {
     Sequence *row = &worker->row.sequence;
     data_row(wave->data, visit->index, &worker->row);
     if (loop->most_length && row->length > loop->most_length) row->length = loop->most_length;
+    Intervention none = {.first_wanted = loop->scored_only ? first_scored(row) : 0};
     if (visit->cache)
-        forward(&wave->subject->model, row->tokens, row->length, NULL, &worker->cache);
+        forward(&wave->subject->model, row->tokens, row->length, &none, &worker->cache);
     if (visit->cache && visit->readout)
         readout_begin(visit->readout, visit->cache->final, row->targets, row->length);
     loop->visit(loop->context, visit);
@@ -195,7 +196,9 @@ static void add_loss(void *context, const Visit *visit) {
 }
 
 bool loss_measure(const Subject *subject, const Data *data, Tally *loss, Error *err) {
-    RowLoop loop = {add_loss, NULL, loss, sizeof *loss, .omit = KEEP_STREAM, .reads_logits = true};
+    RowLoop loop = {
+        add_loss,           NULL, loss, sizeof *loss, .omit = KEEP_STREAM, .reads_logits = true,
+        .scored_only = true};
     return for_each_row(subject, data, &loop, err);
 }
 
@@ -203,4 +206,10 @@ int row_scored(const Row *row) {
     int count = 0;
     for (int i = 0; i < row->sequence.length; i++) count += row->sequence.targets[i] != UNSCORED;
     return count;
+}
+
+int first_scored(const Sequence *row) {
+    int first = 0;
+    while (first + 1 < row->length && row->targets[first] == UNSCORED) first++;
+    return first;
 }

@@ -31,7 +31,8 @@ typedef struct {
     NewScratch *new_scratch; /* or NULL */
     int omit;                /* what the cache can do without: see forward.h */
     bool reads_logits;       /* by Visit.readout, which is otherwise NULL */
-    int most_length;         /* if not 0, rows are cut short at this */
+    bool scored_only; /* the run is wanted only from the first scored position on: see forward.h */
+    int most_length;  /* if not 0, rows are cut short at this */
 } RowLoop;
 
 bool for_each_row(const Subject *subject, const Data *data, const RowLoop *loop, Error *err);
@@ -72,6 +73,9 @@ bool check_loss(const Tally *loss, Error *err);
 /* Over a row's scored positions: the sum of the losses, and their number. */
 double row_loss(const Row *row, Readout *readout);
 int row_scored(const Row *row);
+
+/* The first scored position, or the last of a row that has none. */
+int first_scored(const Sequence *row);
 
 /* The model's loss on the data, which may have no scored position. */
 bool loss_measure(const Subject *subject, const Data *data, Tally *loss, Error *err);

@@ -62,7 +62,8 @@ bool learning_measure(Arena *arena, const Subject *subject, Learning *learning, 
                     .sums = &over_guess,
                     .sums_size = sizeof over_guess,
                     .omit = KEEP_STREAM,
-                    .reads_logits = true};
+                    .reads_logits = true,
+                    .scored_only = true};
     if (!arena_ok(arena, err) || !measure_floor(arena, subject, (Criterion){0}, &floor, err) ||
         !choose_guess(subject, losses.data, err) ||
         !for_each_row(subject, &subject->data, &loop, err))

@@ -37,6 +37,10 @@ static inline Matrix64 matrix_rows(Matrix64 m, int first, int count) {
     return matrix_block(m, first, 0, count, m.cols);
 }
 
+static inline Matrix64 rows_from(Matrix64 m, int first) {
+    return matrix_rows(m, first, m.rows - first);
+}
+
 static inline Matrix64 matrix_cols(Matrix64 m, int first, int count) {
     return matrix_block(m, 0, first, m.rows, count);
 }
@@ -49,7 +53,8 @@ void multiply_add(Matrix64 c, Matrix64 a, Matrix64 b);
 void multiply_on(Pool *pool, Matrix64 c, Matrix64 a, Matrix64 b);
 
 /* c = a b in about half the work, where one matrix is square with zeros above its diagonal. In the
- * first that is a, a pattern. In the second it is c, dense, whose upper part is set to zero. */
+ * first that is a, a pattern. In the second it is c, dense, whose upper part is set to zero. The
+ * square may lack its first rows. */
 void multiply_causal(Matrix64 c, Matrix64 a, Matrix64 b);
 void multiply_into_causal(Matrix64 c, Matrix64 a, Matrix64 b);
 

@@ -72,17 +72,17 @@ void multiply_on(Pool *pool, Matrix64 c, Matrix64 a, Matrix64 b) {
 void multiply_causal(Matrix64 c, Matrix64 a, Matrix64 b) {
     for (int i = 0; i < c.rows; i += CAUSAL_ROWS) {
         int rows = at_most(CAUSAL_ROWS, c.rows - i);
-        multiply(matrix_rows(c, i, rows), matrix_block(a, i, 0, rows, i + rows),
-                 matrix_rows(b, 0, i + rows));
+        int end = a.cols - a.rows + i + rows;
+        multiply(matrix_rows(c, i, rows), matrix_block(a, i, 0, rows, end), matrix_rows(b, 0, end));
     }
 }
 
 void multiply_into_causal(Matrix64 c, Matrix64 a, Matrix64 b) {
+    int first = c.cols - c.rows;
     for (int i = 0; i < c.rows; i += CAUSAL_ROWS) {
-        int rows = at_most(CAUSAL_ROWS, c.rows - i);
-        multiply(matrix_block(c, i, 0, rows, i + rows), matrix_rows(a, i, rows),
-                 matrix_cols(b, 0, i + rows));
+        int rows = at_most(CAUSAL_ROWS, c.rows - i), end = first + i + rows;
+        multiply(matrix_block(c, i, 0, rows, end), matrix_rows(a, i, rows), matrix_cols(b, 0, end));
     }
     for (int i = 0; i + 1 < c.rows; i++)
-        memset(&AT(c, i, i + 1), 0, sizeof(double) * (size_t)(c.cols - i - 1));
+        memset(&AT(c, i, first + i + 1), 0, sizeof(double) * (size_t)(c.rows - i - 1));
 }

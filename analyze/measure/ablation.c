@@ -32,6 +32,7 @@ typedef struct {
     size_t n_groups;
     StandIns stand_ins;
     bool *is_known; /* [n_trials, total_heads] */
+    bool *unneeded; /* [total_heads]: by the baseline, and by every trial */
     int *last_head; /* [n_trials]: the head, where last_head.h gives the trial; or else -1 */
     bool any_last_head;
     LastHeads last_heads;
@@ -126,9 +127,10 @@ static void run_trials(void *context, const Visit *visit) {
     Intervention change = stand_ins_for(&job->stand_ins, visit, &scratch->donor);
     change.held = ablation->hold ? visit->cache : NULL;
     change.cut = ablation->baseline_cut;
-    if (change.cut) forward(model, row->tokens, row->length, &change, &scratch->baseline);
     change.known = change.cut ? &scratch->baseline : visit->cache;
-    change.borrows = true;
+    change.is_known = job->unneeded;
+    change.only_final = true;
+    if (change.cut) forward(model, row->tokens, row->length, &change, &scratch->baseline);
     change.patterns = scratch->guided.patterns;
     memset(scratch->before, 0, job->n_groups * sizeof(Part));
     memset(scratch->after, 0, (size_t)ablation->n_trials * job->n_groups * sizeof(Part));
@@ -170,6 +172,20 @@ static void find_known_heads(const Model *model, const Ablation *ablation, size_
     }
 }
 
+/* A head that the logits do not hear may as well count as known. `unheard` is scratch. */
+static void skip_unheard_heads(const Job *job, bool *unheard) {
+    const Model *model = job->model;
+    const Ablation *ablation = job->ablation;
+    if (ablation->baseline_cut) find_unheard_heads(model, ablation->baseline_cut, job->unneeded);
+    for (size_t t = 0; ablation->cuts && t < (size_t)ablation->n_trials; t++) {
+        find_unheard_heads(model, ablation->cuts + t * edge_set_size(model), unheard);
+        for (size_t h = 0; h < (size_t)model->total_heads; h++) {
+            job->is_known[t * (size_t)model->total_heads + h] |= unheard[h];
+            job->unneeded[h] &= unheard[h];
+        }
+    }
+}
+
 /* Finds the trials that cut one head of the last layer from the logits, and nothing else. */
 static void find_last_heads(const Subject *subject, Job *job) {
     const Ablation *ablation = job->ablation;
@@ -205,13 +221,16 @@ static bool measure(Arena *arena, const Subject *subject, const Ablation *ablati
                ablation,
                ablation->group_of ? (size_t)ablation->n_groups : 1,
                .is_known = arena_new(arena, bool, size_mul(n_trials, total_heads)),
+               .unneeded = arena_new(arena, bool, total_heads),
                .last_head = arena_new(arena, int, n_trials),
                .stand_ins = {.subject = subject, .with = ablation->with}};
     size_t n_sums = size_mul(n_trials + 1, job.n_groups);
     Sums *sums = arena_new(arena, Sums, n_sums);
+    bool *unheard = arena_new(arena, bool, total_heads);
     if (!arena_ok(arena, err)) return false;
     for (size_t t = 0; t < n_trials; t++)
         find_known_heads(model, ablation, t, job.is_known + t * total_heads);
+    skip_unheard_heads(&job, unheard);
     find_last_heads(subject, &job);
 
     RowLoop loop = {run_trials,
@@ -221,7 +240,8 @@ static bool measure(Arena *arena, const Subject *subject, const Ablation *ablati
                     .described = ablation->group_of != NULL,
                     .new_scratch = new_scratch,
                     .omit = ablation->hold ? OMIT_LOGITS | OMIT_SCORES : KEEP_WRITES,
-                    .reads_logits = true};
+                    .reads_logits = true,
+                    .scored_only = true};
     loop.rows_only =
         ablation->baseline_cut && !ablation->hold && ablation->criterion.kind == CRITERION_LOSS;
     if (!row_loop_fits(subject, &subject->data, &loop, 0, err) ||

@@ -91,7 +91,7 @@ static double patch(const Job *job, const Site *site, Scratch *scratch) {
                            .stand_ins = scratch->stand_ins,
                            .known = host,
                            .is_known = scratch->is_known,
-                           .borrows = true};
+                           .only_final = true};
     forward(model, reverse ? job->pair->clean : job->pair->corrupt, length, &change,
             &scratch->cache);
     return measure(job, &scratch->cache, scratch);

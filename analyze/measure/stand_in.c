@@ -62,6 +62,7 @@ static void add_writes(void *context, const Visit *visit) {
     if (job->under) {
         Donor *donor = visit->scratch;
         Intervention change = stand_ins_for(job->stand_ins, visit, donor);
+        change.first_wanted = 0;
         change.cut = job->under->cuts;
         change.held = job->under->hold ? visit->cache : NULL;
 
@@ -204,7 +205,9 @@ static void resample(const Subject *subject, const Visit *visit, Donor *donor) {
         random_stream(0, RANDOM_ANALYSIS, 0, (uint64_t)(subject->data.first + visit->index));
     draw_donor(subject, visit, &random, &donor->row);
     int reach = donor->row.sequence.length < length ? donor->row.sequence.length : length;
-    forward(model, donor->row.sequence.tokens, reach, NULL, &donor->cache);
+    int first = first_scored(&visit->row->sequence);
+    Intervention none = {.first_wanted = first < reach ? first : reach - 1};
+    forward(model, donor->row.sequence.tokens, reach, &none, &donor->cache);
     for (int w = 0; w < count_writers(model); w++)
         extend(matrix_of(donor->cache.writes[w], length, model->spec.d_model), reach);
     shuffle_positions(model, length, &random, donor);
@@ -285,7 +288,8 @@ Intervention stand_ins_for(const StandIns *stand_ins, const Visit *visit, Donor 
     bool resamples = stand_ins->with == ABLATE_RESAMPLE;
     /* Under ABLATE_ZERO moved_to stays zero: every position acts as position 0. */
     Intervention change = {.stand_ins = resamples ? donor->cache.writes : stand_ins->fixed,
-                           .moved_to = stand_ins->with == ABLATE_MEAN ? NULL : donor->moved_to};
+                           .moved_to = stand_ins->with == ABLATE_MEAN ? NULL : donor->moved_to,
+                           .first_wanted = first_scored(&visit->row->sequence)};
     if (resamples) resample(subject, visit, donor);
     if (!stand_ins->scored_share) return change;
     Random random =

@@ -27,6 +27,16 @@ static Matrix64 as_square(const Pass *pass, const double *x) {
     return matrix_of(x, pass->cache->length, pass->cache->length);
 }
 
+/* The rows of a stream from `first` on, as one long row. */
+static Matrix64 stream_from(const Pass *pass, const double *x, int first) {
+    int d_model = pass->model->spec.d_model;
+    return matrix_of(x + (ptrdiff_t)first * d_model, 1, (pass->cache->length - first) * d_model);
+}
+
+static int first_query(const Pass *pass, int h) {
+    return first_destination(pass->model, pass->cache, pass->model->heads[h].layer);
+}
+
 static Matrix64 pattern_of(const Pass *pass, int h) {
     const double *kept = pass->cache->heads[h].pattern;
     return as_square(pass, kept ? kept : pass->cache->square);
@@ -69,18 +79,20 @@ void add_bias(double *x, const double *bias, int length, int width) {
     if (bias) matrix_add(matrix_of(x, length, width), matrix_of(bias, 1, width), 1);
 }
 
-/* Applies the norm that comes before layer `depth`, or after the last one. */
-static void normalise(const Pass *pass, int depth, Residual *resid) {
+/* Applies the norm that comes before layer `depth`, or after the last one, from row `first` on. */
+static void normalise(const Pass *pass, int depth, int first, Residual *resid) {
     const Model *model = pass->model;
     const Norm *norm = norm_at(model, depth);
-    int length = pass->cache->length;
+    int rows = pass->cache->length - first;
+    double *x = stream_from(pass, resid->x, first).data, *scale = resid->scale + first;
+    double *normed = stream_from(pass, resid->normed, first).data;
     if (pass->change->held)
-        memcpy(resid->scale, pass->change->held->resids[depth].scale,
-               sizeof(double) * (size_t)length);
+        memcpy(scale, pass->change->held->resids[depth].scale + first,
+               sizeof(double) * (size_t)rows);
     else
-        norm_scale(model, resid->x, length, resid->scale);
-    norm_linear(model, norm, resid->x, resid->scale, length, resid->normed);
-    add_bias(resid->normed, norm->b, length, model->spec.d_model);
+        norm_scale(model, x, rows, scale);
+    norm_linear(model, norm, x, scale, rows, normed);
+    add_bias(normed, norm->b, rows, model->spec.d_model);
 }
 
 /* ---- What a reader hears ---- */
@@ -97,6 +109,10 @@ static bool reads_scored_only(const Pass *pass, int reader) {
             model->heads[reader / READERS_PER_HEAD].layer + 1 == model->spec.n_layers);
 }
 
+static int first_read(const Pass *pass, int reader) {
+    return reads_scored_only(pass, reader) ? pass->cache->first_wanted : 0;
+}
+
 /* A reader of -1 has no edge cut. */
 static const double *heard(const Pass *pass, int writer, int reader) {
     const Intervention *change = pass->change;
@@ -104,10 +120,6 @@ static const double *heard(const Pass *pass, int writer, int reader) {
     bool scored =
         writer == WRITER_POSITIONS && change->scored_positions && reads_scored_only(pass, reader);
     return scored ? change->scored_positions : change->stand_ins[writer];
-}
-
-static Matrix64 heard_from(const Pass *pass, int writer, int reader) {
-    return as_stream(pass, heard(pass, writer, reader));
 }
 
 /* Whether two readers at one depth hear the same from the stream. */
@@ -118,28 +130,38 @@ static bool hear_alike(const Pass *pass, int n_writers, int reader, int other) {
     return true;
 }
 
+/* In the order of the layers' own sums, so that a reader with no edge cut gets their bits. */
+static void sum_writers(const Pass *pass, int depth, int reader, double *x) {
+    const Model *model = pass->model;
+    int first = first_read(pass, reader), w = WRITER_TOKENS;
+    Matrix64 sum = stream_from(pass, x, first);
+    matrix_copy(sum, stream_from(pass, heard(pass, w++, reader), first));
+    for (int l = 0; l <= depth; l++) {
+        for (; w < WRITER_HEADS + l * model->spec.n_heads; w++)
+            if (writes_to_stream(model, w))
+                matrix_add(sum, stream_from(pass, heard(pass, w, reader), first), 1);
+        if (l > 0)
+            add_bias(sum.data, model->layers[l - 1].b_O, pass->cache->length - first,
+                     model->spec.d_model);
+    }
+}
+
 /* The normalised sum of the writers before `depth`. Readers with no cut edge share one, and so do
  * those in a row with the same cuts. */
 static Matrix64 read_stream(const Pass *pass, int depth, int reader) {
     const Model *model = pass->model;
     Cache *cache = pass->cache;
-    int n_writers = WRITER_HEADS + depth * model->spec.n_heads;
-    if (hear_alike(pass, n_writers, reader, -1))
+    int n_writers = WRITER_HEADS + depth * model->spec.n_heads, last = cache->own_reader;
+    if (!pass->change->only_final && hear_alike(pass, n_writers, reader, -1))
         return as_stream(pass, cache->resids[depth].normed);
-    bool same_depth = cache->own_reader >= READERS_PER_HEAD * depth * model->spec.n_heads;
-    if (same_depth && hear_alike(pass, n_writers, reader, cache->own_reader))
-        return as_stream(pass, cache->own.normed);
-
-    cache->own_reader = reader;
-    Residual *own = &cache->own;
-    matrix_copy(as_stream(pass, own->x), heard_from(pass, WRITER_TOKENS, reader));
-    for (int w = WRITER_POSITIONS; w < n_writers; w++)
-        if (writes_to_stream(model, w))
-            matrix_add(as_stream(pass, own->x), heard_from(pass, w, reader), 1);
-    for (int l = 0; l < depth; l++)
-        add_bias(own->x, model->layers[l].b_O, cache->length, model->spec.d_model);
-    normalise(pass, depth, own);
-    return as_stream(pass, own->normed);
+    if (last < READERS_PER_HEAD * depth * model->spec.n_heads ||
+        first_read(pass, last) > first_read(pass, reader) ||
+        !hear_alike(pass, n_writers, reader, last)) {
+        cache->own_reader = reader;
+        sum_writers(pass, depth, reader, cache->own.x);
+        normalise(pass, depth, first_read(pass, reader), &cache->own);
+    }
+    return as_stream(pass, cache->own.normed);
 }
 
 /* ---- Positions that are not vectors ---- */
@@ -186,9 +208,10 @@ static void add_relative_scores(const Pass *pass, int h) {
     if (cut && !moved_to) return;
     const HeadCache *head = &pass->cache->heads[h];
     Matrix64 by_distance = as_square(pass, pass->cache->work), scores = scores_of(pass, h);
-    multiply(by_distance, as_head(pass, head->rot_q),
+    int first = first_query(pass, h);
+    multiply(rows_from(by_distance, first), rows_from(as_head(pass, head->rot_q), first),
              transposed(as_head(pass, pass->model->heads[h].W_rel)));
-    for (int i = 0; i < scores.rows; i++)
+    for (int i = first; i < scores.rows; i++)
         for (int j = 0; j <= i; j++)
             AT(scores, i, j) += AT(by_distance, i, cut ? moved_to[i - j] : i - j);
 }
@@ -198,14 +221,17 @@ static void add_relative_scores(const Pass *pass, int h) {
 static void project(const Pass *pass, int reader, const double *W, const double *b, double *out) {
     const ModelSpec *spec = &pass->model->spec;
     Matrix64 input = read_stream(pass, pass->model->heads[reader / READERS_PER_HEAD].layer, reader);
+    int first = first_read(pass, reader);
     if (spec_positions_in_qk(spec) && reader % READERS_PER_HEAD != INTO_V) {
-        Matrix64 placed = as_stream(pass, pass->cache->work);
-        matrix_copy(placed, input);
-        matrix_add(placed, heard_from(pass, WRITER_POSITIONS, reader), 1);
-        input = placed;
+        Matrix64 placed = stream_from(pass, pass->cache->work, first);
+        vectors()->mix(placed.data, 1, &AT(input, first, 0), 1,
+                       stream_from(pass, heard(pass, WRITER_POSITIONS, reader), first).data,
+                       placed.cols);
+        input.data = pass->cache->work;
     }
-    multiply(as_head(pass, out), input, matrix_of(W, spec->d_model, spec->d_head));
-    add_bias(out, b, input.rows, spec->d_head);
+    Matrix64 projected = rows_from(as_head(pass, out), first);
+    multiply(projected, rows_from(input, first), matrix_of(W, spec->d_model, spec->d_head));
+    add_bias(projected.data, b, projected.rows, spec->d_head);
 }
 
 void smear(const Model *model, int head, double *k, int length) {
@@ -240,12 +266,14 @@ static void attend(const Pass *pass, int h) {
 
     Matrix64 scores = scores_of(pass, h), pattern = pattern_of(pass, h);
     Mask mask = head_mask(pass->model, h, scores.rows);
-    multiply_into_masked(mask, scores, as_head(pass, head->rot_q),
+    int first = first_query(pass, h);
+    multiply_into_masked(mask, rows_from(scores, first),
+                         rows_from(as_head(pass, head->rot_q), first),
                          transposed(as_head(pass, head->rot_k)));
     if (weights->W_rel) add_relative_scores(pass, h);
     double shrink = 1 / spec_attention_scale(&pass->model->spec);
     if (mask.visible) fill_hidden(mask, scores, -INFINITY);
-    for (int i = 0; i < scores.rows; i++) {
+    for (int i = first; i < scores.rows; i++) {
         int end = mask_end(mask, i, scores.cols);
         matrix_scale(matrix_block(scores, i, 0, 1, end), shrink);
         softmax(&AT(scores, i, 0), end, &AT(pattern, i, 0));
@@ -272,9 +300,9 @@ static void run_head(const Pass *pass, int h) {
     HeadCache *head = &pass->cache->heads[h];
     bool is_known = change->known && change->is_known[h];
     double *known = is_known ? change->known->writes[WRITER_HEADS + h] : NULL;
-    pass->cache->writes[WRITER_HEADS + h] = is_known && change->borrows ? known : head->result;
+    pass->cache->writes[WRITER_HEADS + h] = is_known && change->only_final ? known : head->result;
     if (is_known) {
-        if (!change->borrows) matrix_copy(as_stream(pass, head->result), as_stream(pass, known));
+        if (!change->only_final) matrix_copy(as_stream(pass, head->result), as_stream(pass, known));
         return;
     }
     const double *given = change->patterns ? change->patterns[h] : NULL;
@@ -284,51 +312,59 @@ static void run_head(const Pass *pass, int h) {
     if (given && head->pattern) matrix_copy(pattern_of(pass, h), as_square(pass, given));
     if (!given && weights->clamp.pattern) follow_rule(pass, h, weights->clamp.pattern);
     project(pass, READERS_PER_HEAD * h + INTO_V, weights->W_V, weights->b_V, head->v);
-    multiply_masked(head_mask(pass->model, h, pass->cache->length), as_head(pass, head->z),
-                    given ? as_square(pass, given) : pattern_of(pass, h), as_head(pass, head->v));
+    int first = first_query(pass, h);
+    Matrix64 z = rows_from(as_head(pass, head->z), first);
+    multiply_masked(head_mask(pass->model, h, pass->cache->length), z,
+                    rows_from(given ? as_square(pass, given) : pattern_of(pass, h), first),
+                    as_head(pass, head->v));
     Matrix64 W_O = matrix_of(weights->W_O, spec->d_head, spec->d_model);
     if (head->result)
-        multiply(as_stream(pass, head->result), as_head(pass, head->z), W_O);
+        multiply(rows_from(as_stream(pass, head->result), first), z, W_O);
     else /* straight into the stream */
-        multiply_add(as_stream(pass, pass->cache->resids[weights->layer + 1].x),
-                     as_head(pass, head->z), W_O);
+        multiply_add(rows_from(as_stream(pass, pass->cache->resids[weights->layer + 1].x), first),
+                     z, W_O);
 }
 
 /* ---- The model ---- */
 
-static void blend_in(const Pass *pass, int writer, Matrix64 stream) {
+static void blend_in(const Pass *pass, int writer, int first, Matrix64 stream) {
     double blend = pass->change->blend;
     if (blend == 0) return;
-    matrix_add(stream, as_stream(pass, pass->cache->writes[writer]), -blend);
-    matrix_add(stream, as_stream(pass, pass->change->stand_ins[writer]), blend);
+    matrix_add(stream, stream_from(pass, pass->cache->writes[writer], first), -blend);
+    matrix_add(stream, stream_from(pass, pass->change->stand_ins[writer], first), blend);
 }
 
 static void embed(const Pass *pass, const int32_t *tokens) {
     const Model *model = pass->model;
     Matrix64 W_E = matrix_of(model->W_E, model->spec.d_vocab, model->spec.d_model);
     Matrix64 embedded = as_stream(pass, pass->cache->writes[WRITER_TOKENS]);
-    Matrix64 placed = as_stream(pass, pass->cache->writes[WRITER_POSITIONS]);
-    Matrix64 x = as_stream(pass, pass->cache->resids[0].x);
-    for (int i = 0; i < x.rows; i++)
+    Matrix64 placed = stream_from(pass, pass->cache->writes[WRITER_POSITIONS], 0);
+    Matrix64 x = stream_from(pass, pass->cache->resids[0].x, 0);
+    for (int i = 0; i < embedded.rows; i++)
         matrix_copy(matrix_rows(embedded, i, 1), matrix_rows(W_E, tokens[i], 1));
-    if (model->W_pos) matrix_copy(placed, as_stream(pass, model->W_pos));
-    matrix_copy(x, embedded);
-    blend_in(pass, WRITER_TOKENS, x);
+    if (model->W_pos) matrix_copy(placed, stream_from(pass, model->W_pos, 0));
+    if (pass->change->only_final) return;
+    matrix_copy(x, stream_from(pass, embedded.data, 0));
+    blend_in(pass, WRITER_TOKENS, 0, x);
     if (writes_to_stream(model, WRITER_POSITIONS)) matrix_add(x, placed, 1);
+    normalise(pass, 0, 0, &pass->cache->resids[0]);
 }
 
 static void run_layer(const Pass *pass, int layer) {
     const ModelSpec *spec = &pass->model->spec;
     Residual *before = &pass->cache->resids[layer];
-    Matrix64 after = as_stream(pass, before[1].x);
-    normalise(pass, layer, before);
-    matrix_copy(after, as_stream(pass, before->x));
+    int first = first_destination(pass->model, pass->cache, layer);
+    Matrix64 after = stream_from(pass, before[1].x, first);
+    matrix_copy(after, stream_from(pass, before->x, first));
     for (int h = layer * spec->n_heads; h < (layer + 1) * spec->n_heads; h++) {
         run_head(pass, h);
-        blend_in(pass, WRITER_HEADS + h, after);
-        matrix_add(after, as_stream(pass, pass->cache->writes[WRITER_HEADS + h]), 1);
+        blend_in(pass, WRITER_HEADS + h, first, after);
+        const double *result = pass->cache->writes[WRITER_HEADS + h];
+        if (result) matrix_add(after, stream_from(pass, result, first), 1);
     }
-    add_bias(after.data, pass->model->layers[layer].b_O, after.rows, after.cols);
+    add_bias(after.data, pass->model->layers[layer].b_O, pass->cache->length - first,
+             spec->d_model);
+    normalise(pass, layer + 1, first, &before[1]);
 }
 
 void unembed(const Model *model, const double *normed, int length, double *logits) {
@@ -345,9 +381,12 @@ void forward(const Model *model, const int32_t *tokens, int length,
     int n_layers = model->spec.n_layers;
     cache->length = length;
     cache->own_reader = -1;
+    cache->first_wanted = pass.change->first_wanted;
     embed(&pass, tokens);
-    for (int layer = 0; layer < n_layers; layer++) run_layer(&pass, layer);
-    normalise(&pass, n_layers, &cache->resids[n_layers]);
+    if (pass.change->only_final)
+        for (int h = 0; h < model->total_heads; h++) run_head(&pass, h);
+    else
+        for (int layer = 0; layer < n_layers; layer++) run_layer(&pass, layer);
     cache->final = read_stream(&pass, n_layers, logits_reader(model)).data;
     if (cache->logits) unembed(model, cache->final, length, cache->logits);
 }

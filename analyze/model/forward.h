@@ -60,6 +60,7 @@ typedef struct {
     HeadCache *heads;    /* [total_heads] */
     double *logits;      /* [length, d_vocab_out] */
     const double *final; /* [length, d_model]: what the unembedding read */
+    int first_wanted;    /* the run's: see Intervention */
 
     Residual own;   /* scratch, for a reader that has a cut edge: */
     int own_reader; /* the last such, or -1 */
@@ -98,8 +99,20 @@ typedef struct {
      * copied from `known`. */
     const Cache *known;
     const bool *is_known;
-    bool borrows; /* not even that: `writes` points into `known`, which must then stay as it is */
+
+    /* Another: nothing is wanted but `final` and the logits. The residual streams are then stale,
+     * and `writes` points into `known`, which must stay as it is. */
+    bool only_final;
+
+    /* And another: nothing is wanted of the last layer's heads, or of what follows them, before
+     * this position. Those rows are stale, but for the keys and values. */
+    int first_wanted;
 } Intervention;
+
+/* The first destination that a run computed in a layer; at n_layers, for the logits. */
+static inline int first_destination(const Model *model, const Cache *cache, int layer) {
+    return layer + 1 >= model->spec.n_layers ? cache->first_wanted : 0;
+}
 
 /* What a cache can do without, to save time and memory. Those arrays are then NULL. */
 enum {

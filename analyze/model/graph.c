@@ -83,6 +83,15 @@ void find_untouched_heads(const Model *model, const bool *before, const bool *af
         }
 }
 
+void find_unheard_heads(const Model *model, const bool *cut, bool *unheard) {
+    for (int h = model->total_heads - 1; h >= 0; h--) {
+        unheard[h] = cut[edge_place(model, (Edge){WRITER_HEADS + h, logits_reader(model)})];
+        for (Edge edge = {WRITER_HEADS + h, 0}; edge.reader < logits_reader(model); edge.reader++)
+            if (edge_exists(model, edge) && !cut[edge_place(model, edge)])
+                unheard[h] &= unheard[edge.reader / READERS_PER_HEAD];
+    }
+}
+
 static bool parse_writer(const Model *model, const char *name, int *writer, Error *err) {
     Nearest nearest = {.word = name};
     for (*writer = 0; *writer < count_writers(model); ++*writer) {

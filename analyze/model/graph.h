@@ -45,6 +45,10 @@ void edge_set_invert(const Model *model, bool *set);
 void find_untouched_heads(const Model *model, const bool *before, const bool *after,
                           bool *untouched);
 
+/* Marks in unheard[total_heads] the heads from which no edge that is left leads on to the logits.
+ */
+void find_unheard_heads(const Model *model, const bool *cut, bool *unheard);
+
 /* Adds "all", or a list of names split by commas or spaces. ':' may stand for '>', which a shell
  * would take for its own; "L0H1>L1H0" without an input is all three. */
 bool edge_set_parse(const Model *model, const char *list, bool *set, Error *err);

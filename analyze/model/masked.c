@@ -1,9 +1,9 @@
 #include "analyze/model/masked.h"
 
 void fill_hidden(Mask mask, Matrix64 square, double value) {
-    for (int d = 0; d < square.rows; d++)
+    for (int first = square.cols - square.rows, d = first; d < square.cols; d++)
         for (int s = mask.visible ? 0 : mask_end(mask, d, square.cols); s < square.cols; s++)
-            if (!mask_shows(mask, d, s)) AT(square, d, s) = value;
+            if (!mask_shows(mask, d, s)) AT(square, d - first, s) = value;
 }
 
 void multiply_masked(Mask mask, Matrix64 c, Matrix64 square, Matrix64 b) {

@@ -1,4 +1,5 @@
-/* Square matrices [destination, source], of which a mask shows a part. */
+/* Square matrices [destination, source], of which a mask shows a part. They may lack their first
+ * rows. */
 #ifndef HEADLIGHT_MODEL_MASKED_H
 #define HEADLIGHT_MODEL_MASKED_H
 

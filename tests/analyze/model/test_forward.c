@@ -91,6 +91,23 @@ TEST(reusing_untouched_heads_changes_no_bit) {
     assert_true(n_reused > N_MODELS / 2);
 }
 
+/* The cache starts with another row's run, so that nothing stale can pass. */
+TEST(wanting_only_the_last_logits_changes_no_bit_of_them) {
+    for (uint64_t seed = 0; seed < N_MODELS; seed++) {
+        Case c = random_case(seed);
+        Intervention change = seed % 4 ? random_intervention(&c, seed) : (Intervention){0};
+        Matrix64 whole = logits_of(&c, run_changed(&c, &change));
+        Cache *cache =
+            run_row(c.model, random_rows(&c.model->spec, 1, false, seed + 1)->tokens, c.length);
+        int first = change.first_wanted = (int)(seed / 4 % (uint64_t)c.length);
+        change.only_final = seed % 3 > 0;
+        forward(c.model, c.tokens, c.length, &change, cache);
+        assert_close(
+            largest_difference(rows_from(logits_of(&c, cache), first), rows_from(whole, first)), 0,
+            0);
+    }
+}
+
 TEST(later_tokens_leave_earlier_logits_bit_identical) {
     for (uint64_t seed = 0; seed < N_MODELS; seed++) {
         Case c = random_case(seed);
@@ -205,6 +222,7 @@ int main(void) {
         cmocka_unit_test(logits_match_a_plain_implementation_at_any_shape),
         cmocka_unit_test(cut_edges_match_a_plain_implementation),
         cmocka_unit_test(reusing_untouched_heads_changes_no_bit),
+        cmocka_unit_test(wanting_only_the_last_logits_changes_no_bit_of_them),
         cmocka_unit_test(later_tokens_leave_earlier_logits_bit_identical),
         cmocka_unit_test(a_short_row_in_a_used_cache_is_a_prefix_of_the_long_one),
         cmocka_unit_test(concatenated_heads_times_W_O_are_the_sum_of_the_results),
