@@ -15,18 +15,21 @@ static const double OUT_OF_REACH = 3;
 
 enum { MOST_BLOCKS = 8 }; /* into which one pass divides a line */
 
+typedef enum {
+    INTO_LOGITS, /* just those edges, all measured */
+    BY_SCORES,   /* one round, which measures only the edges that have no score */
+    NEAR_BAR,    /* measures those within reach of the bar */
+    THOROUGH,    /* measures all, until a round cuts none */
+} StageKind;
+
 typedef struct {
+    StageKind kind;
     double bar; /* as a share of the threshold */
-    bool only_logits, by_scores, thorough;
 } Stage;
 
 /* Edges into the logits go first: a head that loses its last reader loses its inputs for free. */
-static const Stage STAGES[] = {{1.0 / 9, .only_logits = true, .thorough = true},
-                               {1.0 / 9, .by_scores = true},
-                               {.bar = 1.0 / 9},
-                               {.bar = 1.0 / 3},
-                               {.bar = 1},
-                               {1, .thorough = true}};
+static const Stage STAGES[] = {{INTO_LOGITS, 1.0 / 9}, {BY_SCORES, 1.0 / 9}, {NEAR_BAR, 1.0 / 9},
+                               {NEAR_BAR, 1.0 / 3},    {NEAR_BAR, 1},        {THOROUGH, 1}};
 
 typedef struct {
     Subject subject; /* its passes are many and short, so they show no progress of their own */
@@ -37,9 +40,9 @@ typedef struct {
     double *costs;    /* of each when it was last measured; its score before that */
     int *measured_at; /* n_cut at that time, or -1 */
     int n_edges, n_cut;
-    bool *cut;
-    double cost; /* with those cut */
-    bool spent;  /* the next cut would pass most_cost */
+    bool *cut, *unheard; /* the second is [total_heads] */
+    double cost;         /* with those cut */
+    bool spent;          /* the next cut would pass most_cost */
     Pruning *result;
 
     Ranked *line;    /* the edges of one pass, */
@@ -56,20 +59,12 @@ static void cut_edge(Search *search, int e) {
     search->result->edges[search->n_cut++] = search->edges[e];
 }
 
-static bool is_read(const Search *search, int head) {
-    for (Edge edge = {WRITER_HEADS + head, 0}; edge.reader <= logits_reader(search->model);
-         edge.reader++)
-        if (edge_exists(search->model, edge) && !search->cut[edge_place(search->model, edge)])
-            return true;
-    return false;
-}
-
-/* From the last reader back, so that one sweep finds them all. */
-static void cut_unread_heads(Search *search) {
+static void cut_unheard_heads(Search *search) {
+    find_unheard_heads(search->model, search->cut, search->unheard);
     for (int e = search->n_edges - 1; e >= 0; e--) {
         int reader = search->edges[e].reader;
         if (is_live(search, e) && reader != logits_reader(search->model) &&
-            !is_read(search, reader / READERS_PER_HEAD))
+            search->unheard[reader / READERS_PER_HEAD])
             cut_edge(search, e);
     }
 }
@@ -96,14 +91,14 @@ static bool run_pass(Search *search, const Ranked *line, size_t count, size_t st
 
 static bool in_stage(const Search *search, Stage stage, int e) {
     return is_live(search, e) &&
-           (!stage.only_logits || search->edges[e].reader == logits_reader(search->model));
+           (stage.kind != INTO_LOGITS || search->edges[e].reader == logits_reader(search->model));
 }
 
-/* The positions' edges have no score. */
+/* It is the positions' edges that have no score. */
 static bool needs_measuring(const Search *search, Stage stage, double bar, int e) {
     if (!in_stage(search, stage, e) || search->measured_at[e] == search->n_cut) return false;
-    if (stage.by_scores) return search->edges[e].writer == WRITER_POSITIONS;
-    return stage.thorough || search->costs[e] < OUT_OF_REACH * bar;
+    if (stage.kind == BY_SCORES) return search->edges[e].writer == WRITER_POSITIONS;
+    return stage.kind != NEAR_BAR || search->costs[e] < OUT_OF_REACH * bar;
 }
 
 static bool update_costs(Search *search, Stage stage, double bar, Error *err) {
@@ -167,9 +162,8 @@ static bool run_stage(Search *search, Stage stage, Error *err) {
         if (!update_costs(search, stage, bar, err)) return false;
         size_t count = line_up(search, stage, bar), taken;
         if (!cut_line(search, count, bar, &taken, err)) return false;
-        cut_unread_heads(search);
-        again = !stage.by_scores &&
-                (taken < count || (stage.thorough && !stage.only_logits && taken > 0));
+        cut_unheard_heads(search);
+        again = stage.kind != BY_SCORES && (taken < count || (stage.kind == THOROUGH && taken > 0));
     }
     return true;
 }
@@ -204,6 +198,7 @@ bool prune_edges(Arena *arena, const Subject *subject, PruningRequest request, P
     search.line = arena_new(&scratch, Ranked, n_edges);
     search.effects = arena_new(&scratch, Effect, n_edges);
     search.cut = arena_new(&scratch, bool, edge_set_size(search.model));
+    search.unheard = arena_new(&scratch, bool, (size_t)search.model->total_heads);
     search.trials = ablation_new_cuts(&scratch, search.model, search.n_edges, err);
     *pruning = (Pruning){.edges = arena_new(arena, Edge, n_edges), .n_edges = search.n_edges};
     bool ok = search.trials && arena_ok(&scratch, err) && arena_ok(arena, err) &&
