@@ -1,5 +1,6 @@
 #include "analyze/measure/attribution.h"
 
+#include "analyze/linalg/vector.h"
 #include "analyze/measure/stand_in.h"
 #include "analyze/model/backward.h"
 
@@ -11,54 +12,48 @@ typedef struct {
 } Job;
 
 typedef struct {
-    const Model *model;
+    const Job *job;
+    const Visit *visit;
     Donor donor;
+    Intervention change;
     Cache run;
     Readout readout;
     Gradient gradient;
-    double **moves; /* [count_writers][length, d_model]: each stand-in less its writer's output */
-    double *sums;   /* [edge_set_size] */
 } Scratch;
 
 static void *new_scratch(Arena *arena, const void *context) {
     const Job *job = context;
-    const Model *model = job->model;
     int length = job->stand_ins.subject->data.max_length;
-    Scratch scratch = {model, donor_new(arena, &job->stand_ins),
-                       .gradient = gradient_new(arena, model, length),
-                       .moves = arena_new(arena, double *, (size_t)count_writers(model))};
-    cache_create_lean(arena, model, length, OMIT_LOGITS | OMIT_SCORES, &scratch.run);
-    scratch.readout = readout_new(arena, model, length);
-    for (int w = 0; w < count_writers(model); w++) {
-        double *move = matrix_new(arena, length, model->spec.d_model).data;
-        if (scratch.moves) scratch.moves[w] = move;
-    }
+    Scratch scratch = {job, .donor = donor_new(arena, &job->stand_ins),
+                       .readout = readout_new(arena, job->model, length),
+                       .gradient = gradient_new(arena, job->model, length)};
+    cache_create_lean(arena, job->model, length, OMIT_LOGITS | OMIT_SCORES, &scratch.run);
     return arena_copy(arena, &scratch, sizeof scratch);
 }
 
-static Matrix64 as_stream(const Scratch *scratch, const double *x) {
-    return matrix_of(x, scratch->run.length, scratch->model->spec.d_model);
+/* x . dx, over the last rows, which are all that dx has. */
+static double along(const Scratch *scratch, const double *x, Matrix64 dx) {
+    ptrdiff_t first = scratch->run.length - dx.rows;
+    return vectors()->dot(x + first * dx.cols, dx.data, 0, dx.rows * dx.cols);
 }
 
-static void score_reader(void *context, int reader, const double *dx) {
+static void score_reader(void *context, int reader, Matrix64 dx) {
     const Scratch *scratch = context;
-    for (Edge edge = {0, reader}; edge.writer < count_writers(scratch->model); edge.writer++)
-        if (edge.writer != WRITER_POSITIONS && edge_exists(scratch->model, edge))
-            scratch->sums[edge_place(scratch->model, edge)] +=
-                matrix_dot(as_stream(scratch, scratch->moves[edge.writer]), as_stream(scratch, dx));
+    const Model *model = scratch->job->model;
+    double *sums = scratch->visit->sums;
+    for (Edge edge = {0, reader}; edge.writer < count_writers(model); edge.writer++)
+        if (edge.writer != WRITER_POSITIONS && edge_exists(model, edge))
+            sums[edge_place(model, edge)] +=
+                along(scratch, scratch->change.stand_ins[edge.writer], dx) -
+                along(scratch, scratch->run.writes[edge.writer], dx);
 }
 
-static void start_gradient(const Job *job, const Visit *visit, Scratch *scratch) {
-    const Sequence *row = &visit->row->sequence;
-    Matrix64 dlogits =
-        matrix_of(scratch->gradient.logits, row->length, job->model->spec.d_vocab_out);
-    matrix_fill(dlogits, 0);
-    readout_begin(&scratch->readout, scratch->run.final, row->targets, row->length);
-    for (int i = 0; i < row->length; i++)
-        if (row->targets[i] != UNSCORED)
-            criterion_gradient(job->criterion, readout_at(&scratch->readout, i),
-                               visit->readout ? readout_at(visit->readout, i) : NULL, dlogits.cols,
-                               row->targets[i], &AT(dlogits, i, 0));
+static void start_gradient(void *context, int i, double *dlogits) {
+    Scratch *scratch = context;
+    const Visit *visit = scratch->visit;
+    criterion_gradient(scratch->job->criterion, readout_at(&scratch->readout, i),
+                       visit->readout ? readout_at(visit->readout, i) : NULL,
+                       scratch->readout.logits.cols, visit->row->sequence.targets[i], dlogits);
 }
 
 /* The sums end with the number of scored positions. */
@@ -68,21 +63,16 @@ static void attribute_row(void *context, const Visit *visit) {
     const Sequence *row = &visit->row->sequence;
     Scratch *scratch = visit->scratch;
     if (row_scored(visit->row) == 0) return;
-    scratch->sums = visit->sums;
-    scratch->sums[edge_set_size(model)] += row_scored(visit->row);
-    scratch->gradient.at_reader = score_reader;
-    scratch->gradient.context = scratch;
-    Intervention change = stand_ins_for(&job->stand_ins, visit, &scratch->donor);
+    ((double *)visit->sums)[edge_set_size(model)] += row_scored(visit->row);
+    scratch->visit = visit;
+    scratch->change = stand_ins_for(&job->stand_ins, visit, &scratch->donor);
+    Backward wanted = {start_gradient, .at_reader = score_reader, .context = scratch,
+                       .targets = row->targets};
     for (int step = 0; step < job->n_steps; step++) {
-        change.blend = scratch->gradient.blend = (step + 0.5) / job->n_steps;
-        forward(model, row->tokens, row->length, &change, &scratch->run);
-        for (int w = 0; w < count_writers(model); w++) {
-            Matrix64 move = as_stream(scratch, scratch->moves[w]);
-            matrix_copy(move, as_stream(scratch, change.stand_ins[w]));
-            matrix_add(move, as_stream(scratch, scratch->run.writes[w]), -1);
-        }
-        start_gradient(job, visit, scratch);
-        backward(model, &scratch->run, &scratch->gradient);
+        scratch->change.blend = wanted.blend = (step + 0.5) / job->n_steps;
+        forward(model, row->tokens, row->length, &scratch->change, &scratch->run);
+        readout_begin(&scratch->readout, scratch->run.final, row->targets, row->length);
+        backward(model, &scratch->run, &wanted, &scratch->gradient);
     }
 }
 
@@ -99,6 +89,7 @@ bool attribute_edges(const Subject *subject, Criterion criterion, int n_steps, d
                     .rows_only = !criterion_reads_intact(criterion),
                     .new_scratch = new_scratch,
                     .omit = KEEP_STREAM,
+                    .scored_only = true,
                     .reads_logits = criterion_reads_intact(criterion)};
     bool ok = arena_ok(&arena, err) &&
               stand_ins_create(&arena, subject, &(Ablation){.with = ABLATE_RESAMPLE},

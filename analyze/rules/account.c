@@ -108,7 +108,7 @@ static bool fit_rules(Arena *arena, const Split *split, int most_terms, Sample *
             *search = &rows;
     account->fit_rows = any ? rows.data.n_rows : 0;
     few = subject_on_first(search, wanted);
-    few.watcher = (Watcher){0};
+
     if (any &&
         (!samples_draw(arena, search, samples, err) || !fit_layers(arena, search, &job, err) ||
          !formulas_refine(&few, samples, fitted, account->negligible, job.formulas, err)))

@@ -29,8 +29,7 @@ struct Candidates {
     const Sample *sample;
     Variable *variables; /* the first is the gate that is always open */
     int n_variables;
-    double *wp, *wq; /* [n_cells]: p and q times their destination's weight */
-    const double *q;
+    const double *wp, *wq; /* [n_cells]: p and q times their destination's weight */
     double most;
     Moments table[SIDE][SIDE]; /* [gate's level][feature's level] */
 };
@@ -62,18 +61,15 @@ static void choose_levels(Arena *arena, const Candidates *all, Variable *variabl
         variable->level[c] = level_of[(size_t)(variable->values[c] - least)];
 }
 
-Candidates *candidates_new(Arena *arena, const Sample *sample, Quantities quantities) {
+Candidates *candidates_new(Arena *arena, const Sample *sample, const double *wp,
+                           Quantities quantities) {
     Candidates *all = arena_new(arena, Candidates, 1);
     if (!all) return NULL;
     all->sample = sample;
     all->n_variables = quantities.count + 1;
     all->variables = arena_new(arena, Variable, (size_t)all->n_variables);
-    all->wp = arena_new(arena, double, sample->n_cells);
-    all->wq = arena_new(arena, double, sample->n_cells);
+    all->wp = wp;
     if (arena->failed) return NULL;
-    for (const Query *at = sample->destinations; at < sample->destinations + sample->n_destinations;
-         at++)
-        for (size_t c = at->first; c < at->end; c++) all->wp[c] = at->weight * sample->attention[c];
     all->variables[0] =
         (Variable){.level = arena_new(arena, uint8_t, sample->n_cells), .n_levels = 1};
     for (int v = 1; v < all->n_variables; v++) {
@@ -117,12 +113,12 @@ static void tabulate_slope(Candidates *all, const Variable *gate, const Variable
             for (size_t c = at->first; c < at->end; c++) {
                 double x = gate->level[c] == g ? slope->values[c] : 0;
                 p += all->wp[c] * x;
-                q += all->q[c] * x;
-                squares += all->q[c] * x * x;
+                q += all->wq[c] * x;
+                squares += all->wq[c] * x * x;
             }
             all->table[g][0].p += p;
-            all->table[g][0].q += at->weight * q;
-            all->table[g][0].variance += at->weight * (squares - q * q);
+            all->table[g][0].q += q;
+            all->table[g][0].variance += squares - q * q / at->weight;
         }
 }
 
@@ -256,13 +252,9 @@ static void offer(RuleTerm *list, int *count, int room, RuleTerm term) {
     if (place < room) list[place] = term;
 }
 
-int candidates_shortlist(Candidates *all, const double *q, double most, RuleTerm *shortlist) {
-    const Sample *sample = all->sample;
-    all->q = q;
+int candidates_shortlist(Candidates *all, const double *wq, double most, RuleTerm *shortlist) {
+    all->wq = wq;
     all->most = most;
-    for (const Query *at = sample->destinations; at < sample->destinations + sample->n_destinations;
-         at++)
-        for (size_t c = at->first; c < at->end; c++) all->wq[c] = at->weight * q[c];
     int n_ungated = 0, n_gated = 0;
     const Variable *end = all->variables + all->n_variables;
     for (const Variable *gate = all->variables; gate < end; gate++)

@@ -11,11 +11,12 @@ enum { SHORTLIST = 10 };
 /* The quantities' values on one sample. */
 typedef struct Candidates Candidates;
 
-/* NULL if the arena fails. */
-Candidates *candidates_new(Arena *arena, const Sample *sample, Quantities quantities);
+/* wp [n_cells] is p times its destination's weight, and must last. NULL if the arena fails. */
+Candidates *candidates_new(Arena *arena, const Sample *sample, const double *wp,
+                           Quantities quantities);
 
-/* q is [n_cells], and `most` the divergence that is left to gain. Returns how many terms, with no
- * weights yet, it put in shortlist[SHORTLIST]. */
-int candidates_shortlist(Candidates *all, const double *q, double most, RuleTerm *shortlist);
+/* wq is the same of q, and `most` the divergence that is left to gain. Returns how many terms, with
+ * no weights yet, it put in shortlist[SHORTLIST]. */
+int candidates_shortlist(Candidates *all, const double *wq, double most, RuleTerm *shortlist);
 
 #endif

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyze/linalg/vector.h"
 #include "analyze/rules/candidates.h"
 
 enum { QUICK_STEPS = 4, FULL_STEPS = 30, MOST_HALVINGS = 12 };
@@ -24,78 +25,79 @@ typedef struct {
 
 typedef struct {
     const Sample *sample;
-    double entropy; /* of p */
-    double *q;      /* [n_cells]: of the fit that was last evaluated */
+    double entropy;  /* of p */
+    double *wp, *wq; /* [n_cells]: p, and the q of the fit that was last evaluated, each times its
+                        destination's weight */
+    double *product; /* [n_cells]: scratch, */
+    double *means;   /* and [MAX_TERMS, n_destinations] */
 } Target;
 
 static Target target_of(Arena *arena, const Sample *sample) {
-    Target target = {sample, .q = arena_new(arena, double, sample->n_cells)};
-    for (const Query *at = sample->destinations; at < sample->destinations + sample->n_destinations;
-         at++)
-        for (const double *p = sample->attention + at->first; p < sample->attention + at->end; p++)
-            if (*p > 0) target.entropy -= at->weight * *p * log(*p);
+    Target target = {sample,
+                     0,
+                     arena_new(arena, double, sample->n_cells),
+                     arena_new(arena, double, sample->n_cells),
+                     arena_new(arena, double, sample->n_cells),
+                     arena_new(arena, double, MAX_TERMS * sample->n_destinations)};
+    for (size_t i = 0; !arena->failed && i < sample->n_destinations; i++) {
+        const Query *at = &sample->destinations[i];
+        const double *p = sample->attention + at->first;
+        target.entropy += at->weight * vectors()->entropy(p, n_sources(at));
+        vectors()->stretch(target.wp + at->first, p, 0, at->weight, NULL, n_sources(at));
+    }
     return target;
 }
 
 /* ---- Weights ---- */
 
+/* With x the scores, the divergence is log sum exp x - E_p x, less the entropy of p. */
 static void evaluate(const Target *target, Fit *fit) {
+    const VectorKernels *by = vectors();
     const Sample *sample = target->sample;
-    double *q = memset(target->q, 0, sample->n_cells * sizeof *q);
-    fit->divergence = -target->entropy;
+    int n_cells = (int)sample->n_cells;
+    double *x = memset(target->wq, 0, sample->n_cells * sizeof *x), divergence = -target->entropy;
     for (int j = 0; j < fit->formula.n_terms; j++) {
         double weight = fit->formula.terms[j].weight;
-        for (size_t c = 0; c < sample->n_cells; c++) q[c] += weight * fit->terms[j][c];
-        fit->divergence += RIDGE * weight * weight / 2;
+        by->mix(x, 1, x, weight, fit->terms[j], n_cells);
+        divergence += RIDGE * weight * weight / 2;
     }
-    for (const Query *at = sample->destinations; at < sample->destinations + sample->n_destinations;
-         at++) {
-        size_t end = at->end;
-        double largest = -INFINITY, expected = 0, sum = 0;
-        for (size_t c = at->first; c < end; c++) largest = q[c] > largest ? q[c] : largest;
-        /* Neighbours often have the same score. */
-        double last = 0, last_exp = 1;
-        for (size_t c = at->first; c < end; c++) {
-            double x = q[c] - largest;
-            expected += sample->attention[c] * x;
-            if (x != last) last_exp = x < -40 ? 0 : exp(x);
-            last = x;
-            sum += q[c] = last_exp;
-        }
-        for (size_t c = at->first; c < end; c++) q[c] *= 1 / sum;
-        fit->divergence += at->weight * (log(sum) - expected);
+    for (size_t i = 0; i < sample->n_destinations; i++) {
+        double *row = x + sample->destinations[i].first;
+        int n = n_sources(&sample->destinations[i]);
+        by->stretch(row, row, by->largest(row, n), 1, NULL, n);
     }
+    divergence -= by->dot(target->wp, x, 0, n_cells);
+    by->exponentials(x, 0, n_cells, x);
+    for (size_t i = 0; i < sample->n_destinations; i++) {
+        const Query *at = &sample->destinations[i];
+        double *row = x + at->first, sum = by->sum(row, n_sources(at));
+        by->stretch(row, row, 0, at->weight / sum, NULL, n_sources(at));
+        divergence += at->weight * log(sum);
+    }
+    fit->divergence = divergence;
 }
 
-/* The lower triangle of the Hessian, with the gradient as a last row. */
+/* The lower triangle of the Hessian, with the gradient as a last row. The means are each term's
+ * under q, times the root of the destination's weight. */
 static void differentiate(const Target *target, const Fit *fit, double system[][MAX_TERMS]) {
+    const VectorKernels *by = vectors();
     const Sample *sample = target->sample;
-    int n = fit->formula.n_terms;
-    for (const Query *at = sample->destinations; at < sample->destinations + sample->n_destinations;
-         at++) {
-        const double *p = sample->attention + at->first, *q = target->q + at->first;
-        double means[MAX_TERMS];
-        for (int j = 0; j < n; j++) {
-            const double *f = fit->terms[j] + at->first;
-            double under_p = 0, under_q = 0;
-            for (int s = 0; s < n_sources(at); s++) {
-                under_p += p[s] * f[s];
-                under_q += q[s] * f[s];
-            }
-            means[j] = under_q;
-            system[n][j] += at->weight * (under_q - under_p);
-            for (int k = 0; under_q != 0 && k <= j; k++) {
-                const double *g = fit->terms[k] + at->first;
-                double product = 0;
-                for (int s = 0; means[k] != 0 && s < n_sources(at); s++)
-                    product += q[s] * f[s] * g[s];
-                system[j][k] += at->weight * (product - under_q * means[k]);
-            }
+    int n = fit->formula.n_terms, n_cells = (int)sample->n_cells,
+        n_means = (int)sample->n_destinations;
+    for (ptrdiff_t j = 0; j < n; j++) {
+        double *means = target->means + j * n_means;
+        by->stretch(target->product, fit->terms[j], 0, 1, target->wq, n_cells);
+        for (int i = 0; i < n_means; i++) {
+            const Query *at = &sample->destinations[i];
+            means[i] = by->sum(target->product + at->first, n_sources(at)) / sqrt(at->weight);
         }
-    }
-    for (int j = 0; j < n; j++) {
+        for (ptrdiff_t k = 0; k <= j; k++)
+            system[j][k] = by->dot(target->product, fit->terms[k], 0, n_cells) -
+                           by->dot(means, target->means + k * n_means, 0, n_means);
         system[j][j] += RIDGE;
-        system[n][j] += RIDGE * fit->formula.terms[j].weight;
+        system[n][j] = by->sum(target->product, n_cells) -
+                       by->dot(target->wp, fit->terms[j], 0, n_cells) +
+                       RIDGE * fit->formula.terms[j].weight;
     }
 }
 
@@ -178,7 +180,7 @@ static Fit extend(Arena *arena, const Target *target, Candidates *candidates, co
                   double least) {
     RuleTerm shortlist[SHORTLIST];
     int count = fit->divergence > least
-                    ? candidates_shortlist(candidates, target->q, fit->divergence, shortlist)
+                    ? candidates_shortlist(candidates, target->wq, fit->divergence, shortlist)
                     : 0;
     Fit best = *fit;
     for (int i = 0; i < count; i++) {
@@ -217,7 +219,8 @@ bool formula_fit(const Sample *sample, Quantities quantities, int most_terms, Fo
                  Error *err) {
     Arena scratch = {0};
     Target target = target_of(&scratch, sample);
-    Candidates *candidates = sample->n_cells ? candidates_new(&scratch, sample, quantities) : NULL;
+    Candidates *candidates =
+        sample->n_cells ? candidates_new(&scratch, sample, target.wp, quantities) : NULL;
     Fit fit = {0};
     if (candidates) evaluate(&target, &fit);
     double least = fmax(LEAST_GAIN * fit.divergence, 1e-4);

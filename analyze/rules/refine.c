@@ -4,175 +4,27 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/data/row_loop.h"
-#include "analyze/linalg/matrix.h"
-#include "analyze/measure/criterion.h"
-#include "analyze/measure/guide.h"
-#include "analyze/model/backward.h"
+#include "analyze/rules/cost.h"
 #include "analyze/rules/fit.h"
 
-enum { TUNING_STEPS = 40, PATIENCE = 6, GLANCE = 8 };
-
-enum { EVERY_LAYER = -1 };
-
-/* Stage l has layer l on its rules; stage n_layers, if there are several, has them all. */
-typedef struct {
-    double stages[MAX_LAYERS + 1], total;
-} Cost;
+enum { TUNING_STEPS = 40, PATIENCE = 6, GLANCE = 8, KEPT_BYTES = 128 << 20 };
 
 typedef struct {
     const Subject *subject;
     const Sample *samples;
-    const bool *fitted;
     Formula *formulas;
     double negligible;
+    Coster *coster;
     Cost cost, glance; /* on all the rows, and on one in GLANCE */
     int n_shortened;
 } Refinery;
 
-/* ---- The cost ---- */
-
-typedef struct {
-    const Model *model;
-    const Formula *formulas;
-    int max_length, changed; /* the layer whose stages are wanted, or EVERY_LAYER */
-    Guide *guides;           /* [total_heads] */
-    const Rule **terms;      /* [total_heads, MAX_TERMS] without weights, if a gradient is wanted */
-} Job;
-
-typedef struct {
-    Cache cache;
-    Readout readout;
-    Guided guided;
-    Gradient gradient;
-    const double **stage; /* [total_heads]: the patterns of one stage */
-    bool *is_known;       /* [total_heads] */
-    double *row;          /* a row of values, or of probabilities */
-} Scratch;
-
-typedef struct {
-    double stages[MAX_LAYERS + 1], positions;
-    double gradient[]; /* [total_heads, MAX_TERMS] */
-} Sums;
-
-static void *new_scratch(Arena *arena, const void *context) {
-    const Job *job = context;
-    Scratch scratch = {
-        .guided = guided_new(arena, job->model, job->max_length),
-        .stage = arena_new(arena, const double *, (size_t)job->model->total_heads),
-        .is_known = arena_new(arena, bool, (size_t)job->model->total_heads),
-        .row = arena_new(arena, double,
-                         (size_t)job->max_length + (size_t)job->model->spec.d_vocab_out)};
-    cache_create_lean(arena, job->model, job->max_length,
-                      job->terms ? OMIT_LOGITS | OMIT_SCORES : KEEP_WRITES, &scratch.cache);
-    scratch.readout = readout_new(arena, job->model, job->max_length);
-    if (job->terms) scratch.gradient = gradient_new(arena, job->model, job->max_length);
-    return arena_copy(arena, &scratch, sizeof scratch);
-}
-
-/* dlogits = q - p at the scored positions, and dweight_j = sum of dscores * term_j. */
-static void add_gradient(const Job *job, const Visit *visit, Scratch *scratch, double *gradient) {
-    const Sequence *row = &visit->row->sequence;
-    int n = row->length, n_outputs = job->model->spec.d_vocab_out;
-    Matrix64 dlogits = matrix_of(scratch->gradient.logits, n, n_outputs);
-    matrix_fill(dlogits, 0);
-    for (int i = 0; i < n; i++) {
-        if (row->targets[i] == UNSCORED) continue;
-        softmax(readout_at(&scratch->readout, i), n_outputs, &AT(dlogits, i, 0));
-        softmax(readout_at(visit->readout, i), n_outputs, scratch->row);
-        matrix_add(matrix_rows(dlogits, i, 1), matrix_of(scratch->row, 1, n_outputs), -1);
-    }
-    backward(job->model, &scratch->cache, &scratch->gradient);
-    for (int h = 0; h < job->model->total_heads; h++)
-        for (int d = 0; scratch->stage[h] && d < n; d++) {
-            Mask mask = head_mask(job->model, h, n);
-            int end = mask_end(mask, d, n);
-            Matrix64 dscores = matrix_of(scratch->gradient.patterns[h] + (ptrdiff_t)d * n, 1, end);
-            if (matrix_norm(dscores) == 0) continue;
-            softmax_gradient(scratch->stage[h] + (ptrdiff_t)d * n, dscores.data, end, dscores.data);
-            for (int t = 0; t < job->formulas[h].n_terms; t++) {
-                rule_values(job->terms[h * MAX_TERMS + t], row->tokens, end, &mask, d,
-                            scratch->row);
-                gradient[h * MAX_TERMS + t] += matrix_dot(dscores, matrix_of(scratch->row, 1, end));
-            }
-        }
-}
-
-static bool is_wanted(const Job *job, int stage) {
-    int n_layers = job->model->spec.n_layers;
-    return stage == n_layers ? n_layers > 1 : job->changed == EVERY_LAYER || stage == job->changed;
-}
-
-static void add_row(void *context, const Visit *visit) {
-    const Job *job = context;
-    const Model *model = job->model;
-    const Sequence *row = &visit->row->sequence;
-    Scratch *scratch = visit->scratch;
-    Sums *sums = visit->sums;
-    int n_outputs = model->spec.d_vocab_out;
-    sums->positions += row_scored(visit->row);
-    guided_fill(&scratch->guided, model, job->guides, visit->index, row->tokens, row->length);
-    for (int stage = 0; stage <= model->spec.n_layers; stage++) {
-        if (!is_wanted(job, stage)) continue;
-        bool all = stage == model->spec.n_layers;
-        for (int h = 0; h < model->total_heads; h++) {
-            scratch->stage[h] =
-                all || model->heads[h].layer == stage ? scratch->guided.patterns[h] : NULL;
-            scratch->is_known[h] = !job->terms && !all && model->heads[h].layer < stage;
-        }
-        Intervention change = {
-            .patterns = scratch->stage, .known = visit->cache, .is_known = scratch->is_known};
-        forward(model, row->tokens, row->length, &change, &scratch->cache);
-        readout_begin(&scratch->readout, scratch->cache.final, row->targets, row->length);
-        for (int i = 0; i < row->length; i++)
-            if (row->targets[i] != UNSCORED)
-                sums->stages[stage] += criterion_cost(
-                    (Criterion){.kind = CRITERION_KL}, readout_at(&scratch->readout, i),
-                    readout_at(visit->readout, i), n_outputs, row->targets[i]);
-        if (job->terms) add_gradient(job, visit, scratch, sums->gradient);
-    }
-}
-
-/* Updates the stages that a change to one layer reaches, on one row in `every`. `gradient`, with
- * respect to the weights, is [total_heads, MAX_TERMS] or NULL. */
-static bool measure_cost(const Refinery *refinery, int changed, int every, Cost *cost,
+/* On one row in `every`. */
+static bool measure_cost(const Refinery *refinery, int layer, int every, Cost *cost,
                          double *gradient, Error *err) {
-    const Subject *subject = refinery->subject;
-    size_t n_heads = (size_t)subject->model.total_heads,
-           n_weights = gradient ? n_heads * MAX_TERMS : 0;
-    Arena arena = {0};
-    Job job = {&subject->model,
-               refinery->formulas,
-               subject->data.max_length,
-               changed,
-               arena_new(&arena, Guide, n_heads),
-               gradient ? arena_new(&arena, const Rule *, n_weights) : NULL};
-    for (size_t h = 0; !arena.failed && h < n_heads; h++) {
-        const Formula *formula = &refinery->formulas[h];
-        if (refinery->fitted[h])
-            job.guides[h] = guide_of_rule(own_rule(&arena, formula_text(&arena, formula, NULL)));
-        for (int t = 0; gradient && t < formula->n_terms; t++)
-            job.terms[h * MAX_TERMS + (size_t)t] =
-                own_rule(&arena, term_text(&arena, &formula->terms[t], NULL));
-    }
-    RowLoop loop = {add_row,
-                    &job,
-                    .sums_size = sizeof(Sums) + n_weights * sizeof(double),
-                    .new_scratch = new_scratch,
-                    .omit = KEEP_WRITES,
-                    .reads_logits = true};
-    Sums *sums = loop.sums = arena_alloc(&arena, 1, loop.sums_size);
-    Data rows = data_slice(&subject->data, 0, (subject->data.n_rows + every - 1) / every);
-    bool ok = arena_ok(&arena, err) && for_each_row(subject, &rows, &loop, err);
-    cost->total = 0;
-    for (int stage = 0; ok && stage <= subject->model.spec.n_layers; stage++) {
-        if (is_wanted(&job, stage))
-            cost->stages[stage] = sums->stages[stage] / fmax(sums->positions, 1);
-        cost->total += cost->stages[stage];
-    }
-    for (size_t i = 0; ok && i < n_weights; i++) gradient[i] = sums->gradient[i] / sums->positions;
-    arena_free(&arena);
-    return ok;
+    int64_t n_rows = (refinery->subject->data.n_rows + every - 1) / every;
+    return cost_measure(refinery->coster,
+                        (CostRequest){refinery->formulas, layer, n_rows, gradient}, cost, err);
 }
 
 /* ---- Shortening ---- */
@@ -271,9 +123,14 @@ static bool shorten(Refinery *refinery, bool refit, Error *err) {
     for (int h = n_heads - 1; h >= 0; h--)
         if (refinery->formulas[h].n_terms && !try_shorter(refinery, h, (Formula){0}, false, err))
             return false;
+    int n_terms = 0, done = 0;
+    for (int h = 0; h < n_heads; h++) n_terms += refinery->formulas[h].n_terms;
     for (int h = n_heads - 1; h >= 0; h--)
-        for (int t = refinery->formulas[h].n_terms - 1; t >= 0; t--)
+        for (int t = refinery->formulas[h].n_terms - 1; t >= 0; t--) {
+            watcher_tell(refinery->subject->watcher, "term", done++, n_terms);
             if (!shorten_term(refinery, h, t, refit, err)) return false;
+        }
+    watcher_tell(refinery->subject->watcher, "term", n_terms, n_terms);
     return true;
 }
 
@@ -314,6 +171,7 @@ static bool tune(Arena *arena, Refinery *refinery, Error *err) {
     for (int step = 0, last_gain = 0; step < TUNING_STEPS && step <= last_gain + PATIENCE &&
                                       refinery->cost.total > refinery->negligible;
          step++) {
+        watcher_tell(refinery->subject->watcher, "step", step, TUNING_STEPS);
         if (!measure_cost(refinery, EVERY_LAYER, 1, &cost, gradient, err)) return false;
         if (cost.total <
             refinery->cost.total - fmax(refinery->negligible / 2, refinery->cost.total / 100)) {
@@ -323,6 +181,7 @@ static bool tune(Arena *arena, Refinery *refinery, Error *err) {
         }
         take_step(refinery, gradient, strides);
     }
+    watcher_tell(refinery->subject->watcher, "step", TUNING_STEPS, TUNING_STEPS);
     memcpy(refinery->formulas, best, size);
     return true;
 }
@@ -330,11 +189,12 @@ static bool tune(Arena *arena, Refinery *refinery, Error *err) {
 bool formulas_refine(const Subject *subject, const Sample *samples, const bool *fitted,
                      double negligible, Formula *formulas, Error *err) {
     Arena scratch = {0};
-    Refinery refinery = {subject, samples, fitted, formulas, .negligible = negligible};
-    bool ok = measure_cost(&refinery, EVERY_LAYER, 1, &refinery.cost, NULL, err) &&
-              shorten(&refinery, true, err) &&
-              (!refinery.n_shortened || shorten(&refinery, true, err)) &&
-              tune(&scratch, &refinery, err) && shorten(&refinery, false, err);
+    Refinery refinery = {subject, samples, formulas, negligible,
+                         .coster = coster_new(&scratch, subject, fitted, KEPT_BYTES, err)};
+    bool ok =
+        refinery.coster && measure_cost(&refinery, EVERY_LAYER, 1, &refinery.cost, NULL, err) &&
+        shorten(&refinery, true, err) && (!refinery.n_shortened || shorten(&refinery, true, err)) &&
+        tune(&scratch, &refinery, err) && shorten(&refinery, false, err);
     for (int h = 0; h < subject->model.total_heads; h++) formula_round(&formulas[h]);
     arena_free(&scratch);
     return ok;

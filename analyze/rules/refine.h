@@ -1,10 +1,6 @@
 /* A head's pattern has detail that the predictions ignore, and slight errors that they do not. So
  * rules that were fitted to patterns are then shortened and tuned by what the model predicts on
- * them.
- *
- * The cost of the rules is the KL divergence of those predictions from the intact model's. It is
- * summed over stages: each layer alone on its rules, and then all of them. The last alone would not
- * do, since a head on a rule no longer reads what earlier heads put in its keys. */
+ * them: see cost.h. */
 #ifndef HEADLIGHT_RULES_REFINE_H
 #define HEADLIGHT_RULES_REFINE_H
 

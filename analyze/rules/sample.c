@@ -36,24 +36,36 @@ static double spread_of(Mask mask, int d, const double *row, int length) {
     return isfinite(squares) ? sqrt(squares / mask_count(mask, d, length)) : 0;
 }
 
+typedef struct {
+    const Job *job;
+    const Visit *visit;
+} Weighing;
+
+static void centred_target(void *context, int position, double *dlogits) {
+    const Weighing *weighing = context;
+    int n = weighing->job->model->spec.d_vocab_out;
+    matrix_fill(matrix_of(dlogits, 1, n), -1.0 / n);
+    dlogits[weighing->visit->row->sequence.targets[position]] += 1;
+}
+
+static void weigh_head(void *context, int h, Matrix64 dpattern) {
+    const Weighing *weighing = context;
+    const Job *job = weighing->job;
+    double *importance = job->importance + (size_t)h * job->n_positions +
+                         (size_t)weighing->visit->index * job->length;
+    for (int n = dpattern.cols, first = n - dpattern.rows, d = first; d < n; d++)
+        importance[d] = spread_of(head_mask(job->model, h, n), d, &AT(dpattern, d - first, 0), n);
+}
+
 static void weigh_row(void *context, const Visit *visit) {
     const Job *job = context;
     const Sequence *row = &visit->row->sequence;
-    const Gradient *gradient = visit->scratch;
-    size_t start = (size_t)visit->index * job->length;
-    memcpy(job->tokens + start, row->tokens, (size_t)row->length * sizeof *row->tokens);
+    memcpy(job->tokens + (size_t)visit->index * job->length, row->tokens,
+           (size_t)row->length * sizeof *row->tokens);
     job->lengths[visit->index] = row->length;
-    Matrix64 dlogits = matrix_of(gradient->logits, row->length, job->model->spec.d_vocab_out);
-    matrix_fill(dlogits, 0);
-    for (int i = 0; i < row->length; i++)
-        if (row->targets[i] != UNSCORED) AT(dlogits, i, row->targets[i]) = 1;
-    centre_rows(dlogits);
-    backward(job->model, visit->cache, gradient);
-    for (int h = 0; h < job->model->total_heads; h++)
-        for (int d = 0; d < row->length; d++)
-            job->importance[(size_t)h * job->n_positions + start + (size_t)d] =
-                spread_of(head_mask(job->model, h, row->length), d,
-                          gradient->patterns[h] + (ptrdiff_t)d * row->length, row->length);
+    Backward wanted = {centred_target, weigh_head, .context = &(Weighing){job, visit},
+                       .targets = row->targets};
+    backward(job->model, visit->cache, &wanted, visit->scratch);
 }
 
 /* ---- Drawing ---- */
@@ -145,18 +157,20 @@ bool samples_draw(Arena *arena, const Subject *subject, Sample *samples, Error *
                arena_new(arena, int, (size_t)data.n_rows),
                arena_new(&scratch, double, size_mul(n_heads, n_positions)),
                samples};
-    bool ok =
-        arena_ok(arena, err) && arena_ok(&scratch, err) &&
-        for_each_row(
-            subject, &data,
-            &(RowLoop){weigh_row, &job, .new_scratch = new_gradient, .omit = KEEP_PATTERNS}, err);
+    bool ok = arena_ok(arena, err) && arena_ok(&scratch, err) &&
+              for_each_row(subject, &data,
+                           &(RowLoop){weigh_row, &job, .new_scratch = new_gradient,
+                                      .omit = KEEP_PATTERNS, .scored_only = true},
+                           err);
     for (size_t h = 0; ok && h < n_heads; h++) draw(arena, &job, (int)h, &samples[h]);
     arena_free(&scratch);
     return ok && arena_ok(arena, err) &&
-           for_each_row(
-               subject, &data,
-               &(RowLoop){.visit = copy_row, .context = &job, .omit = OMIT_LOGITS | OMIT_RESULTS},
-               err);
+           for_each_row(subject, &data,
+                        &(RowLoop){.visit = copy_row,
+                                   .context = &job,
+                                   .omit = OMIT_LOGITS | OMIT_RESULTS,
+                                   .scored_only = true},
+                        err);
 }
 
 /* ---- Rules on a sample ---- */

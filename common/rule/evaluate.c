@@ -194,10 +194,15 @@ static void share_evenly(double *row, View view) {
 
 bool rule_pattern(const Rule *rule, const int32_t *tokens, int length, const Mask *mask,
                   double *pattern, size_t stride) {
+    return rule_pattern_from(rule, tokens, length, mask, 0, pattern, stride);
+}
+
+bool rule_pattern_from(const Rule *rule, const int32_t *tokens, int length, const Mask *mask,
+                       int first, double *pattern, size_t stride) {
     bool is_condition = rule_is_condition(rule);
     Memo memos[1 << MEMO_BITS];
     if (!is_condition) EACH(memos, 1 << MEMO_BITS, ((Memo){0, 1}));
-    for (int d = 0; d < length; d++) {
+    for (int d = first; d < length; d++) {
         View view = view_from(tokens, length, mask, d);
         double *row = pattern + (size_t)d * stride;
         evaluate(rule, view, view.end, row);

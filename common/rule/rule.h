@@ -61,4 +61,8 @@ double rule_value_at(const Rule *rule, const int32_t *tokens, int n_seen, int d)
 bool rule_pattern(const Rule *rule, const int32_t *tokens, int length, const Mask *mask,
                   double *pattern, size_t stride);
 
+/* The same for the destinations from `first` on. */
+bool rule_pattern_from(const Rule *rule, const int32_t *tokens, int length, const Mask *mask,
+                       int first, double *pattern, size_t stride);
+
 #endif

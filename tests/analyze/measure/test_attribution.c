@@ -5,16 +5,20 @@
 #include "analyze/model/backward.h"
 #include "tests/support/analysis.h"
 
-/* The gradient along `direction` for each reader. */
+/* The gradient of weights . logits along `direction`, for each reader. */
 typedef struct {
-    Matrix64 direction;
+    Matrix64 direction, weights;
     double *slopes;
 } Slopes;
 
-static void take_slope(void *context, int reader, const double *dx) {
+static void give_weights(void *context, int position, double *dlogits) {
     const Slopes *job = context;
-    job->slopes[reader] =
-        matrix_dot(job->direction, matrix_of(dx, job->direction.rows, job->direction.cols));
+    matrix_copy(matrix_of(dlogits, 1, job->weights.cols), matrix_rows(job->weights, position, 1));
+}
+
+static void take_slope(void *context, int reader, Matrix64 dx) {
+    const Slopes *job = context;
+    job->slopes[reader] = matrix_dot(rows_from(job->direction, job->direction.rows - dx.rows), dx);
 }
 
 /* weights . logits, where one reader hears the tokens' embeddings moved by step * direction. */
@@ -38,15 +42,16 @@ TEST(each_reader_s_gradient_agrees_with_central_differences) {
         const Model *model = &random_model(spec, seed)->model;
         const Dataset *rows = random_rows(&spec, 1, false, seed);
         int n = rows->longest, n_readers = logits_reader(model) + 1;
-        Slopes job = {matrix_new(&test_arena, n, spec.d_model),
+        Matrix64 weights = matrix_new(&test_arena, n, spec.d_vocab_out);
+        Slopes job = {matrix_new(&test_arena, n, spec.d_model), weights,
                       arena_new(&test_arena, double, (size_t)n_readers)};
         Gradient d = gradient_new(&test_arena, model, n);
         for (int i = 0; i < n * spec.d_model; i++) job.direction.data[i] = cos(i * i);
-        for (int i = 0; i < n * spec.d_vocab_out; i++) d.logits[i] = sin(i + 1);
-        d.at_reader = take_slope;
-        d.context = &job;
-        backward(model, run_row(model, rows->tokens, n), &d);
-        Matrix64 weights = matrix_of(d.logits, n, spec.d_vocab_out);
+        for (int i = 0; i < n * spec.d_vocab_out; i++)
+            weights.data[i] = rows->targets[i / spec.d_vocab_out] == UNSCORED ? 0 : sin(i + 1);
+        Backward wanted = {give_weights, .at_reader = take_slope, .context = &job,
+                           .targets = rows->targets};
+        backward(model, run_row(model, rows->tokens, n), &wanted, &d);
         for (int r = 0; r < n_readers; r++) {
             double slope = (moved(model, rows, r, job.direction, 1e-6, weights) -
                             moved(model, rows, r, job.direction, -1e-6, weights)) /
