@@ -5,17 +5,29 @@
 #define TILE_ROWS 6
 #define TILE_VECTORS (LANES == 8 ? 4 : 2) /* there are twice the registers for the widest */
 #define TILE_COLS (TILE_VECTORS * LANES)
+#define TILE_LINES ((TILE_COLS + 7) / 8) /* of the cache, in a row */
 typedef double Vector __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 
 /* c (+)= a b for `rows` by at most `vectors` * LANES outputs, which stay in registers throughout.
- * Both are constants where this is inlined. b's rows are dense, and that wide. */
+ * Both are constants where this is inlined. b's rows are dense, and that wide.
+ * The rows of a wide matrix lie too far apart for the processor to foresee, so c's are asked for
+ * first, and one line of `ahead` at each step. */
 TARGET __attribute__((always_inline)) static inline void
-NAMED(tile)(Matrix64 c, Matrix64 a, Matrix64 b, bool add, int rows, int vectors) {
+NAMED(tile)(Matrix64 c, Matrix64 a, Matrix64 b, bool add, int rows, int vectors, Matrix64 ahead) {
     Vector sum[TILE_ROWS][TILE_VECTORS];
+    bool whole = c.cols == vectors * LANES && c.col_step == 1;
     UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int v = 0; v < vectors; v++) sum[i][v] = (Vector){0};
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            sum[i][v] = (Vector){0};
+            if (whole && c.row_step >= BAND)
+                __builtin_prefetch(&c.data[i * c.row_step + v * LANES], 1);
+        }
     }
     for (int k = 0; k < a.cols; k++) {
+        if (k < ahead.rows * TILE_LINES)
+            __builtin_prefetch(
+                &ahead.data[k / TILE_LINES * ahead.row_step + TILE_COLS - 1 - k % TILE_LINES * 8],
+                0, 2);
         const Vector *from = (const Vector *)&b.data[k * b.row_step];
         UNROLLED for (int i = 0; i < rows; i++) {
             Vector spread = AT(a, i, k) - (Vector){0};
@@ -25,7 +37,7 @@ NAMED(tile)(Matrix64 c, Matrix64 a, Matrix64 b, bool add, int rows, int vectors)
         }
     }
     double spare[TILE_ROWS * TILE_COLS];
-    bool whole = c.cols == vectors * LANES && c.col_step == 1;
+
     UNROLLED for (int i = 0; i < rows; i++) {
         Vector *to = (Vector *)(whole ? &c.data[i * c.row_step] : &spare[i * TILE_COLS]);
         UNROLLED for (int v = 0; v < vectors; v++) {
@@ -38,25 +50,28 @@ NAMED(tile)(Matrix64 c, Matrix64 a, Matrix64 b, bool add, int rows, int vectors)
             AT(c, i, j) = spare[i * TILE_COLS + j] + (add ? AT(c, i, j) : 0);
 }
 
-/* All of c's rows, by the tallest tiles that fit. */
+/* All of c's rows, by the tallest tiles that fit. They share out the asking for the `next` panel.
+ */
 TARGET __attribute__((always_inline)) static inline void
-NAMED(strip)(Matrix64 c, Matrix64 a, Matrix64 b, bool add, int vectors) {
-    int i = 0;
-    for (; i + TILE_ROWS <= c.rows; i += TILE_ROWS)
-        NAMED(tile)(matrix_rows(c, i, 1), matrix_rows(a, i, 1), b, add, TILE_ROWS, vectors);
+NAMED(strip)(Matrix64 c, Matrix64 a, Matrix64 b, bool add, int vectors, Matrix64 next) {
+    Matrix64 none = {0};
+    int i = 0, share = next.rows ? next.rows / (c.rows / TILE_ROWS) + 1 : 0;
+    for (int asked = 0; i + TILE_ROWS <= c.rows; i += TILE_ROWS) {
+        Matrix64 ahead = matrix_rows(next, asked, at_most(share, next.rows - asked));
+        NAMED(tile)(matrix_rows(c, i, 1), matrix_rows(a, i, 1), b, add, TILE_ROWS, vectors, ahead);
+        asked += ahead.rows;
+    }
     for (; i + 2 <= c.rows; i += 2)
-        NAMED(tile)(matrix_rows(c, i, 1), matrix_rows(a, i, 1), b, add, 2, vectors);
-    if (i < c.rows) NAMED(tile)(matrix_rows(c, i, 1), matrix_rows(a, i, 1), b, add, 1, vectors);
+        NAMED(tile)(matrix_rows(c, i, 1), matrix_rows(a, i, 1), b, add, 2, vectors, none);
+    if (i < c.rows)
+        NAMED(tile)(matrix_rows(c, i, 1), matrix_rows(a, i, 1), b, add, 1, vectors, none);
 }
 
-/* Copies a panel into dense rows of TILE_COLS. The rows of a wide matrix lie too far apart for the
- * processor to foresee, so what `ahead` columns further on will need is asked for meanwhile. */
-TARGET static inline void NAMED(pack)(double *packed, Matrix64 panel, int ahead) {
+/* Copies a panel into dense rows of TILE_COLS. */
+TARGET static inline void NAMED(pack)(double *packed, Matrix64 panel) {
     bool dense = panel.cols == TILE_COLS && panel.col_step == 1;
-    for (int k = 0; dense && k < panel.rows; k++) {
+    for (int k = 0; dense && k < panel.rows; k++)
         memcpy(packed + k * TILE_COLS, &AT(panel, k, 0), sizeof(double) * TILE_COLS);
-        for (int n = 0; n < TILE_COLS; n += 8) __builtin_prefetch(&AT(panel, k, ahead + n), 0, 2);
-    }
     if (panel.cols < TILE_COLS) memset(packed, 0, sizeof(double) * TILE_COLS * (size_t)panel.rows);
     for (int n = 0; !dense && n < panel.cols; n++)
         for (int k = 0; k < panel.rows; k++) packed[k * TILE_COLS + n] = AT(panel, k, n);
@@ -67,16 +82,19 @@ TARGET static void NAMED(block)(Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
     _Alignas(64) double packed[BLOCK * TILE_COLS];
     for (int j = 0; j < c.cols; j += TILE_COLS) {
         int cols = at_most(TILE_COLS, c.cols - j);
-        Matrix64 panel = matrix_cols(b, j, cols);
+        Matrix64 panel = matrix_cols(b, j, cols), next = {0};
+        if (b.col_step == 1 && b.row_step >= BAND && c.rows >= TILE_ROWS &&
+            j + 2 * TILE_COLS <= c.cols)
+            next = matrix_cols(b, j + TILE_COLS, TILE_COLS);
         bool fills = cols == TILE_COLS || 2 * cols == TILE_COLS;
         if (!fills || b.col_step != 1 || (b.row_step > TILE_COLS && c.rows > TILE_ROWS)) {
-            NAMED(pack)(packed, panel, at_most(TILE_COLS, c.cols - j - cols));
+            NAMED(pack)(packed, panel);
             panel = matrix_of(packed, b.rows, TILE_COLS);
         }
         if (2 * cols > TILE_COLS)
-            NAMED(strip)(matrix_cols(c, j, cols), a, panel, add, TILE_VECTORS);
+            NAMED(strip)(matrix_cols(c, j, cols), a, panel, add, TILE_VECTORS, next);
         else
-            NAMED(strip)(matrix_cols(c, j, cols), a, panel, add, TILE_VECTORS / 2);
+            NAMED(strip)(matrix_cols(c, j, cols), a, panel, add, TILE_VECTORS / 2, (Matrix64){0});
     }
 }
 
@@ -110,6 +128,7 @@ static void NAMED(product)(Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
 #undef TILE_ROWS
 #undef TILE_VECTORS
 #undef TILE_COLS
+#undef TILE_LINES
 #undef NAMED
 #undef TARGET
 #undef LANES
