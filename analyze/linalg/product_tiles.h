@@ -15,12 +15,11 @@ typedef double Vector __attribute__((vector_size(8 * LANES), aligned(8), may_ali
 TARGET __attribute__((always_inline)) static inline void
 NAMED(tile)(Matrix64 c, Matrix64 a, Matrix64 b, bool add, int rows, int vectors, Matrix64 ahead) {
     Vector sum[TILE_ROWS][TILE_VECTORS];
-    bool whole = c.cols == vectors * LANES && c.col_step == 1;
+    bool spread_out = c.row_step >= BAND && c.cols == vectors * LANES;
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int v = 0; v < vectors; v++) {
             sum[i][v] = (Vector){0};
-            if (whole && c.row_step >= BAND)
-                __builtin_prefetch(&c.data[i * c.row_step + v * LANES], 1);
+            if (spread_out) __builtin_prefetch(&c.data[i * c.row_step + v * LANES], 1);
         }
     }
     for (int k = 0; k < a.cols; k++) {
@@ -37,6 +36,7 @@ NAMED(tile)(Matrix64 c, Matrix64 a, Matrix64 b, bool add, int rows, int vectors,
         }
     }
     double spare[TILE_ROWS * TILE_COLS];
+    bool whole = c.cols == vectors * LANES && c.col_step == 1;
 
     UNROLLED for (int i = 0; i < rows; i++) {
         Vector *to = (Vector *)(whole ? &c.data[i * c.row_step] : &spare[i * TILE_COLS]);
