@@ -79,9 +79,8 @@ static void unembed_tile(const Tiling *t, int share, Matrix64 tile) {
     const Model *model = job->routes->model;
     int head = share < job->n_shares ? share_head(job->routes, share) : -1;
     int d_head = model->spec.d_head, n_terms = job->routes->n_terms;
-    Matrix64 weights = head < 0
-                           ? matrix_of(model->W_U, model->spec.d_model, model->spec.d_vocab_out)
-                           : matrix_rows(job->through, head * d_head, d_head);
+    Matrix64 weights =
+        head < 0 ? unembedding(model) : matrix_rows(job->through, head * d_head, d_head);
     multiply(tile, matrix_rows(t->inputs[share], 0, t->count),
              matrix_cols(weights, t->first_output, tile.cols));
     if (model->b_U && (share == n_terms - 1 || share == job->n_shares))
@@ -202,9 +201,9 @@ static bool prepare_saving(Arena *arena, const Data *data, Job *job, Findings *o
 static bool visit_rows(const Subject *subject, Job *job, const RowLoop *loop, Error *err) {
     const Model *model = &subject->model;
     Arena scratch = {0}, dry = arena_dry_run();
-    heads_to_logits(&dry, NULL, model, 0, model->total_heads);
+    heads_to_logits(&dry, NULL, model);
     if (!row_loop_fits(subject, &subject->data, loop, dry.asked, err)) return false;
-    job->through = heads_to_logits(&scratch, subject->pool, model, 0, model->total_heads);
+    job->through = heads_to_logits(&scratch, subject->pool, model);
     bool ok = arena_ok(&scratch, err) && for_each_row(subject, &subject->data, loop, err);
     arena_free(&scratch);
     return ok;

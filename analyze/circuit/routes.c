@@ -200,7 +200,7 @@ Matrix64 term_final(const Routes *routes, const Cache *cache, Flow *flow, int te
 }
 
 Matrix64 centred_directions(Arena *arena, const Model *model, const int *outputs, int count) {
-    Matrix64 W_U = matrix_of(model->W_U, model->spec.d_model, model->spec.d_vocab_out);
+    Matrix64 W_U = unembedding(model);
     Matrix64 directions = matrix_new(arena, count, W_U.rows);
     for (int d = 0; d < directions.cols; d++) {
         double mean = vectors()->sum(&AT(W_U, d, 0), W_U.cols) / W_U.cols;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analyze/measure/last_head.h"
+#include "analyze/measure/one_head.h"
 #include "analyze/measure/stand_in.h"
 #include "common/base/machine.h"
 
@@ -22,7 +22,7 @@ typedef struct {
     Donor donor;
     Guided guided;
     Readout readout; /* for runs whose logits are wanted beside the intact model's */
-    LastHeadScratch last;
+    OneHeadScratch one;
     Part *before, *after; /* [n_groups], and [n_trials, n_groups] */
 } Scratch;
 
@@ -33,9 +33,9 @@ typedef struct {
     StandIns stand_ins;
     bool *is_known; /* [n_trials, total_heads] */
     bool *unneeded; /* [total_heads]: by the baseline, and by every trial */
-    int *last_head; /* [n_trials]: the head, where last_head.h gives the trial; or else -1 */
-    bool any_last_head;
-    LastHeads last_heads;
+    int *one_head;  /* [n_trials]: the head, where one_head.h shortens the trial; or else -1 */
+    bool any_one_head;
+    OneHeads one_heads;
 } Job;
 
 static void *new_scratch(Arena *arena, const void *context) {
@@ -49,10 +49,9 @@ static void *new_scratch(Arena *arena, const void *context) {
     if (job->ablation->baseline_cut)
         cache_create_lean(arena, job->model, length, KEEP_WRITES, &scratch.baseline);
     if (job->ablation->guides) scratch.guided = guided_new(arena, job->model, length);
-    if (job->any_last_head || criterion_reads_intact(job->ablation->criterion))
+    if (job->any_one_head || criterion_reads_intact(job->ablation->criterion))
         scratch.readout = readout_new(arena, job->model, length);
-    if (job->any_last_head)
-        scratch.last = last_head_scratch(arena, job->model, scratch.readout.logits.rows);
+    if (job->any_one_head) scratch.one = one_head_scratch(arena, job->model, length);
     return arena_copy(arena, &scratch, sizeof scratch);
 }
 
@@ -84,6 +83,11 @@ static void score_run(const Job *job, const Visit *visit, const Cache *run, Part
             score_position(job, visit, i, readout_at(readout, i), parts);
 }
 
+static bool needs_no_pass(const Job *job, int trial) {
+    int head = job->one_head[trial];
+    return head >= 0 && job->model->heads[head].layer + 1 == job->model->spec.n_layers;
+}
+
 /* Scores the intact model, and from each batch of its logits the trials that follow from them. */
 static void score_intact(const Job *job, const Visit *visit) {
     const Sequence *row = &visit->row->sequence;
@@ -94,14 +98,13 @@ static void score_intact(const Job *job, const Visit *visit) {
         score_position(job, visit, i, readout_at(visit->readout, i), scratch->before);
         if (i != intact->positions[intact->count - 1]) continue;
         for (int t = 0; t < job->ablation->n_trials; t++) {
-            if (job->last_head[t] < 0) continue;
+            if (!needs_no_pass(job, t)) continue;
             Matrix64 logits = matrix_rows(scratch->readout.logits, 0, intact->count);
-            last_head_begin(&job->last_heads, job->last_head[t], visit, &scratch->last, logits);
+            one_head_begin(&job->one_heads, job->one_head[t], visit, &scratch->one, logits);
             for (int k = 0; k < intact->count; k++)
-                score_position(
-                    job, visit, intact->positions[k],
-                    last_head_logits(&job->last_heads, intact, &scratch->last, logits, k),
-                    scratch->after + (size_t)t * job->n_groups);
+                score_position(job, visit, intact->positions[k],
+                               one_head_logits(&job->one_heads, intact, &scratch->one, logits, k),
+                               scratch->after + (size_t)t * job->n_groups);
         }
     }
 }
@@ -148,7 +151,11 @@ static void run_trials(void *context, const Visit *visit) {
                         row->tokens, row->length);
         change.is_known = job->is_known + t * n_heads;
         Part *after = scratch->after + t * job->n_groups;
-        if (job->last_head[t] < 0) {
+        if (!needs_no_pass(job, (int)t)) {
+            change.projected.data = NULL;
+            if (job->one_head[t] >= 0)
+                one_head_project(&job->one_heads, job->one_head[t], visit->cache, &scratch->one,
+                                 &change);
             forward(model, row->tokens, row->length, &change, &scratch->trial);
             score_run(job, visit, &scratch->trial, after);
         }
@@ -186,17 +193,16 @@ static void skip_unheard_heads(const Job *job, bool *unheard) {
     }
 }
 
-/* Finds the trials that cut one head of the last layer from the logits, and nothing else. */
-static void find_last_heads(const Subject *subject, Job *job) {
+/* Finds the trials that replace one head, and do nothing else. */
+static void find_one_heads(const Subject *subject, Job *job) {
     const Ablation *ablation = job->ablation;
     bool allowed = ablation->cuts && !ablation->guides && !ablation->baseline_cut &&
-                   !ablation->hold && ablation->with != ABLATE_RESAMPLE && last_heads_pay(subject);
+                   !ablation->hold && ablation->with != ABLATE_RESAMPLE;
     for (int t = 0; t < ablation->n_trials; t++) {
-        job->last_head[t] =
-            allowed
-                ? last_head_of(job->model, ablation->cuts + (size_t)t * edge_set_size(job->model))
-                : -1;
-        job->any_last_head |= job->last_head[t] >= 0;
+        job->one_head[t] =
+            allowed ? one_head_of(subject, ablation->cuts + (size_t)t * edge_set_size(job->model))
+                    : -1;
+        job->any_one_head |= job->one_head[t] >= 0;
     }
 }
 
@@ -222,7 +228,7 @@ static bool measure(Arena *arena, const Subject *subject, const Ablation *ablati
                ablation->group_of ? (size_t)ablation->n_groups : 1,
                .is_known = arena_new(arena, bool, size_mul(n_trials, total_heads)),
                .unneeded = arena_new(arena, bool, total_heads),
-               .last_head = arena_new(arena, int, n_trials),
+               .one_head = arena_new(arena, int, n_trials),
                .stand_ins = {.subject = subject, .with = ablation->with}};
     size_t n_sums = size_mul(n_trials + 1, job.n_groups);
     Sums *sums = arena_new(arena, Sums, n_sums);
@@ -231,7 +237,7 @@ static bool measure(Arena *arena, const Subject *subject, const Ablation *ablati
     for (size_t t = 0; t < n_trials; t++)
         find_known_heads(model, ablation, t, job.is_known + t * total_heads);
     skip_unheard_heads(&job, unheard);
-    find_last_heads(subject, &job);
+    find_one_heads(subject, &job);
 
     RowLoop loop = {run_trials,
                     &job,
@@ -242,11 +248,13 @@ static bool measure(Arena *arena, const Subject *subject, const Ablation *ablati
                     .omit = ablation->hold ? OMIT_LOGITS | OMIT_SCORES : KEEP_WRITES,
                     .reads_logits = true,
                     .scored_only = true};
+    if (job.any_one_head) loop.omit &= ~OMIT_PROJECTIONS;
     loop.rows_only =
         ablation->baseline_cut && !ablation->hold && ablation->criterion.kind == CRITERION_LOSS;
     if (!row_loop_fits(subject, &subject->data, &loop, 0, err) ||
         !stand_ins_create(arena, subject, ablation, &job.stand_ins, err) ||
-        (job.any_last_head && !last_heads_create(arena, &job.stand_ins, &job.last_heads, err)) ||
+        (job.any_one_head && !one_heads_create(arena, &job.stand_ins, job.one_head,
+                                               ablation->n_trials, &job.one_heads, err)) ||
         !for_each_row(subject, &subject->data, &loop, err))
         return false;
     const Sums *baseline = sums + n_trials * job.n_groups;

@@ -66,7 +66,7 @@ void cache_create_lean(Arena *arena, const Model *model, int max_length, int omi
     }
     HeadCache head = {0};
     for (int h = 0; h < model->total_heads; h++) {
-        if (h == 0 || !(omit & OMIT_PATTERNS)) head = new_projections(arena, spec, n);
+        if (h == 0 || !(omit & OMIT_PROJECTIONS)) head = new_projections(arena, spec, n);
         head.scores = unless(arena, omit & (OMIT_SCORES | OMIT_PATTERNS), n.square);
         head.pattern = unless(arena, omit & OMIT_PATTERNS, n.square);
         head.z = arena_new(arena, double, n.head);

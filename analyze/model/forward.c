@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "analyze/linalg/matrix.h"
 #include "analyze/linalg/vector.h"
 #include "analyze/model/masked.h"
 #include "common/rule/rule.h"
@@ -220,8 +219,15 @@ static void add_relative_scores(const Pass *pass, int h) {
 
 static void project(const Pass *pass, int reader, const double *W, const double *b, double *out) {
     const ModelSpec *spec = &pass->model->spec;
-    Matrix64 input = read_stream(pass, pass->model->heads[reader / READERS_PER_HEAD].layer, reader);
-    int first = first_read(pass, reader);
+    int layer = pass->model->heads[reader / READERS_PER_HEAD].layer,
+        first = first_read(pass, reader);
+    Matrix64 projected = rows_from(as_head(pass, out), first), given = pass->change->projected;
+    if (given.data && layer == pass->change->projected_layer) {
+        int column = reader % (READERS_PER_HEAD * spec->n_heads) * spec->d_head;
+        matrix_copy(projected, matrix_block(given, first, column, projected.rows, projected.cols));
+        return;
+    }
+    Matrix64 input = read_stream(pass, layer, reader);
     if (spec_positions_in_qk(spec) && reader % READERS_PER_HEAD != INTO_V) {
         Matrix64 placed = stream_from(pass, pass->cache->work, first);
         vectors()->mix(placed.data, 1, &AT(input, first, 0), 1,
@@ -229,7 +235,6 @@ static void project(const Pass *pass, int reader, const double *W, const double 
                        placed.cols);
         input.data = pass->cache->work;
     }
-    Matrix64 projected = rows_from(as_head(pass, out), first);
     multiply(projected, rows_from(input, first), matrix_of(W, spec->d_model, spec->d_head));
     add_bias(projected.data, b, projected.rows, spec->d_head);
 }

@@ -7,6 +7,7 @@
 #ifndef HEADLIGHT_MODEL_FORWARD_H
 #define HEADLIGHT_MODEL_FORWARD_H
 
+#include "analyze/linalg/matrix.h"
 #include "analyze/model/model.h"
 
 /* Head h is writer WRITER_HEADS + h. */
@@ -95,6 +96,11 @@ typedef struct {
      * queries and keys. */
     const double *const *patterns;
 
+    /* If it has data, this layer's q, k and v are given, and not read from the stream: d_head
+     * columns for each of its readers in turn. */
+    Matrix64 projected;
+    int projected_layer;
+
     /* A shortcut: heads marked in is_known [total_heads] are not run, and only their results are
      * copied from `known`. */
     const Cache *known;
@@ -118,9 +124,10 @@ static inline int first_destination(const Model *model, const Cache *cache, int 
 enum {
     OMIT_LOGITS = 1, /* see readout.h */
     OMIT_SCORES = 2,
-    OMIT_PATTERNS = 4, /* the scores go too, and all heads share one q, k and v */
-    OMIT_RESULTS = 8,  /* such a cache takes no intervention, and gives none its stand-ins */
-    KEEP_WRITES = OMIT_LOGITS | OMIT_PATTERNS,
+    OMIT_PATTERNS = 4,     /* the scores go too */
+    OMIT_RESULTS = 8,      /* such a cache takes no intervention, and gives none its stand-ins */
+    OMIT_PROJECTIONS = 16, /* all heads share one q, k and v */
+    KEEP_WRITES = OMIT_LOGITS | OMIT_PATTERNS | OMIT_PROJECTIONS,
     KEEP_STREAM = KEEP_WRITES | OMIT_RESULTS,
     KEEP_PATTERNS = OMIT_LOGITS | OMIT_SCORES | OMIT_RESULTS,
 };

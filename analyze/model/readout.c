@@ -39,15 +39,16 @@ void centre_and_gain(const Model *model, const Norm *norm, Matrix64 x) {
         norm_linear(model, norm, &AT(x, i, 0), &(double){1}, 1, &AT(x, i, 0));
 }
 
-Matrix64 heads_to_logits(Arena *arena, Pool *pool, const Model *model, int first, int count) {
+Matrix64 heads_through(Arena *arena, Pool *pool, const Model *model, int first, int count,
+                       const Norm *norm, Matrix64 W) {
     int d_head = model->spec.d_head, d_model = model->spec.d_model;
     Matrix64 W_O = matrix_new(arena, count * d_head, d_model);
-    Matrix64 through = matrix_new(arena, count * d_head, model->spec.d_vocab_out);
+    Matrix64 through = matrix_new(arena, count * d_head, W.cols);
     if (arena->failed) return through;
     for (int h = 0; h < count; h++)
         matrix_copy(matrix_rows(W_O, h * d_head, d_head),
                     matrix_of(model->heads[first + h].W_O, d_head, d_model));
-    centre_and_gain(model, &model->ln_final, W_O);
-    multiply_on(pool, through, W_O, matrix_of(model->W_U, d_model, through.cols));
+    centre_and_gain(model, norm, W_O);
+    multiply_on(pool, through, W_O, W);
     return through;
 }

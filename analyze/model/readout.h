@@ -27,10 +27,21 @@ void readout_begin(Readout *readout, const double *normed, const int32_t *target
  * after it are computed along with it, so ask in rising order. */
 const double *readout_at(Readout *readout, int position);
 
-/* The heads' ways to the logits, [count * d_head, d_vocab_out]: each W_O through the final norm's
- * centring and gain, and W_U. With the scale held, a head adds z / scale times its rows of this,
- * which takes d_head / d_model of the work of unembedding its result. Fails like matrix_new. */
-Matrix64 heads_to_logits(Arena *arena, Pool *pool, const Model *model, int first, int count);
+static inline Matrix64 unembedding(const Model *model) {
+    return matrix_of(model->W_U, model->spec.d_model, model->spec.d_vocab_out);
+}
+
+/* Some heads' ways to what reads them, [count * d_head, W.cols]: each W_O through a norm's centring
+ * and gain, and W. With the scale held, a head adds z / scale times its rows of this, which takes
+ * d_head / d_model of the work of multiplying its result by W. Fails like matrix_new. */
+Matrix64 heads_through(Arena *arena, Pool *pool, const Model *model, int first, int count,
+                       const Norm *norm, Matrix64 W);
+
+/* That of every head, by the final norm and W_U. */
+static inline Matrix64 heads_to_logits(Arena *arena, Pool *pool, const Model *model) {
+    return heads_through(arena, pool, model, 0, model->total_heads, &model->ln_final,
+                         unembedding(model));
+}
 
 /* Rows of x, which are in the residual stream, become what the norm makes of them at a scale of 1,
  * less its bias. */

@@ -5,7 +5,7 @@
 
 #include "analyze/circuit/copying.h"
 #include "analyze/command/options.h"
-#include "analyze/measure/last_head.h"
+#include "analyze/measure/one_head.h"
 #include "analyze/render/render.h"
 #include "tests/support/circuit_case.h"
 #include "tests/support/plain_model.h"
@@ -67,27 +67,38 @@ TEST(a_long_row_is_scored_and_split_in_pieces) {
 }
 
 /* A baseline with nothing cut is the intact model, but rules out the shortcut. */
-TEST(the_last_layers_heads_are_ablated_as_by_a_whole_pass) {
-    for (int n = 0; n < 8; n++) {
+TEST(one_head_is_ablated_as_by_a_whole_pass) {
+    for (int n = 0; n < 24; n++) {
         ModelSpec spec = WIDE;
+        int head = n / 8 * 4 + n % 4; /* in each of the layers */
+        spec.n_layers = 3, spec.n_heads = 4, spec.d_model = 96, spec.d_head = 16;
         spec.normalization = (Normalization)(n % 4);
-        spec.biases = n < 4;
-        spec.n_ctx = n == 0 ? 230 : 9;
+        spec.positions =
+            (const Positions[]){POSITIONS_LEARNED, POSITIONS_ROTARY, POSITIONS_RELATIVE}[n % 3];
+        spec.biases = n % 8 < 4;
+        spec.smeared_keys = n % 5 == 0;
+        spec.n_ctx = n == 16 ? 140 : 17;
         TestModel *model = random_model(spec, 2);
-        Subject subject = subject_on_rows(model, random_rows(&spec, 2, true, 2));
+        Dataset *rows = random_rows(&spec, 4, true, 2);
+        for (size_t r = 0; n % 2 && r < rows->n_rows; r++)
+            rows->targets[rows->starts[r]] = UNSCORED;
+        Subject subject = subject_on_rows(model, rows);
         bool *cuts = ablation_new_cuts(&test_arena, &model->model, 2, &test_error);
-        edge_set_add_writer(&model->model, cuts, WRITER_HEADS + 3);
-        assert_true(last_heads_pay(&subject) && last_head_of(&model->model, cuts) == 3);
+        edge_set_add_writer(&model->model, cuts, WRITER_HEADS + head);
+        assert_int_equal(one_head_of(&subject, cuts), head);
         Ablation ablation = {n % 2 ? ABLATE_ZERO : ABLATE_MEAN, .n_trials = 1, .cuts = cuts,
                              .criterion.kind = (CriterionKind)(n % 3)};
         Effect quick, whole;
         assert_ok(ablation_measure(&subject, &ablation, &quick, &test_error));
         ablation.baseline_cut = cuts + edge_set_size(&model->model);
         assert_ok(ablation_measure(&subject, &ablation, &whole, &test_error));
-        assert_true(fabs(whole.change) > 1e-4);
+        assert_true(whole.change_error > 1e-4); /* the rows' changes may cancel */
+        assert_close(quick.change_error, whole.change_error, 1e-11);
         assert_close(quick.change, whole.change, 1e-11);
         assert_close(quick.loss, whole.loss, 1e-11);
         assert_close(quick.accuracy, whole.accuracy, 0);
+        cuts[edge_place(&model->model, (Edge){WRITER_TOKENS, INTO_Q})] = true;
+        assert_int_equal(one_head_of(&subject, cuts), -1);
     }
 }
 
@@ -149,7 +160,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(text_is_cut_short_and_says_so),
         cmocka_unit_test(a_long_row_is_scored_and_split_in_pieces),
-        cmocka_unit_test(the_last_layers_heads_are_ablated_as_by_a_whole_pass),
+        cmocka_unit_test(one_head_is_ablated_as_by_a_whole_pass),
         cmocka_unit_test(tables_wider_than_a_tile_have_their_dense_top_entries),
         cmocka_unit_test(a_gram_matrix_in_parts_is_the_plain_one_on_any_threads),
     };
