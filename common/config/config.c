@@ -243,6 +243,13 @@ bool config_may_change(const Config *config, const char *name) {
            (strcmp(name, "train.steps") == 0 && has_constant_rate(config));
 }
 
+bool config_is_about_reading(const char *name) {
+    static const char *const KEYS[] = {"task.header", "task.index", "task.cells", "task.separator"};
+    for (size_t i = 0; i < COUNT_OF(KEYS); i++)
+        if (strcmp(name, KEYS[i]) == 0) return true;
+    return false;
+}
+
 static const char *written(Arena *arena, const Key *key, const Section *section) {
     Text text = text_new(arena);
     key_write(&text, key, section->fields, PATHS_HIDDEN);

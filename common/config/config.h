@@ -91,6 +91,9 @@ void config_write(Text *text, const Config *config, PathStyle paths);
  * under a rate that is constant in every phase its steps. */
 bool config_may_change(const Config *config, const char *name);
 
+/* Whether the key says only how a file is read. It too may change, if the rows do not. */
+bool config_is_about_reading(const char *name);
+
 typedef struct {
     const char *name, *before, *after; /* the dotted key, and its values as TOML */
 } Change;

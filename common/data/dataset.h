@@ -73,6 +73,7 @@ typedef struct {
     Answer index;  /* does the first column number the rows? */
     Cells cells;   /* is a cell an id, a name, or a token for each of its characters? */
     Separator separator;
+    bool settled; /* ask nothing, and take what is in doubt for plain data */
 
     /* What the user types before "header=yes", "index=no" or "cells=names", for messages:
      * "--set task." or "--". */

@@ -155,8 +155,10 @@ static Census total(const Sheet *t, bool from_row, bool from_column) {
     return sum;
 }
 
+/* True if there is no need to. */
 static bool ask(const Sheet *t, const char *doubt, const char *key, const char *one,
                 const char *other, Error *err) {
+    if (t->builder->options->settled) return true;
     const char *prefix = builder_option_prefix(t->builder);
     return bad_input(err, "%s: %s; say which with %s%s=%s or %s%s=%s", t->builder->name, doubt,
                      prefix, key, one, prefix, key, other);
@@ -184,7 +186,7 @@ static bool decide_index(Sheet *t, Error *err) {
         t->first_width > 2 && t->narrowest == t->first_width + 1 && t->widest == t->narrowest;
     bool marked = t->header && (t->index_title || untitled);
     t->index = counts && marked && t->widest > 1;
-    if (t->index || t->widest == 1) return true;
+    if (t->index || t->widest == 1 || t->builder->options->settled) return true;
     if (counts || marked)
         return ask(t,
                    counts

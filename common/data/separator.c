@@ -99,8 +99,9 @@ bool dialect_find(Builder *builder, Bytes text, Dialect *dialect, Error *err) {
     *dialect = dialect_of(by_characters ? SEPARATOR_SPACE : SEPARATOR_ANY);
     if (by_characters ? !is_table : !makes_a_difference(best)) return true;
 
-    *dialect = (Dialect){MARKS[best->separator], .trims = best->n_tight == 0};
-    if (by_characters || (is_table && best->n_compound > best->n_hashed)) return true;
+    bool is_sure = by_characters || (is_table && best->n_compound > best->n_hashed);
+    if (is_sure) *dialect = (Dialect){MARKS[best->separator], .trims = best->n_tight == 0};
+    if (is_sure || builder->options->settled) return true;
     const char *prefix = builder_option_prefix(builder);
     return bad_input(err,
                      "%s:%zu: \"%s\" may be one name, just as it stands; say %sseparator=%s if so, "

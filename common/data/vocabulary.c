@@ -10,8 +10,7 @@ void vocabulary_give(Arena *scratch, Vocabulary *vocabulary, const char *const *
                      size_t count) {
     *vocabulary = (Vocabulary){.given = names, .count = names ? count : 0};
     for (size_t i = 0; names && i < count; i++)
-        if (name_index_find(&vocabulary->index, names[i], strlen(names[i])) == NAME_ABSENT)
-            name_index_add(scratch, &vocabulary->index, names[i], strlen(names[i]), i);
+        name_index_add(scratch, &vocabulary->index, names[i], strlen(names[i]), i);
 }
 
 bool vocabulary_learn(Arena *arena, Arena *scratch, Vocabulary *vocabulary, Bytes name, size_t *id,

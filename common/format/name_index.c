@@ -22,18 +22,21 @@ size_t name_index_find(const NameIndex *index, const char *name, size_t size) {
     return slot && slot->name ? slot->number : NAME_ABSENT;
 }
 
-void name_index_add(Arena *arena, NameIndex *index, const char *name, size_t size, size_t number) {
+bool name_index_add(Arena *arena, NameIndex *index, const char *name, size_t size, size_t number) {
     if (2 * index->count >= index->capacity) {
         NameIndex larger = {.count = index->count,
                             .capacity = index->capacity ? 2 * index->capacity : 32};
         larger.slots = arena_new(arena, NameSlot, larger.capacity);
-        if (!larger.slots) return;
+        if (!larger.slots) return true;
         for (size_t i = 0; i < index->capacity; i++) {
             NameSlot old = index->slots[i];
             if (old.name) *slot_for(&larger, old.name, old.size) = old;
         }
         *index = larger;
     }
-    *slot_for(index, name, size) = (NameSlot){name, size, number};
+    NameSlot *slot = slot_for(index, name, size);
+    if (slot->name) return false;
+    *slot = (NameSlot){name, size, number};
     index->count++;
+    return true;
 }

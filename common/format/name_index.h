@@ -15,8 +15,8 @@ typedef struct NameIndex {
 /* The number stored under the `size` bytes of `name`, or NAME_ABSENT. */
 size_t name_index_find(const NameIndex *index, const char *name, size_t size);
 
-/* Stores a number under a name that is absent. The name is not copied. Failure is left in the
- * arena. */
-void name_index_add(Arena *arena, NameIndex *index, const char *name, size_t size, size_t number);
+/* Stores a number under a name, unless it has one: then this is false. The name is not copied.
+ * Failure is left in the arena. */
+bool name_index_add(Arena *arena, NameIndex *index, const char *name, size_t size, size_t number);
 
 #endif

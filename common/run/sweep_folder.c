@@ -151,8 +151,7 @@ bool sweep_list(Arena *arena, const char *folder, SweepListing *listing, Error *
     NameIndex grid = {0};
     for (size_t r = 0; r < listing->n_runs; r++) {
         const char *name = listing->runs[r].name;
-        if (name_index_find(&grid, name, strlen(name)) == NAME_ABSENT)
-            name_index_add(arena, &grid, name, strlen(name), r);
+        name_index_add(arena, &grid, name, strlen(name), r);
     }
     for (size_t i = 0; i < n_names; i++) {
         bool known = name_index_find(&grid, names[i], strlen(names[i])) != NAME_ABSENT;

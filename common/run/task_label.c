@@ -36,6 +36,7 @@ static bool open_labelled(Arena *arena, const char *path, const char *label, Str
     if (!source_read(arena, path, (StringList){0}, &source, err) ||
         !config_resolve(arena, &source, &config, err))
         return false;
+    config.task.settled = true;
     Task own = {0};
     if (config.n_phases) {
         const Task **tasks = task_open(arena, &config.task, n_ctx, &own, err)
@@ -51,6 +52,7 @@ static bool open_labelled(Arena *arena, const char *path, const char *label, Str
         if (!source_override(arena, &source, (StringList){&set, 1}, err)) return false;
     }
     if (!config_resolve(arena, &source, &config, err)) return false;
+    config.task.settled = overrides.count == 0;
     return task_open_within(arena, &config_after(&config, n)->task, n_ctx, n ? &own : &(Task){0},
                             task, err) ||
            error_in(err, "%s: ", path);

@@ -74,6 +74,7 @@ static bool read_file(Arena *arena, Task *task, const char *path, Dataset *data,
         .index = options->index,
         .cells = options->cells,
         .separator = options->separator,
+        .settled = task->settings.settled,
         .option_prefix = "--set task.",
     };
     if (!dataset_read(arena, path, &how, data, err)) return false;

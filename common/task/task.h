@@ -46,6 +46,10 @@ typedef struct {
     int64_t seed;        /* of the fixed tables, the fixed training set and the held-out rows */
     int train_rows;      /* the size of a fixed training set; 0 for fresh rows, or a whole file */
     const void *options; /* filled from the keys of task_kind_named(name) */
+
+    /* Not a key. Whoever sets it will hold the rows to the hash of a run's, so their files need
+     * raise no question: the release that trained the run may not have asked it. */
+    bool settled;
 } TaskSettings;
 
 /* The keys that every task has; the offsets are into TaskSettings. */

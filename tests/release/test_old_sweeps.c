@@ -101,12 +101,51 @@ TEST(the_analyzer_opens_it) {
     for_each_sweep(analyse);
 }
 
+/* Version 0.1.0 took this first column for data, without the question that today's would ask. */
+#define RISING "0 3 1\n2 2 2\n3 0 4\n4 1 1\n5 4 0\n6 2 3\n7 0 0\n8 3 2\n"
+
+static const char *on_file(const char *name, const char *out) {
+    return test_format(SWEEP
+                       " --set task.name=file --set task.d_vocab=10 --set task.path=%s --out %s",
+                       scratch_path(name), scratch_path(out));
+}
+
+/* As JSON Lines the same rows raise no question, and give the runs that 0.1.0 named so. */
+static const char *sweep_on_rising_rows(const char *out) {
+    const char *text = scratch_file("rising.txt", RISING);
+    run_ok("sed 's/ /,/g; s/.*/[&]/' %s >%s", text, scratch_path("rows"));
+    run_ok("%s && cp %s %s", on_file("rows", out), text, scratch_path("rows"));
+    assert_string_equal(runs_of(scratch_path(out))[0].name, "positions=learned-60ef301e2a27");
+    return on_file("rows", out);
+}
+
+TEST(a_sweep_is_not_asked_about_rows_that_it_holds) {
+    const char *train = sweep_on_rising_rows("held"), *folder = scratch_path("held");
+    const char *run = runs_of(folder)[0].folder;
+    assert_fails(2, "task.index=no", "%s", on_file("rows", "anew"));
+    assert_trains(run_ok("%s", train), 0);
+    assert_trains(run_ok(TRAIN " %s/" RUN_CONFIG " --json --out %s", run, run), 0);
+    assert_true(loss_of(run) > 0);
+    assert_trains(run_ok("%s --set train.steps=%d", train, 2 * STEPS), N_RUNS * STEPS);
+    scratch_file("other.txt", RISING "9 1 1\n");
+    assert_fails(2, "task.index=no", "%s", on_file("other.txt", "held"));
+}
+
+TEST(an_answer_keeps_the_runs_if_it_keeps_the_rows) {
+    const char *train = sweep_on_rising_rows("answered");
+    assert_trains(run_ok("%s --set task.index=no", train), 0);
+    runs_of(scratch_path("answered"));
+    assert_trains(run_ok("%s --set task.index=yes", train), N_RUNS * STEPS);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_same_command_changes_nothing),
         cmocka_unit_test(a_run_passes_the_check_of_its_config),
         cmocka_unit_test(more_steps_extend_it),
         cmocka_unit_test(the_analyzer_opens_it),
+        cmocka_unit_test(a_sweep_is_not_asked_about_rows_that_it_holds),
+        cmocka_unit_test(an_answer_keeps_the_runs_if_it_keeps_the_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -166,6 +166,7 @@ bool single_command(Arena *arena, const Source *source, const TrainOptions *opti
     Config config;
     Setup setup;
     if (!config_resolve(arena, source, &config, err)) return false;
+    config.task.settled = path_exists(path_join(arena, options->out, RUN_RESUME));
     if (!setup_open(arena, &config, &setup, err)) return error_in(err, "%s: ", source->name);
     Display display = {.setup = &setup,
                        .options = options,

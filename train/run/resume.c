@@ -12,15 +12,6 @@
     "# Every setting of this Headlight run. Training from this file gives the same run.\n"
 #define START_AFRESH "choose another --out, or remove the folder to start again"
 
-/* These say only how a file is read, and check_inputs holds the rows to their hash. So a run can
- * answer a question about its file that an earlier release did not ask. */
-static bool is_about_reading(const char *name) {
-    static const char *const KEYS[] = {"task.header", "task.index", "task.cells", "task.separator"};
-    for (size_t i = 0; i < COUNT_OF(KEYS); i++)
-        if (strcmp(name, KEYS[i]) == 0) return true;
-    return false;
-}
-
 static bool check_settings(Arena *arena, const char *folder, const Config *before,
                            const Config *after, Error *err) {
     Change *changes;
@@ -28,7 +19,7 @@ static bool check_settings(Arena *arena, const char *folder, const Config *befor
     Text refused = text_new(arena);
     const char *rule = "";
     for (const Change *change = changes; count--; change++) {
-        if (is_about_reading(change->name)) continue;
+        if (config_is_about_reading(change->name)) continue; /* check_inputs has the rows */
         bool is_steps = strcmp(change->name, "train.steps") == 0;
         if (config_may_change(before, change->name) &&
             (!is_steps || after->optimizer.steps > before->optimizer.steps))
@@ -50,7 +41,8 @@ static bool check_inputs(const char *folder, const Setup *setup, const Commit *c
         commit->data_hash != setup_data_hash(setup, false))
         return bad_input(err,
                          "%s was trained on other data: the rows in the task's files have "
-                         "changed, or their classes, or the rows of an evaluation set; point to "
+                         "changed, or how they are read, or their classes, or the rows of an "
+                         "evaluation set; point to "
                          "the original rows, " START_AFRESH,
                          folder);
     if (commit->start_hash != (setup->start ? setup->start->hash : 0))

@@ -20,9 +20,7 @@ Identity identity_of(Arena *arena, const Config *config, const Config *defaults,
     config_sections(config, given);
     config_sections(defaults, usual);
     /* Sums, so that the order of the keys does not count either. */
-    uint64_t fixed = hash_bytes(config->task.name, strlen(config->task.name), data_hash);
-    uint64_t changeable = 0;
-    fixed += hash_bytes("", 0, start_hash);
+    uint64_t fixed = hash_bytes("", 0, start_hash), reading = 0, changeable = 0;
     Text value = text_new(arena);
     for (int s = 0; s < N_SECTIONS; s++) {
         for (const Key *key = given[s].keys; key && key->name; key++) {
@@ -30,8 +28,9 @@ Identity identity_of(Arena *arena, const Config *config, const Config *defaults,
             const char *name = section_key_name(arena, &given[s], key);
             value.size = 0;
             key_write(&value, key, given[s].fields, PATHS_HIDDEN);
-            *(config_may_change(config, name) ? &changeable : &fixed) +=
-                hash_bytes(text_string(&value), value.size, hash_bytes(name, strlen(name), 0));
+            uint64_t *sum = config_is_about_reading(name) ? &reading : &fixed;
+            if (config_may_change(config, name)) sum = &changeable;
+            *sum += hash_bytes(text_string(&value), value.size, hash_bytes(name, strlen(name), 0));
         }
     }
     for (size_t i = 0; i < config->n_evals; i++) {
@@ -42,5 +41,7 @@ Identity identity_of(Arena *arena, const Config *config, const Config *defaults,
                             hash_bytes(set->name, strlen(set->name), 0));
     }
     for (size_t i = 0; i < config->n_phases; i++) fixed += hash_phase(arena, &config->phases[i], i);
-    return (Identity){fixed, fixed + changeable};
+    const char *task = config->task.name;
+    uint64_t lineage = fixed + reading + hash_bytes(task, strlen(task), data_hash);
+    return (Identity){lineage, lineage + changeable, fixed + hash_bytes(task, strlen(task), 0)};
 }

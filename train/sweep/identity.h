@@ -8,6 +8,7 @@
 typedef struct {
     uint64_t lineage; /* shared by runs that differ only in what may change as a run goes on */
     uint64_t id;
+    uint64_t kin; /* the lineage, leaving out the data's hash and the keys for reading it */
 } Identity;
 
 /* `defaults` are those of the config's task. Keys at their defaults do not count, so a key that a

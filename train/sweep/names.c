@@ -45,7 +45,7 @@ static const char *new_name(Arena *arena, const Axes *axes, size_t combination, 
 
 /* A run outside the grid, as its commit describes it. */
 typedef struct {
-    uint64_t lineage;
+    uint64_t key;           /* its kin, plus the hash of its data */
     int64_t steps, reached; /* `reached` is -1 if there is no commit to go on from */
 } Outsider;
 
@@ -56,9 +56,9 @@ static bool read_outsider(Arena *arena, const char *folder, Outsider *outsider, 
         !config_parse(arena, folder, commit.config, &config, err) ||
         !config_defaults(arena, config.task_kind, &defaults, err))
         return err->status == STATUS_BAD_INPUT;
-    *outsider = (Outsider){
-        identity_of(arena, &config, &defaults, commit.data_hash, commit.start_hash).lineage,
-        config.optimizer.steps, commit.state.step};
+    Identity identity = identity_of(arena, &config, &defaults, commit.data_hash, commit.start_hash);
+    *outsider =
+        (Outsider){identity.kin + commit.data_hash, config.optimizer.steps, commit.state.step};
     return arena_ok(arena, err);
 }
 
@@ -70,16 +70,24 @@ static bool varies_the_changeable(const Axes *axes) {
     return false;
 }
 
-/* Raising train.steps gives every run a new ID. Each then takes over the folder of the former self
- * that got furthest. */
-static bool find_forebears(Arena *arena, Roster *roster, const char **outside, Error *err) {
+/* The runs that have no folder, by each key that a former self may have. */
+static NameIndex index_homeless(Arena *arena, const Roster *roster) {
     NameIndex homeless = {0};
     for (size_t r = 0; r < roster->n_runs && !varies_the_changeable(&roster->axes); r++) {
-        const char *key = (const char *)&roster->runs[r].identity.lineage;
-        if (!roster->runs[r].exists &&
-            name_index_find(&homeless, key, sizeof(uint64_t)) == NAME_ABSENT)
-            name_index_add(arena, &homeless, key, sizeof(uint64_t), r);
+        const RosterRun *run = &roster->runs[r];
+        for (size_t i = 0; !run->exists && i < COUNT_OF(run->data_hashes); i++) {
+            uint64_t sum = run->identity.kin + run->data_hashes[i];
+            const char *key = arena_copy(arena, &sum, sizeof sum);
+            if (key) name_index_add(arena, &homeless, key, sizeof sum, r);
+        }
     }
+    return homeless;
+}
+
+/* Raising train.steps, or saying how a file is read, gives every run a new ID. Each then takes over
+ * the folder of the former self that got furthest. */
+static bool find_forebears(Arena *arena, Roster *roster, const char **outside, Error *err) {
+    NameIndex homeless = index_homeless(arena, roster);
     int64_t *furthest = arena_new(arena, int64_t, roster->n_runs);
     if (!arena_ok(arena, err)) return false;
     size_t kept = 0;
@@ -91,7 +99,7 @@ static bool find_forebears(Arena *arena, Roster *roster, const char **outside, E
                   read_outsider(&scratch, path_join(&scratch, roster->folder, left), &old, err);
         arena_free(&scratch);
         if (!ok) return false;
-        size_t r = name_index_find(&homeless, (const char *)&old.lineage, sizeof old.lineage);
+        size_t r = name_index_find(&homeless, (const char *)&old.key, sizeof old.key);
         if (old.reached >= 0 && r != NAME_ABSENT && old.steps <= roster->runs[r].steps &&
             (!roster->runs[r].forebear || old.reached > furthest[r])) {
             left = roster->runs[r].forebear;

@@ -12,7 +12,9 @@
 static bool resolve(Arena *arena, const Roster *roster, size_t combination, Config *config,
                     Error *err) {
     Source source = axes_source(arena, roster->source, &roster->axes, combination);
-    return arena_ok(arena, err) && config_resolve(arena, &source, config, err);
+    if (!arena_ok(arena, err) || !config_resolve(arena, &source, config, err)) return false;
+    config->task.settled = roster->settled;
+    return true;
 }
 
 /* The task points into its settings, so the cache resolves a copy of its own. */
@@ -78,6 +80,8 @@ static bool check_run(Arena *arena, Roster *roster, size_t combination, TaskCach
     *run = (RosterRun){.combination = combination};
     bool ok = open_combination(&scratch, roster, combination, cache, &setup, &run->identity, err);
     if (ok) {
+        run->data_hashes[0] = setup_data_hash(&setup, false);
+        run->data_hashes[1] = setup_data_hash(&setup, true);
         run->steps = setup.config.optimizer.steps;
         run->slips = slips_of(&setup);
         strings_add_all(arena, &roster->assumptions, assumptions_of(&setup));
@@ -103,9 +107,32 @@ static bool check_runs(Arena *arena, Roster *roster, Error *err) {
         RosterRun *run = &roster->runs[roster->n_runs];
         const char *id = (const char *)&run->identity.id;
         ok = check_run(arena, roster, c, &cache, run, err);
-        if (ok && name_index_find(&seen, id, sizeof run->identity.id) == NAME_ABSENT)
-            name_index_add(arena, &seen, id, sizeof run->identity.id, roster->n_runs++);
+        roster->n_runs += ok && name_index_add(arena, &seen, id, sizeof run->identity.id, 0);
     }
+    arena_free(&cache.arena);
+    return ok && arena_ok(arena, err);
+}
+
+static bool add_rows_of(Arena *arena, const RosterRun *run, NameIndex *known) {
+    const uint64_t *hash = &run->data_hashes[0];
+    return *hash && name_index_add(arena, known, (const char *)hash, sizeof *hash, 0);
+}
+
+/* Only a run that has a folder settles how its rows are read. Any other rows are read once more,
+ * with the questions. */
+static bool ask_of_new_rows(Arena *arena, const Roster *roster, Error *err) {
+    if (!roster->settled) return true;
+    const RosterRun *end = roster->runs + roster->n_runs;
+    NameIndex known = {0};
+    for (const RosterRun *run = roster->runs; run < end; run++)
+        if (run->exists || run->forebear) add_rows_of(arena, run, &known);
+    Roster asking = *roster;
+    asking.settled = false;
+    TaskCache cache = {0};
+    bool ok = true;
+    for (const RosterRun *run = roster->runs; ok && run < end; run++)
+        ok = !add_rows_of(arena, run, &known) ||
+             check_run(arena, &asking, run->combination, &cache, &(RosterRun){0}, err);
     arena_free(&cache.arena);
     return ok && arena_ok(arena, err);
 }
@@ -121,9 +148,10 @@ static bool check_folder(Arena *arena, const char *folder, Error *err) {
 
 bool roster_create(Arena *arena, const Source *source, const char *folder, Roster *roster,
                    Error *err) {
-    *roster = (Roster){.source = source, .folder = folder};
+    *roster = (Roster){.source = source, .folder = folder, .settled = sweep_is_folder(folder)};
     return axes_read(arena, source, &roster->axes, err) && check_runs(arena, roster, err) &&
-           check_folder(arena, folder, err) && names_assign(arena, roster, err);
+           check_folder(arena, folder, err) && names_assign(arena, roster, err) &&
+           ask_of_new_rows(arena, roster, err);
 }
 
 static bool list_grid(Arena *arena, const Roster *roster, SweepListing *listing, Error *err) {

@@ -9,9 +9,10 @@
 typedef struct {
     size_t combination;
     Identity identity;
-    const char *name;     /* of its folder */
-    bool exists;          /* whether that folder does */
-    const char *forebear; /* a folder outside the grid that it carries on from, or NULL */
+    uint64_t data_hashes[2]; /* without the classes and with them: a commit may hold either */
+    const char *name;        /* of its folder */
+    bool exists;             /* whether that folder does */
+    const char *forebear;    /* a folder outside the grid that it carries on from, or NULL */
     int64_t steps;
     Slips slips;
     size_t n_params, memory;
@@ -21,6 +22,7 @@ typedef struct {
 typedef struct {
     const Source *source;
     const char *folder;
+    bool settled; /* the folder is a sweep's already; see TaskSettings */
     Axes axes;
     RosterRun *runs; /* in the order of the grid, each once */
     size_t n_runs;

@@ -138,6 +138,14 @@ TEST(more_steps_extend_a_sweep_unless_they_are_an_axis) {
     assert_int_equal(listing_of("long").n_runs, 9);
 }
 
+TEST(more_steps_extend_a_sweep_on_rows_with_classes) {
+    const char *rows = scratch_file(
+        "classed.jsonl", "{\"tokens\": [1, 2, 0], \"classes\": [\"a\", \"b\", \"a\"]}\n");
+    const char *task = test_format("--set task.name=file --set task.path=%s", rows);
+    assert_int_equal(steps_trained("classed", task), 60);
+    assert_int_equal(steps_trained("classed", test_format("%s --set train.steps=30", task)), 30);
+}
+
 TEST(shards_and_rivals_share_the_runs_out) {
     const char *nine = "--set sweep.model.n_layers=0,1,2";
     assert_int_equal(steps_trained("whole", nine), 180);
@@ -225,6 +233,7 @@ int main(void) {
         cmocka_unit_test(each_run_is_as_if_trained_alone),
         cmocka_unit_test(an_edited_sweep_does_only_what_is_missing),
         cmocka_unit_test(more_steps_extend_a_sweep_unless_they_are_an_axis),
+        cmocka_unit_test(more_steps_extend_a_sweep_on_rows_with_classes),
         cmocka_unit_test(shards_and_rivals_share_the_runs_out),
         cmocka_unit_test(the_others_go_on_past_a_diverged_run),
         cmocka_unit_test(an_axis_that_has_no_effect_is_warned_of_once),
