@@ -11,6 +11,7 @@
 
 enum { OVER_NOTHING = -1, MOST_STEPS = 1000000000 };
 static const char *const OVER_NAMES[] = {"checkpoints", NULL};
+static const Sampling UNCHOSEN = {-1, -1, -1, -1, -1, -1, -1};
 
 typedef struct {
     const char *tensors, *class_name;
@@ -28,8 +29,8 @@ static const Flag SAMPLING_FLAGS[] = {
      .least = 0, .most = 1e12},
     {"--step-size", "X", FLAG_REAL, SETTING(step_size), "the variance of a step's noise",
      .least = 1e-18, .most = 1e6},
-    {"--chains", "N", FLAG_INT, SETTING(chains), "chains for each estimate", .least = 1,
-     .most = 1024},
+    {"--chains", "N", FLAG_INT, SETTING(chains), "chains for each estimate (default: 4)",
+     .least = 1, .most = 1024},
     {"--burn-in", "N", FLAG_INT, SETTING(burn_in), "steps before the first draw", .least = 0,
      .most = MOST_STEPS},
     {"--draws", "N", FLAG_INT, SETTING(draws), "steps after those", .least = CHAIN_BLOCKS,
@@ -131,13 +132,30 @@ static bool list_places(Places *places, const char *path, bool over, Error *err)
 
 /* ---- The command ---- */
 
-static void show_progress(void *context, double done) {
-    progress_show(context, done, "");
+typedef struct {
+    Progress progress;
+    const char *detail;
+    Odometer odometer;
+} Display;
+
+static void show_progress(void *context, int64_t done, int64_t total) {
+    Display *display = context;
+    display->progress.total = total;
+    progress_show(&display->progress, (double)done, display->detail);
+}
+
+static Odometer *begin_display(Display *display, const char *detail, bool quiet) {
+    *display = (Display){
+        progress_begin("step", 0, 0, quiet), detail, {.show = show_progress, .context = display}};
+    return &display->odometer;
 }
 
 static bool measure(Arena *arena, const Options *options, Survey *survey, Error *err) {
-    static const Sampling UNCHOSEN = {-1, -1, -1, -1, -1, -1, -1};
-    if (!survey_prepare(survey, err)) return false;
+    Display display;
+    survey->odometer = begin_display(&display, "or more, to choose the settings", options->quiet);
+    bool ok = survey_prepare(survey, err);
+    progress_end(&display.progress);
+    if (!ok) return false;
     Text text = text_new(arena);
     if (!options->json) {
         text_puts(&text, "settings:");
@@ -148,11 +166,9 @@ static bool measure(Arena *arena, const Options *options, Survey *survey, Error 
         if (!output_if_whole(&text, err)) return false;
         text = text_new(arena);
     }
-    Progress progress = progress_begin("model", 0, (int64_t)survey->n_places, options->quiet);
-    survey->progress = show_progress;
-    survey->context = &progress;
-    bool ok = survey_run(arena, survey, err);
-    progress_end(&progress);
+    survey->odometer = begin_display(&display, "", options->quiet);
+    ok = survey_run(arena, survey, err);
+    progress_end(&display.progress);
     if (!ok) return false;
     Text json = text_new(arena);
     if (options->json || options->with_json) llc_write_json(&json, survey);
@@ -162,7 +178,7 @@ static bool measure(Arena *arena, const Options *options, Survey *survey, Error 
 
 bool llc_command(Arena *arena, int n_words, char *const *words, Error *err) {
     Options options = {.tensors = "", .over = OVER_NOTHING, .threads = machine_cores()};
-    Sampling sampling = {-1, -1, -1, -1, -1, -1, -1};
+    Sampling sampling = UNCHOSEN;
     const Usage usage = {
         .command = "headlight-train llc",
         .operands = "RUN",

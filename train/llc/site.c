@@ -34,9 +34,9 @@ static bool find_class(Arena *arena, const char *name, Site *site, Error *err) {
                      classes.count ? text_string(&names) : "it has no classes at all");
 }
 
-bool site_open(Arena *arena, const char *weights_path, const char *class_name, Site *site,
-               Error *err) {
-    *site = (Site){.class_index = -1};
+bool site_open(Arena *arena, const char *weights_path, const char *class_name, Odometer *odometer,
+               Site *site, Error *err) {
+    *site = (Site){.class_index = -1, .odometer = odometer};
     Checkpoint *saved = &site->checkpoint;
     if (!checkpoint_read(arena, weights_path, NULL, 0, saved, err)) return false;
     if (!saved->labels.task)
@@ -75,8 +75,11 @@ static double batch_loss(void *context, const float *weights, int64_t batch, flo
     visit->batch.step = batch;
     BatchLoss total = gradient ? stepper_gradient(visit->stepper, weights, rows, gradient)
                                : stepper_evaluate(visit->stepper, weights, rows, NULL, NULL);
-    visit->batches++;
-    visit->targets += total.scored;
+    if (gradient) {
+        visit->gradients++;
+        visit->targets += total.scored;
+        odometer_add(visit->site->odometer, 1);
+    }
     return total.scored ? total.loss / (double)total.scored : 0;
 }
 

@@ -28,7 +28,21 @@ typedef struct {
     const Survey *survey;
     Terrain *terrains;
     Outcome *outcomes;
+    atomic_size_t n_results;
 } Scouting;
+
+/* Steps that a visit was to take and did not are done too. */
+static void count_the_rest(const Visit *visit, int64_t planned) {
+    odometer_add(visit->site->odometer, planned - visit->gradients);
+}
+
+static int64_t steps_of(const Sampling *sampling) {
+    return (int64_t)sampling->burn_in + sampling->draws;
+}
+
+static int heads_to_measure(const Survey *survey, const ModelSpec *spec) {
+    return survey->by_head ? spec->n_layers * spec->n_heads : 0;
+}
 
 /* The multiply-adds of a forward pass. A token also has a fixed cost, for being drawn. */
 static double forward_cost(const ModelSpec *spec) {
@@ -37,18 +51,22 @@ static double forward_cost(const ModelSpec *spec) {
 }
 
 /* The settings suit the whole model whatever is to move, so that its parts compare with it. */
-static bool scout(Arena *arena, const Survey *survey, const char *path, Terrain *terrain,
-                  Error *err) {
+static bool scout(Arena *arena, Scouting *job, int place, Error *err) {
+    const Survey *survey = job->survey;
+    const char *path = survey->places[place].path;
+    Terrain *terrain = &job->terrains[place];
     Site site;
     Visit visit;
-    if (!site_open(arena, path, survey->class_name, &site, err)) return false;
+    if (!site_open(arena, path, survey->class_name, survey->odometer, &site, err)) return false;
     const ModelSpec *spec = &site.checkpoint.layout.spec;
     int rows = (SURVEY_TOKENS + spec->n_ctx - 1) / spec->n_ctx;
     if (!visit_open(arena, &site, survey->tensors, rows, 0, NULL, &visit, err) ||
         !visit_open(arena, &site, "", rows, 0, NULL, &visit, err) ||
         !terrain_survey(&visit.land, rows, terrain, err))
         return false;
-    terrain->targets = (double)visit.targets / (double)visit.batches / rows;
+    count_the_rest(&visit, TERRAIN_GRADIENTS);
+    job->n_results += 1 + (size_t)heads_to_measure(survey, spec);
+    terrain->targets = (double)visit.targets / (double)visit.gradients / rows;
     terrain->length = spec->n_ctx;
     terrain->cost = forward_cost(spec);
     if (visit.targets == 0)
@@ -60,11 +78,10 @@ static bool scout(Arena *arena, const Survey *survey, const char *path, Terrain 
 
 static void scout_place(void *context, int item, int thread) {
     (void)thread;
-    const Scouting *job = context;
+    Scouting *job = context;
     Outcome *outcome = &job->outcomes[item];
     Arena scratch = {0};
-    outcome->failed = !scout(&scratch, job->survey, job->survey->places[item].path,
-                             &job->terrains[item], &outcome->error);
+    outcome->failed = !scout(&scratch, job, item, &outcome->error);
     arena_free(&scratch);
 }
 
@@ -73,15 +90,17 @@ typedef struct {
     double curvature; /* where it ended */
 } Trial;
 
-/* One chain of half the length. */
+/* One chain of half the length. `left` trials are still needed, if this one and the others pass. */
 static bool run_trial(Arena *arena, const Survey *survey, const char *path, Sampling sampling,
-                      Trial *trial, Error *err) {
+                      size_t left, Trial *trial, Error *err) {
     Site site;
     Visit visit;
     Chain chain;
     sampling.burn_in /= 2;
     sampling.draws = (sampling.draws + CHAIN_BLOCKS) / 2;
-    if (!site_open(arena, path, survey->class_name, &site, err) ||
+    int64_t steps = steps_of(&sampling) + TERRAIN_GRADIENTS;
+    survey->odometer->total = survey->odometer->done + (int64_t)left * steps;
+    if (!site_open(arena, path, survey->class_name, survey->odometer, &site, err) ||
         !visit_open(arena, &site, "", sampling.batch_size, 0, survey->pool, &visit, err))
         return false;
     float *end = arena_new(arena, float, visit.land.n_params);
@@ -92,6 +111,7 @@ static bool run_trial(Arena *arena, const Survey *survey, const char *path, Samp
     Terrain there;
     visit.land.centre = end;
     if (!terrain_survey(&visit.land, sampling.batch_size, &there, err)) return false;
+    count_the_rest(&visit, steps);
     trial->curvature = there.curvature;
     return true;
 }
@@ -107,8 +127,8 @@ static bool settle(Survey *survey, Terrain terrain, Error *err) {
         const char *path = survey->places[n - 1 - (i ? i * (n - 1) / (places - 1) : 0)].path;
         Arena scratch = {0};
         Trial trial;
-        bool ok =
-            run_trial(&scratch, survey, path, sampling_choose(&terrain, given, pull), &trial, err);
+        bool ok = run_trial(&scratch, survey, path, sampling_choose(&terrain, given, pull),
+                            places - i, &trial, err);
         arena_free(&scratch);
         if (!ok) return false;
         if (trial.suits || given.localization >= 0) {
@@ -124,10 +144,12 @@ static bool settle(Survey *survey, Terrain terrain, Error *err) {
 
 static bool prepare(Arena *arena, Survey *survey, Error *err) {
     Scouting job = {survey, arena_new(arena, Terrain, survey->n_places),
-                    arena_new(arena, Outcome, survey->n_places)};
+                    .outcomes = arena_new(arena, Outcome, survey->n_places)};
     if (!arena_ok(arena, err)) return false;
+    survey->odometer->total = (int64_t)survey->n_places * TERRAIN_GRADIENTS;
     pool_run(survey->pool, (int)survey->n_places, scout_place, &job);
     if (!all_succeeded(job.outcomes, survey->n_places, err)) return false;
+    survey->n_planned = job.n_results;
     return settle(survey, terrain_hardest(job.terrains, survey->n_places), err);
 }
 
@@ -151,6 +173,7 @@ typedef struct {
 } Wave;
 
 static void run_chain(void *context, int item, int thread) {
+    (void)thread;
     const Wave *wave = context;
     const Survey *survey = wave->survey;
     const Sampling *sampling = &survey->sampling;
@@ -167,11 +190,8 @@ static void run_chain(void *context, int item, int thread) {
                     &outcome->error) ||
         !chain_run(&visit.land, sampling, seed, &result->chains[chain], NULL, &outcome->error);
     if (chain == 0) result->n_weights = visit.n_weights;
+    count_the_rest(&visit, steps_of(sampling));
     arena_free(&scratch);
-    double share = (item + 1.0) / (double)wave->n_results / sampling->chains;
-    if (thread == 0 && survey->progress)
-        survey->progress(survey->context,
-                         (double)wave->first_place + share * (double)wave->n_places);
 }
 
 static void add_result(Arena *arena, Survey *survey, Measurement result) {
@@ -187,7 +207,7 @@ static void add_results(Arena *arena, Survey *survey, const Place *place, const 
     const ModelSpec *spec = &site->checkpoint.layout.spec;
     Measurement result = {place, site->checkpoint.labels.step, .tensors = survey->tensors};
     add_result(arena, survey, result);
-    for (int h = 0; survey->by_head && h < spec->n_layers * spec->n_heads; h++) {
+    for (int h = 0; h < heads_to_measure(survey, spec); h++) {
         result.tensors = arena_format(arena, "L%dH%d", h / spec->n_heads, h % spec->n_heads);
         add_result(arena, survey, result);
     }
@@ -213,7 +233,9 @@ static bool run_wave(Arena *arena, Arena *scratch, Survey *survey, Wave *wave, E
     Site *sites = arena_new(scratch, Site, wave->n_places);
     if (!arena_ok(scratch, err)) return false;
     for (size_t p = 0; p < wave->n_places; p++) {
-        if (!site_open(scratch, places[p].path, survey->class_name, &sites[p], err)) return false;
+        if (!site_open(scratch, places[p].path, survey->class_name, survey->odometer, &sites[p],
+                       err))
+            return false;
         add_results(arena, survey, &places[p], &sites[p]);
     }
     wave->sites = sites;
@@ -233,6 +255,8 @@ static bool run_wave(Arena *arena, Arena *scratch, Survey *survey, Wave *wave, E
 bool survey_run(Arena *arena, Survey *survey, Error *err) {
     int chains = survey->sampling.chains;
     size_t at_once = (size_t)((pool_threads(survey->pool) + chains - 1) / chains);
+    double steps = (double)survey->n_planned * chains * (double)steps_of(&survey->sampling);
+    survey->odometer->total = (int64_t)fmin(steps, 0x1p62);
     bool ok = true;
     for (size_t first = 0; ok && first < survey->n_places; first += at_once) {
         Arena scratch = {0};

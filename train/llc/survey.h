@@ -6,6 +6,7 @@
 #include "common/base/key.h"
 #include "common/base/pool.h"
 #include "train/llc/estimate.h"
+#include "train/llc/odometer.h"
 
 typedef struct {
     const char *path;   /* of the weights */
@@ -32,16 +33,15 @@ typedef struct {
     uint64_t seed;
     Sampling sampling; /* survey_prepare chooses those that are negative */
     Pool *pool;
-
-    /* Called on the calling thread, with the number of places that are done. */
-    void (*progress)(void *context, double done);
-    void *context;
+    Odometer *odometer; /* each call below wants a new one, and sets its total */
 
     Measurement *results; /* place by place */
     size_t n_results, capacity;
+    size_t n_planned; /* results, as survey_prepare counted them */
 } Survey;
 
-/* Opens and checks every place, and settles the sampling. */
+/* Opens and checks every place, and settles the sampling. The odometer's total grows as trials turn
+ * out to be needed. */
 bool survey_prepare(Survey *survey, Error *err);
 
 /* Runs the chains, and adds each place's results to its run as soon as it has them. */

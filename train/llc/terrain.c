@@ -5,7 +5,7 @@
 
 #include "common/base/random.h"
 
-enum { NOISE_BATCHES = 64, POWER_STEPS = 24 };
+enum { NOISE_BATCHES = 64, POWER_STEPS = TERRAIN_GRADIENTS - NOISE_BATCHES - 1 };
 static const double NUDGE = 1e-2; /* the length of a finite difference */
 
 #define EACH_MOVING(at, land)                                                                      \

@@ -19,7 +19,8 @@ typedef struct {
 /* The tokens in a batch of the survey, and the most in a batch of a chain. */
 enum { SURVEY_TOKENS = 2048 };
 
-/* A batch of `land` has `rows` rows. */
+/* A batch of `land` has `rows` rows. It takes this many gradients, or fewer if they are zero. */
+enum { TERRAIN_GRADIENTS = 89 };
 bool terrain_survey(const Landscape *land, int rows, Terrain *terrain, Error *err);
 
 /* The most demanding of each figure, so that one choice of settings suits them all. */

@@ -5,6 +5,7 @@
 #include "common/run/coefficients.h"
 #include "tests/support/analysis.h"
 #include "tests/support/runs.h"
+#include "train/llc/survey.h"
 
 #define QUICK                                                                                      \
     " --nbeta 30 --localization 300 --step-size 1e-3 --burn-in 20 --draws 80 --batch-size 8"
@@ -65,6 +66,41 @@ TEST(threads_change_neither_the_chosen_settings_nor_the_results) {
     const char *one = run_ok("%s --threads 1", command);
     assert_contains(one, "settings: --nbeta ");
     assert_string_equal(one, run_ok("%s --threads 5", command));
+}
+
+typedef struct {
+    int64_t done, total, longest_leap;
+} Shown;
+
+static void note_progress(void *context, int64_t done, int64_t total) {
+    Shown *shown = context;
+    assert_true(shown->done <= done && done <= total);
+    if (done - shown->done > shown->longest_leap) shown->longest_leap = done - shown->done;
+    shown->done = done;
+    shown->total = total;
+}
+
+TEST(progress_moves_with_every_step_and_ends_at_its_total) {
+    Place place = {.path = test_format("%s/" RUN_MODEL, trained("plain", ""))};
+    Shown choosing = {0}, sampling = {0};
+    Survey survey = {&place,
+                     1,
+                     "",
+                     .by_head = true,
+                     .sampling = {.nbeta = 30,
+                                  .localization = -1,
+                                  .step_size = -1,
+                                  .chains = 2,
+                                  .burn_in = 20,
+                                  .draws = 80,
+                                  .batch_size = 8},
+                     .odometer = &(Odometer){.show = note_progress, .context = &choosing}};
+    assert_ok(survey_prepare(&survey, &test_error));
+    assert_int_equal(choosing.done, choosing.total); /* it leaps where a trial diverges */
+    survey.odometer = &(Odometer){.show = note_progress, .context = &sampling};
+    assert_ok(survey_run(&test_arena, &survey, &test_error));
+    assert_true(sampling.done == sampling.total && sampling.longest_leap == 1);
+    assert_int_equal(sampling.total, 3 * 2 * (20 + 80)); /* the model and its two heads */
 }
 
 TEST(bad_chains_are_warned_of) {
@@ -131,6 +167,7 @@ int main(void) {
         cmocka_unit_test(a_head_whose_w_o_is_frozen_at_zero_has_none),
         cmocka_unit_test(a_class_takes_the_loss_at_its_own_positions),
         cmocka_unit_test(threads_change_neither_the_chosen_settings_nor_the_results),
+        cmocka_unit_test(progress_moves_with_every_step_and_ends_at_its_total),
         cmocka_unit_test(bad_chains_are_warned_of),
         cmocka_unit_test(results_are_kept_and_only_their_like_are_replaced),
         cmocka_unit_test(the_analyzer_shows_the_longest_curve_beside_the_loss),
