@@ -57,7 +57,7 @@ static void keep_formation(const Formation *formation, RunSummary *run) {
 static bool read_learning(Arena *arena, const char *folder, const Metrics *metrics, RunSummary *run,
                           Error *err) {
     Checkpoint model;
-    bool opens = checkpoint_read(arena, path_join(arena, folder, RUN_MODEL), NULL, 0, &model, err);
+    bool opens = checkpoint_read(arena, path_join(arena, folder, RUN_MODEL), &model, err);
     if (!opens && !is_run_problem(err)) return false;
     int n_outputs = opens ? model.layout.spec.d_vocab_out : 0;
     Formation learning = learning_in_metrics(metrics, n_outputs, LEARNT_SHARE);

@@ -2,12 +2,18 @@
 #ifndef HEADLIGHT_BASE_FILE_H
 #define HEADLIGHT_BASE_FILE_H
 
+#include <string.h>
+
 #include "common/base/arena.h"
 
 typedef struct {
     const char *data;
     size_t size;
 } Bytes;
+
+static inline Bytes bytes_of(const char *string) {
+    return (Bytes){string, strlen(string)};
+}
 
 /* Reads a whole file or pipe, and puts a NUL after it. A file that is missing, unreadable or over
  * `limit` bytes is bad input. */
@@ -47,8 +53,7 @@ void writer_abandon(Writer *writer);
 /* All three steps at once. */
 bool file_publish(const char *path, const void *bytes, size_t size, Error *err);
 
-/* Adds to the end of a file that exists, without fsync: for a copy of what is kept safe elsewhere.
- */
+/* Adds to the end of a file that exists, without fsync: for a copy of what is safe elsewhere. */
 bool file_append(const char *path, const void *bytes, size_t size, Error *err);
 
 /* Gives a file or folder a new name, durably. */

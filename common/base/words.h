@@ -6,6 +6,10 @@
 
 #include "common/base/text.h"
 
+static inline bool starts_with(const char *string, const char *start) {
+    return strncmp(string, start, strlen(start)) == 0;
+}
+
 /* Moves `list` past its next word, and returns false at the end. A word longer than a Phrase is
  * cut short; no valid name is that long. */
 static inline bool next_word(const char **list, Phrase *word) {

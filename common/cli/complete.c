@@ -9,10 +9,6 @@ typedef struct {
     bool files;
 } Completion;
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* Offers `ending` in place of `rest`, which is an end of the word. */
 static void offer(Completion *c, const char *rest, const char *ending, const char *meaning) {
     if (starts_with(ending, rest))

@@ -67,11 +67,7 @@ static bool apply(Arena *arena, const Setting *setting, Config *config, Error *e
     config_sections(config, sections);
     for (int s = 0; s < N_SECTIONS; s++) {
         const Key *key = section_key(&sections[s], setting->name);
-        if (!key) continue;
-        const Value *value = setting_value(arena, setting, key->type);
-        if (!arena_ok(arena, err)) return false;
-        return key_store(arena, key, value, setting->folder, (void *)sections[s].fields, err) ||
-               error_in(err, "%s: %s ", setting->place, setting->name);
+        if (key) return setting_store(arena, setting, key, (void *)sections[s].fields, err);
     }
     return unknown_key(arena, config, setting, err);
 }
@@ -201,7 +197,7 @@ bool config_load(Arena *arena, const char *path, StringList overrides, Config *c
 
 bool config_parse(Arena *arena, const char *name, const char *text, Config *config, Error *err) {
     Source source;
-    return source_parse(arena, name, (Bytes){text, strlen(text)}, &source, err) &&
+    return source_parse(arena, name, bytes_of(text), &source, err) &&
            config_resolve(arena, &source, config, err);
 }
 

@@ -52,10 +52,6 @@ void key_describe(Text *text, const Key *key) {
     if (takes_auto(key)) text_puts(text, ", or auto");
 }
 
-static bool is_string(const Value *value) {
-    return value->type == VALUE_STRING && strlen(value->string) == value->count;
-}
-
 static bool in_range(const Key *key, const Value *value) {
     return value_is_number(value) && isfinite(value->number) && value->number >= key->least &&
            value->number <= key->most;
@@ -63,7 +59,8 @@ static bool in_range(const Key *key, const Value *value) {
 
 /* 1e4 counts as an integer, up to where floats stop being exact. */
 static bool store_number(const Key *key, const Value *value, void *field) {
-    bool automatic = takes_auto(key) && is_string(value) && strcasecmp(value->string, "auto") == 0;
+    bool automatic =
+        takes_auto(key) && value_is_text(value) && strcasecmp(value->string, "auto") == 0;
     if (!automatic && !in_range(key, value)) return false;
     double number = automatic ? 0 : value->number + 0.0; /* -0 becomes 0 */
     if (key->type == KEY_REAL) {
@@ -87,7 +84,7 @@ static bool store_pair(const Key *key, const Value *value, double *pair) {
 }
 
 static bool store_choice(const Key *key, const Value *value, int *choice) {
-    for (*choice = 0; is_string(value) && key->choices[*choice]; ++*choice)
+    for (*choice = 0; value_is_text(value) && key->choices[*choice]; ++*choice)
         if (strcasecmp(key->choices[*choice], value->string) == 0) return true;
     return false;
 }
@@ -99,7 +96,7 @@ static bool store_strings(Arena *arena, const Value *value, StringList *list) {
     const char **items = arena_new(arena, const char *, count);
     for (size_t i = 0; items && i < count; i++) {
         const Value *item = many ? value->items[i] : value;
-        if (!is_string(item)) return false;
+        if (!value_is_text(item)) return false;
         items[i] = item->string;
     }
     *list = (StringList){items, items ? count : 0};
@@ -117,7 +114,7 @@ static bool store(Arena *arena, const Key *key, const Value *value, const char *
     case KEY_VALUE: *(const Value **)field = value; return true;
     case KEY_STRING:
     case KEY_PATH:
-        if (!is_string(value)) return false;
+        if (!value_is_text(value)) return false;
         bool joins = key->type == KEY_PATH && value->count > 0;
         *(const char **)field = joins ? path_join(arena, folder, value->string) : value->string;
         return true;
@@ -128,12 +125,12 @@ static bool store(Arena *arena, const Key *key, const Value *value, const char *
 /* What the user probably meant by a value that the key does not take. */
 static Phrase hint_for(Arena *arena, const Key *key, const Value *value) {
     bool single_number = key->type >= KEY_INT && key->type <= KEY_REAL;
-    if (key->type == KEY_CHOICE && is_string(value)) {
+    if (key->type == KEY_CHOICE && value_is_text(value)) {
         Nearest nearest = {.word = value->string};
         for (size_t i = 0; key->choices[i]; i++) nearest_offer(&nearest, key->choices[i]);
         return nearest_hint(&nearest);
     }
-    if (is_string(value) && (single_number || key->type == KEY_BOOL)) {
+    if (value_is_text(value) && (single_number || key->type == KEY_BOOL)) {
         Error ignored;
         const Value *inner = toml_parse_value(arena, value->string, &ignored);
         if (inner && (single_number ? value_is_number(inner) : inner->type == VALUE_BOOL))

@@ -91,10 +91,7 @@ static bool read_from_step(Arena *arena, const Source *source, size_t i, Phase *
     if (!from)
         return bad_input(err, "%s: phase.%zu.from_step is missing (phases count from 0)",
                          source->name, i);
-    const Value *value = setting_value(arena, from, KEY_INT64);
-    if (!arena_ok(arena, err)) return false;
-    if (!key_store(arena, &FROM_STEP_KEY, value, ".", &phases[i], err))
-        return error_in(err, "%s: %s ", from->place, from->name);
+    if (!setting_store(arena, from, &FROM_STEP_KEY, &phases[i], err)) return false;
     return i == 0 || phases[i].from_step >= phases[i - 1].from_step ||
            bad_input(err, "%s: %s is before that of the phase above it; list them in order",
                      from->place, from->name);

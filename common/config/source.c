@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/base/words.h"
 #include "common/config/phases.h"
 #include "common/format/toml.h"
 
@@ -92,7 +93,7 @@ static bool add_members(Reading *reading, Settings *settings, const char *prefix
         if (strlen(member->key) != member->key_size)
             return bad_input(err, "%s: the key %s holds a NUL character", place, name);
         if (is_sweep && !opens) return bad_input(err, "%s: sweep must be a table: [sweep]", place);
-        if (opens && member->count == 0 && strncmp(name, "eval.", 5) == 0)
+        if (opens && member->count == 0 && starts_with(name, "eval."))
             return bad_input(err, "%s: [%s] is empty; give the task's keys that differ", place,
                              name);
         if (table == reading->root && strcmp(name, "phase") == 0 && member->type == VALUE_ARRAY) {
@@ -175,6 +176,13 @@ const Value *setting_value(Arena *arena, const Setting *setting, KeyType type) {
     return loose_list(arena, typed + bracket, size - 2 * bracket);
 }
 
+bool setting_store(Arena *arena, const Setting *setting, const Key *key, void *fields, Error *err) {
+    const Value *value = setting_value(arena, setting, key->type);
+    if (!arena_ok(arena, err)) return false;
+    return key_store(arena, key, value, setting->folder, fields, err) ||
+           error_in(err, "%s: %s ", setting->place, setting->name);
+}
+
 static bool override(Arena *arena, Source *source, const char *assignment, Error *err) {
     const char *equals = strchr(assignment, '=');
     if (!equals || equals == assignment)
@@ -184,7 +192,7 @@ static bool override(Arena *arena, Source *source, const char *assignment, Error
                        .typed = trimmed(arena, equals + 1, strlen(equals + 1)),
                        .place = "--set",
                        .folder = "."};
-    if (strncmp(setting.name, SWEEP_PREFIX, strlen(SWEEP_PREFIX)) == 0) {
+    if (starts_with(setting.name, SWEEP_PREFIX)) {
         setting.name += strlen(SWEEP_PREFIX);
         size_t size = strlen(setting.name); /* in quotes, as a [sweep] table may have it */
         if (size > 2 && *setting.name == '"' && setting.name[size - 1] == '"')

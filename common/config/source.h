@@ -17,6 +17,9 @@ typedef struct {
  * brackets. NULL if the arena fails. */
 const Value *setting_value(Arena *arena, const Setting *setting, KeyType type);
 
+/* Stores it in the key's field. A refusal names its place and its name. */
+bool setting_store(Arena *arena, const Setting *setting, const Key *key, void *fields, Error *err);
+
 typedef struct {
     Setting *items; /* no two have the same name */
     size_t count, capacity;

@@ -113,10 +113,8 @@ void config_sections(const Config *config, Section sections[N_SECTIONS]) {
 }
 
 const Key *section_key(const Section *section, const char *name) {
-    size_t length = strlen(section->name);
-    if (length == 0) return key_find(section->keys, name);
-    bool inside = strncmp(name, section->name, length) == 0 && name[length] == '.';
-    return inside ? key_find(section->keys, name + length + 1) : NULL;
+    if (*section->name) name = name_within(name, section->name);
+    return name ? key_find(section->keys, name) : NULL;
 }
 
 const char *section_key_name(Arena *arena, const Section *section, const Key *key) {

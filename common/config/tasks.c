@@ -76,11 +76,7 @@ static bool apply(Arena *arena, const Nested *nested, const Setting *setting, Ta
     if (key_of_parts(nested->kind->keys, name)) return true;
     for (size_t s = 0; s < COUNT_OF(sections); s++) {
         const Key *key = key_find(sections[s].keys, name);
-        if (!key) continue;
-        const Value *value = setting_value(arena, setting, key->type);
-        if (!arena_ok(arena, err)) return false;
-        return key_store(arena, key, value, setting->folder, (void *)sections[s].fields, err) ||
-               error_in(err, "%s: %s ", setting->place, setting->name);
+        if (key) return setting_store(arena, setting, key, (void *)sections[s].fields, err);
     }
     return unknown_key(nested, setting, err);
 }

@@ -19,8 +19,7 @@ static bool learn_class(Builder *builder, Bytes name, size_t *id, Error *err) {
 
 bool builder_name_classes(Builder *builder, StringList names, Error *err) {
     for (size_t c = 0, id; c < names.count; c++)
-        if (!learn_class(builder, (Bytes){names.items[c], strlen(names.items[c])}, &id, err))
-            return false;
+        if (!learn_class(builder, bytes_of(names.items[c]), &id, err)) return false;
     builder->n_class_names = names.count;
     return true;
 }
@@ -35,7 +34,7 @@ static bool class_of_number(Builder *builder, double number, size_t *id, Error *
     size_t *known = &builder->class_of_number[*id];
     if (*known == 0) {
         Phrase name = phrase_format("%zu", *id);
-        if (!learn_class(builder, (Bytes){name.text, strlen(name.text)}, id, err)) return false;
+        if (!learn_class(builder, bytes_of(name.text), id, err)) return false;
         *known = *id + 1;
     }
     *id = *known - 1;
@@ -43,12 +42,12 @@ static bool class_of_number(Builder *builder, double number, size_t *id, Error *
 }
 
 bool builder_add_class(Builder *builder, Token token, Error *err) {
-    Packed *classes = &builder->store->classes;
+    PackedInts *classes = &builder->store->classes;
     if (!classes->bytes) *classes = packed_new(builder->arena, builder->most_tokens);
     if (!arena_ok(builder->arena, err)) return false;
     if (classes->count == builder->store->tokens.count) return true; /* padding */
     Bytes name = {token.name, token.size};
-    if (!token.name && token.id == (double)UNSCORED) name = (Bytes){NO_CLASS, strlen(NO_CLASS)};
+    if (!token.name && token.id == (double)UNSCORED) name = bytes_of(NO_CLASS);
     size_t id = 0;
     if (name.data ? !learn_class(builder, name, &id, err)
                   : !class_of_number(builder, token.id, &id, err))
@@ -62,7 +61,7 @@ bool builder_add_class(Builder *builder, Token token, Error *err) {
 
 static bool finish_classes(Builder *builder, Error *err) {
     Dataset *d = builder->dataset;
-    Packed *classes = &builder->store->classes;
+    PackedInts *classes = &builder->store->classes;
     const Vocabulary *names = &builder->classes;
     if (classes->count == 0) return true;
     const uint32_t *new_ids = NULL;
@@ -115,7 +114,7 @@ static bool extend_numbers(Builder *builder, FeatureBuilder *f, size_t count, Er
 
 /* A feature is a category until its first number that is not written as a whole one. */
 static bool become_numbers(Builder *builder, FeatureBuilder *f, Error *err) {
-    const Packed *codes = &f->stored.codes;
+    const PackedInts *codes = &f->stored.codes;
     if (!extend_numbers(builder, f, codes->count, err)) return false;
     for (size_t i = 0; i < codes->count; i++) f->numbers[i] = whole_of_code(packed_at(codes, i));
     return true;
@@ -186,7 +185,7 @@ bool builder_set_feature(Builder *builder, FeatureBuilder *f, size_t position, c
 }
 
 static bool sort_categories(Builder *builder, FeatureBuilder *f, Error *err) {
-    Packed *codes = &f->stored.codes;
+    PackedInts *codes = &f->stored.codes;
     const uint32_t *new_ids;
     size_t count = f->categories.count;
     const char **names =

@@ -107,7 +107,7 @@ bool builder_add_token(Builder *builder, Token token, Error *err) {
         return bad_input(err, "a token follows -100, which may only pad the end of a row");
     builder->in_padding = token_is_unscored(token);
     if (builder->in_padding) return true;
-    Packed *tokens = &builder->store->tokens;
+    PackedInts *tokens = &builder->store->tokens;
     size_t id;
     if (tokens->count - builder->dataset->n_tokens == context_size(builder)) {
         builder->excess++;
@@ -119,7 +119,7 @@ bool builder_add_token(Builder *builder, Token token, Error *err) {
 }
 
 bool builder_add_target(Builder *builder, Token token, Error *err) {
-    Packed *targets = &builder->store->targets;
+    PackedInts *targets = &builder->store->targets;
     if (!targets->bytes) *targets = packed_new(builder->arena, builder->most_tokens);
     if (!arena_ok(builder->arena, err)) return false;
     builder->dataset->gives_targets = true;
@@ -135,7 +135,7 @@ bool builder_add_target(Builder *builder, Token token, Error *err) {
 
 bool builder_end_row(Builder *builder, Error *err) {
     Dataset *d = builder->dataset;
-    const Packed *tokens = &builder->store->tokens;
+    const PackedInts *tokens = &builder->store->tokens;
     size_t start = d->n_tokens, length = tokens->count - start;
     if (length == 0) return bad_input(err, "the row has no tokens");
     if (builder->excess > 0)
@@ -154,7 +154,7 @@ bool builder_end_row(Builder *builder, Error *err) {
 }
 
 /* The ids are stored `raised` by 0 or 1. */
-static void renumber(Packed *ids, uint32_t raised, const uint32_t *new_ids) {
+static void renumber(PackedInts *ids, uint32_t raised, const uint32_t *new_ids) {
     for (size_t i = 0; i < ids->count; i++)
         if (packed_at(ids, i) >= raised)
             packed_set(ids, i, new_ids[packed_at(ids, i) - raised] + raised);

@@ -45,8 +45,7 @@ static bool take_quoted(CellReader *r, TextCell *cell) {
         text_putc(r->unquoted, *r->at);
     }
     r->problem = "a quoted cell must end on its line with a quote, then a separator (running text "
-                 "is not rows "
-                 "of cells: train on it with task.name = \"text\")";
+                 "is not rows of cells: train on it with task.name = \"text\")";
     return false;
 }
 

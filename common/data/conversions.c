@@ -5,7 +5,7 @@
 
 enum { SAMPLE = 4096 };
 
-static bool starts_with(Bytes bytes, const char *start) {
+static bool has_signature(Bytes bytes, const char *start) {
     return bytes.size >= strlen(start) && memcmp(bytes.data, start, strlen(start)) == 0;
 }
 
@@ -34,7 +34,7 @@ bool check_uncompressed(Arena *scratch, const char *name, Bytes bytes, Error *er
                                            {"\xfd\x37zXZ", "xz"},
                                            {"BZh91AY&SY", "bzip2"}};
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (starts_with(bytes, kinds[i][0]))
+        if (has_signature(bytes, kinds[i][0]))
             return refuse_with_command(
                 scratch, name, phrase_format("this is compressed with %s", kinds[i][1]).text,
                 phrase_format("%s -dk", kinds[i][1]).text, err);
@@ -43,7 +43,7 @@ bool check_uncompressed(Arena *scratch, const char *name, Bytes bytes, Error *er
 
 /* Raw ids have no signature. Unlike text, even UTF-16, they are full of control characters. */
 static bool is_raw(const char *name, Bytes bytes) {
-    if (starts_with(bytes, "\xff\xfe") || starts_with(bytes, "\xfe\xff")) return false;
+    if (has_signature(bytes, "\xff\xfe") || has_signature(bytes, "\xfe\xff")) return false;
     size_t size = bytes.size < SAMPLE ? bytes.size : SAMPLE, n_zeros = 0, n_controls = 0;
     for (size_t i = 0; i < size; i++) {
         unsigned char c = (unsigned char)bytes.data[i];
@@ -54,13 +54,13 @@ static bool is_raw(const char *name, Bytes bytes) {
 }
 
 static bool is_pickle(Bytes bytes) {
-    return bytes.size > 2 && starts_with(bytes, "\x80") && bytes.data[1] >= 2 &&
+    return bytes.size > 2 && has_signature(bytes, "\x80") && bytes.data[1] >= 2 &&
            bytes.data[1] <= 5 && bytes.data[bytes.size - 1] == '.';
 }
 
 bool builder_check_readable(const Builder *builder, Bytes bytes, Error *err) {
     if (!check_uncompressed(builder->scratch, builder->name, bytes, err)) return false;
-    if (starts_with(bytes, "\x80\x02\x8a\x0a\x6c\xfc"))
+    if (has_signature(bytes, "\x80\x02\x8a\x0a\x6c\xfc"))
         return refuse_with_python(builder,
                                   "this is torch.save's format from before PyTorch 1.6, whose "
                                   "loading runs any code in it",
@@ -70,7 +70,7 @@ bool builder_check_readable(const Builder *builder, Bytes bytes, Error *err) {
         return refuse_with_python(builder,
                                   "this is a plain pickle, whose loading runs any code in it",
                                   "np.save(f + \".npy\", pickle.load(open(f, \"rb\")))", err);
-    if (starts_with(bytes, "PAR1\x15"))
+    if (has_signature(bytes, "PAR1\x15"))
         return refuse_with_python(
             builder, "this is a Parquet table",
             "pd.read_parquet(f).to_json(f + \".jsonl\", orient=\"records\", lines=True)", err);

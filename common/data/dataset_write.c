@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "common/base/machine.h"
+#include "common/base/words.h"
 #include "common/data/builder.h"
 #include "common/format/json.h"
 #include "common/format/npy.h"
@@ -60,12 +61,6 @@ static void list_names(Arena *arena, const Dataset *d, StringList lists[N_NAME_L
     lists[LIST_OUTPUTS] = (StringList){ids, ids ? n_outputs : 0};
 }
 
-static void json_names(JsonWriter *json, const char *key, StringList names) {
-    json_open_array(json, key);
-    for (size_t i = 0; i < names.count; i++) json_string(json, NULL, names.items[i]);
-    json_close_array(json);
-}
-
 /* A number keeps its decimal point, which is what tells it from a category. */
 static void json_feature_value(JsonWriter *json, const Feature *feature, const double *value) {
     if (!isfinite(*value)) {
@@ -114,7 +109,7 @@ static void write_json_extras(Text *text, const Dataset *d, size_t index) {
     StringList lists[N_NAME_LISTS];
     list_names(text->arena, d, lists);
     for (int i = 0; i < N_NAME_LISTS; i++)
-        if (lists[i].count) json_names(&json, NAME_LISTS[i], lists[i]);
+        if (lists[i].count) json_strings(&json, NAME_LISTS[i], lists[i]);
     json_string(&json, MARK_KEY, MARK_VALUE);
 }
 
@@ -200,7 +195,7 @@ static size_t list_metadata(Arena *arena, const Dataset *d, MetadataEntry *entri
     list_names(arena, d, lists);
     for (int i = 0; i < N_NAME_LISTS; i++) {
         Text text = text_new(arena);
-        json_names(&(JsonWriter){.text = &text}, NULL, lists[i]);
+        json_strings(&(JsonWriter){.text = &text}, NULL, lists[i]);
         if (lists[i].count) entries[count++] = (MetadataEntry){NAME_LISTS[i], text_string(&text)};
     }
     entries[count++] = (MetadataEntry){MARK_KEY, MARK_VALUE};
@@ -253,7 +248,7 @@ static bool is_written(Arena *arena, Bytes old) {
     const char *mark = strstr(at, ",\"" MARK_KEY "\":\"" MARK_VALUE "\"}\n");
     if (mark && mark < strchr(at, '\n')) return true;
     for (size_t part = 0; at < old.data + old.size; part = (part + 1) % COUNT_OF(JSON_PARTS)) {
-        if (strncmp(at, JSON_PARTS[part], strlen(JSON_PARTS[part])) != 0) return false;
+        if (!starts_with(at, JSON_PARTS[part])) return false;
         at += strlen(JSON_PARTS[part]);
         at += strspn(at, "0123456789,-");
     }

@@ -41,8 +41,7 @@ const char *builder_list_ignored(const Builder *builder) {
     const Vocabulary *ignored = &builder->ignored;
     Text list = text_new(builder->scratch);
     for (size_t i = 0; i < ignored->count && i < MOST_NAMED; i++)
-        text_printf(&list, "%s\"%s\"", i ? ", " : "",
-                    phrase_excerpt(ignored->learnt[i], strlen(ignored->learnt[i])).text);
+        text_printf(&list, "%s\"%s\"", i ? ", " : "", phrase_shown(ignored->learnt[i]).text);
     if (ignored->count > MOST_NAMED) text_puts(&list, " and more");
     return text_string(&list);
 }

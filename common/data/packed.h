@@ -10,19 +10,19 @@ typedef struct {
     unsigned char *bytes;
     size_t count; /* one past the last that was set */
     unsigned bits;
-} Packed;
+} PackedInts;
 
 /* Zeros, with room for `most` numbers. The bound may be generous, since untouched memory costs
  * nothing. Check the arena afterwards. */
-Packed packed_new(Arena *arena, size_t most);
+PackedInts packed_new(Arena *arena, size_t most);
 
-void packed_set(Packed *packed, size_t i, uint32_t number);
+void packed_set(PackedInts *packed, size_t i, uint32_t number);
 
-static inline void packed_append(Packed *packed, uint32_t number) {
+static inline void packed_append(PackedInts *packed, uint32_t number) {
     packed_set(packed, packed->count, number);
 }
 
-static inline uint32_t packed_at(const Packed *packed, size_t i) {
+static inline uint32_t packed_at(const PackedInts *packed, size_t i) {
     uint64_t word;
     size_t bit = i * packed->bits;
     memcpy(&word, packed->bytes + bit / 8, sizeof word);

@@ -4,6 +4,7 @@
 
 #include "common/base/hash.h"
 #include "common/base/machine.h"
+#include "common/base/words.h"
 #include "common/data/builder.h"
 #include "common/format/utf8.h"
 
@@ -24,10 +25,6 @@ typedef struct {
 
 static bool is_space(char c) {
     return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
-static Bytes bytes_of(const char *string) {
-    return (Bytes){string, strlen(string)};
 }
 
 /* The bytes of the space at `at`, or 0. Words also end at Unicode's other spaces. */
@@ -84,7 +81,7 @@ static bool identify(Cutter *cutter, Bytes token, size_t *id, Error *err) {
 
 static bool cut(Cutter *cutter, const char *name, Error *err) {
     Bytes text = cutter->file->bytes, token;
-    Packed *tokens = &cutter->prose->tokens;
+    PackedInts *tokens = &cutter->prose->tokens;
     if (!machine_fits(text.size, name, err)) return false;
     if (cutter->unit != UNIT_BYTES) {
         if (!check_uncompressed(cutter->scratch, name, text, err)) return false;
@@ -122,7 +119,7 @@ static int commonest_first(const void *left, const void *right) {
 
 /* <unknown> and the commonest of the other names, `size` at most. */
 static bool keep_commonest(const Cutter *cutter, size_t size, Vocabulary *kept, Error *err) {
-    const Packed *tokens = &cutter->prose->tokens;
+    const PackedInts *tokens = &cutter->prose->tokens;
     size_t count = cutter->vocabulary.count, id;
     Counted *names = arena_new(cutter->scratch, Counted, count);
     if (!names) return out_of_memory(err);
@@ -217,8 +214,7 @@ static TextUnit unit_of(const char *const *names, int count) {
     for (int i = 0; i < count; i++) {
         uint32_t code;
         size_t size = strlen(names[i]);
-        bool stands_in =
-            strcmp(names[i], UNKNOWN_TOKEN) == 0 || strncmp(names[i], "<unused", 7) == 0;
+        bool stands_in = strcmp(names[i], UNKNOWN_TOKEN) == 0 || starts_with(names[i], "<unused");
         if (size > 0 && !stands_in && utf8_decode(names[i], names[i] + size, &code) != size)
             return UNIT_WORDS;
     }

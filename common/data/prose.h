@@ -25,7 +25,7 @@ typedef struct {
 } ProseOptions;
 
 typedef struct {
-    Packed tokens;
+    PackedInts tokens;
     int d_vocab;
     const char *const *names; /* [d_vocab] */
     size_t n_unknown;         /* tokens that became <unknown> */

@@ -18,7 +18,7 @@ static const char *member_name(const char *name, size_t n_members) {
 }
 
 static bool in_member(const Builder *builder, const char *name, Error *err) {
-    return error_in(err, "%s: %s: ", builder->name, phrase_excerpt(name, strlen(name)).text);
+    return error_in(err, "%s: %s: ", builder->name, phrase_shown(name).text);
 }
 
 static bool from_npz(Builder *builder, Zip *zip, Error *err) {

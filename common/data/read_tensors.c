@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/base/hash.h"
+#include "common/base/words.h"
 #include "common/data/builder.h"
 #include "common/format/json.h"
 #include "common/model/spec.h"
@@ -20,7 +21,7 @@ typedef struct {
 } Grid;
 
 static bool is_feature(const char *name) {
-    return strncmp(name, FEATURE_PREFIX, strlen(FEATURE_PREFIX)) == 0;
+    return starts_with(name, FEATURE_PREFIX);
 }
 
 bool tensor_is_read(const char *name) {
@@ -185,7 +186,7 @@ static bool add_feature(Builder *builder, const Grid *g, const StoredTensor *t, 
     if (width < 1 || width > MAX_FEATURE_WIDTH)
         return bad_input(err, "%s must have from 1 to %d numbers at each position, not %zu",
                          t->name, MAX_FEATURE_WIDTH, width);
-    FeatureBuilder *f = builder_feature(builder, (Bytes){name, strlen(name)}, err);
+    FeatureBuilder *f = builder_feature(builder, bytes_of(name), err);
     if (!f) return error_in(err, "%s: ", t->name);
     f->feature.width = (int)width;
     f->feature.is_category = width == 1 && !dtype_is_float(t->dtype);
@@ -205,7 +206,7 @@ static bool take_names(Builder *builder, const TensorFile *file, Error *err) {
     for (int i = 0; i < N_NAME_LISTS; i++) {
         const char *text = tensor_file_metadata(file, NAME_LISTS[i]);
         if (!text) continue;
-        lists[i] = json_parse(builder->scratch, NAME_LISTS[i], (Bytes){text, strlen(text)}, err);
+        lists[i] = json_parse(builder->scratch, NAME_LISTS[i], bytes_of(text), err);
         if (!lists[i]) return error_in(err, "the metadata's ");
     }
     return builder_take_names(builder, lists, err);

@@ -10,14 +10,14 @@
 /* A feature's values: `numbers` if it has data, or else whole numbers by code_of_whole. */
 typedef struct {
     StoredTensor numbers;
-    Packed codes;
+    PackedInts codes;
 } StoredFeature;
 
 typedef struct RowStore {
-    Packed tokens;
-    Packed targets;     /* if the file gives them: one more than the id, and 0 for UNSCORED */
+    PackedInts tokens;
+    PackedInts targets; /* if the file gives them: one more than the id, and 0 for UNSCORED */
     bool predicts_next; /* if it does not: whether each token's successor is its target */
-    Packed classes;
+    PackedInts classes;
     StoredTensor true_probs;
     StoredFeature *features; /* [features.count] */
     size_t padded_length;    /* of a row in the StoredTensors; 0 if rows lie end to end there too */

@@ -53,7 +53,7 @@ const char **vocabulary_sort(Arena *arena, Arena *scratch, const Vocabulary *voc
     if (!sorted || !ids) return NULL;
     qsort(sorted, vocabulary->count, sizeof *sorted, compare_names);
     for (size_t id = 0; id < vocabulary->count; id++)
-        ids[vocabulary_find(vocabulary, (Bytes){sorted[id], strlen(sorted[id])})] = (uint32_t)id;
+        ids[vocabulary_find(vocabulary, bytes_of(sorted[id]))] = (uint32_t)id;
     *new_ids = ids;
     return sorted;
 }

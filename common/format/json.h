@@ -39,6 +39,7 @@ void json_bool(JsonWriter *json, const char *key, bool value);
 void json_integer(JsonWriter *json, const char *key, int64_t value);
 void json_number(JsonWriter *json, const char *key, double value);       /* null unless finite */
 void json_string(JsonWriter *json, const char *key, const char *string); /* null for NULL */
+void json_strings(JsonWriter *json, const char *key, StringList strings);
 void json_value(JsonWriter *json, const char *key, const Value *value);
 
 #endif

@@ -66,6 +66,12 @@ void json_string(JsonWriter *json, const char *key, const char *string) {
         json_null(json, key);
 }
 
+void json_strings(JsonWriter *json, const char *key, StringList strings) {
+    json_open_array(json, key);
+    for (size_t i = 0; i < strings.count; i++) json_string(json, NULL, strings.items[i]);
+    json_close_array(json);
+}
+
 void json_value(JsonWriter *json, const char *key, const Value *value) {
     switch (value->type) {
     case VALUE_NULL: json_null(json, key); break;

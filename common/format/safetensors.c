@@ -83,7 +83,7 @@ static bool check_coverage(StoredTensor *tensors, size_t count, Bytes data, Erro
         if (tensors[i].data != data.data + covered)
             return bad_input(err,
                              "the file is damaged: tensor %s overlaps another or follows a gap",
-                             phrase_excerpt(tensors[i].name, strlen(tensors[i].name)).text);
+                             phrase_shown(tensors[i].name).text);
     return covered == data.size ||
            bad_input(err, "the file is damaged: %zu bytes follow the last tensor",
                      data.size - covered);

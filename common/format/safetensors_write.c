@@ -121,7 +121,7 @@ bool safetensors_write(const char *path, const TensorFile *file, Error *err) {
 static bool check_encoding(const char *path, const TensorFile *file, Error *err) {
     for (size_t i = 0, offset; i < file->n_metadata; i++) {
         const MetadataEntry *entry = &file->metadata[i];
-        if (!utf8_check((Bytes){entry->value, strlen(entry->value)}, &offset, err))
+        if (!utf8_check(bytes_of(entry->value), &offset, err))
             return error_in(err, "%s: cannot store the %s: ", path, entry->key);
     }
     return true;

@@ -209,7 +209,7 @@ Value *toml_read(Arena *arena, const char *path, Error *err) {
 
 Value *toml_parse_value(Arena *arena, const char *text, Error *err) {
     Scanner s = {.arena = arena, .err = err};
-    if (!scan_begin(&s, (Bytes){text, strlen(text)})) return NULL;
+    if (!scan_begin(&s, bytes_of(text))) return NULL;
     toml_skip_spaces(&s);
     Value *value = scan_new_value(&s, VALUE_NULL);
     if (!value || !scan_value(&s, 0, value)) return NULL;

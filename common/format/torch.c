@@ -198,11 +198,11 @@ static bool choose_model(const Search *s, Candidate *chosen, Error *err) {
         if (!rival) best = m;
     }
     *chosen = *best;
-    return !rival || bad_input(err,
-                               "the file holds several models (under \"%s\" and \"%s\"); save the "
-                               "one that you mean in a file of its own",
-                               phrase_excerpt(best->node.key, strlen(best->node.key)).text,
-                               phrase_excerpt(rival->node.key, strlen(rival->node.key)).text);
+    return !rival ||
+           bad_input(err,
+                     "the file holds several models (under \"%s\" and \"%s\"); save the "
+                     "one that you mean in a file of its own",
+                     phrase_shown(best->node.key).text, phrase_shown(rival->node.key).text);
 }
 
 static ConfigPlace place_of(const Search *s, Node config, Node model) {
@@ -255,7 +255,7 @@ bool torch_parse(Arena *arena, Bytes bytes, const TorchQuery *query, TorchModel 
         loose[i] = chosen.tensors.items[i].loose;
         const char *name = tensors[i].name = chosen.tensors.items[i].name;
         if (!torch_tensor(&archive, chosen.tensors.items[i].object, &tensors[i], err))
-            return error_in(err, "tensor %s: ", phrase_excerpt(name, strlen(name)).text);
+            return error_in(err, "tensor %s: ", phrase_shown(name).text);
     }
     return true;
 }

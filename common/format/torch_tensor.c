@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/base/words.h"
 #include "common/format/utf8.h"
 
 /* Each dtype's storage class, and its name where the storage is untyped. */
@@ -53,7 +54,7 @@ Pickled *torch_open(Arena *arena, Bytes bytes, TorchArchive *archive, Error *err
 
 bool torch_is_tensor(const Pickled *object) {
     const char *name = pickled_text(object->callable, PICKLED_GLOBAL);
-    return name && strncmp(name, "torch.", 6) == 0 && strstr(name, "._rebuild_");
+    return name && starts_with(name, "torch.") && strstr(name, "._rebuild_");
 }
 
 /* A Parameter, or a tensor with attributes, wraps the call that matters. */
@@ -91,7 +92,7 @@ static bool read_dtype(const Pickled *type, Dtype *dtype, Error *err) {
     for (*dtype = 0; *dtype < N_DTYPES; ++*dtype)
         if (strcmp(name, TYPES[*dtype][0]) == 0 || strcmp(name, TYPES[*dtype][1]) == 0) return true;
     return bad_input(err, "its type %s is not supported; convert it to float32",
-                     phrase_excerpt(name, strlen(name)).text);
+                     phrase_shown(name).text);
 }
 
 /* `reference` is ("storage", its class, its key, a device, a count). */
@@ -138,7 +139,7 @@ bool torch_tensor(TorchArchive *archive, const Pickled *object, StoredTensor *te
     if (!dense || !storage || storage->kind != PICKLED_PERSISTENT || (flags && flags->count > 0)) {
         const char *name = pickled_text(call.callable, PICKLED_GLOBAL);
         return bad_input(err, "it is not a plain dense tensor (%s); convert it to one",
-                         name ? phrase_excerpt(name, strlen(name)).text : "no known form");
+                         name ? phrase_shown(name).text : "no known form");
     }
     const Pickled *type =
         untyped ? pickled_item(call.arguments, 6) : pickled_item(storage->arguments, 1);

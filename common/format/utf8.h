@@ -29,4 +29,9 @@ const char *string_visible(Arena *arena, const char *name);
 /* Bytes from a file, made fit for a message: shortened, with unprintable ones escaped. */
 Phrase phrase_excerpt(const char *bytes, size_t size);
 
+/* The same for a string. */
+static inline Phrase phrase_shown(const char *string) {
+    return phrase_excerpt(string, strlen(string));
+}
+
 #endif

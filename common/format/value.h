@@ -2,6 +2,8 @@
 #ifndef HEADLIGHT_FORMAT_VALUE_H
 #define HEADLIGHT_FORMAT_VALUE_H
 
+#include <string.h>
+
 #include "common/base/arena.h"
 
 typedef enum {
@@ -38,6 +40,11 @@ static inline bool value_is(const Value *value, ValueType type) {
 
 static inline bool value_is_number(const Value *value) {
     return value_is(value, VALUE_INTEGER) || value_is(value, VALUE_FLOAT);
+}
+
+/* A string that holds no NUL. */
+static inline bool value_is_text(const Value *value) {
+    return value_is(value, VALUE_STRING) && strlen(value->string) == value->count;
 }
 
 /* Of arrays and tables within one another, in TOML and JSON alike. */

@@ -116,7 +116,7 @@ ZipEntry *zip_find(const Zip *zip, const char *name) {
 }
 
 bool zip_contents(Zip *zip, ZipEntry *entry, Bytes *contents, Error *err) {
-    Phrase name = phrase_excerpt(entry->name, strlen(entry->name));
+    Phrase name = phrase_shown(entry->name);
     if (entry->compressed)
         return bad_input(err,
                          "the entry %s is compressed, which torch.save never does; load the "

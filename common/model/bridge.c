@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/base/words.h"
 #include "common/model/import.h"
 
 /* How their tensor stands to ours. */
@@ -37,9 +38,8 @@ static const struct {
 
 bool bridge_knows(const char *their_name) {
     static const char BLOCKS[] = "blocks.";
-    const char *dot = strncmp(their_name, BLOCKS, strlen(BLOCKS)) == 0
-                          ? strchr(their_name + strlen(BLOCKS), '.')
-                          : NULL;
+    const char *dot =
+        starts_with(their_name, BLOCKS) ? strchr(their_name + strlen(BLOCKS), '.') : NULL;
     for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
         bool in_layer =
             !strncmp(NAMES[i].theirs, "ln1.", 4) || !strncmp(NAMES[i].theirs, "attn.", 5);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/base/portable_math.h"
+#include "common/base/words.h"
 #include "common/format/utf8.h"
 #include "common/model/import.h"
 #include "common/model/masks.h"
@@ -27,7 +28,7 @@ static bool is_lens_mask(const StoredTensor *t) {
 
 bool names_a_mask(const char *word) {
     return strstr(word, "mask") || strstr(word, "causal") || strstr(word, "tril") ||
-           strstr(word, "triu") || strncmp(word, "tri", 3) == 0 || strcmp(word, "bias") == 0;
+           strstr(word, "triu") || starts_with(word, "tri") || strcmp(word, "bias") == 0;
 }
 
 static bool read_stored_mask(const StoredTensor *t, StoredMask *mask) {
@@ -93,7 +94,7 @@ bool buffers_learn_mask(const TensorFile *file, Facts *facts, Error *err) {
     for (const StoredTensor *t = file->tensors; t < file->tensors + file->n_tensors; t++) {
         StoredMask mask;
         if (!says_something(t, &mask)) continue;
-        source = arena_format(facts->arena, "%s", phrase_excerpt(t->name, strlen(t->name)).text);
+        source = arena_format(facts->arena, "%s", phrase_shown(t->name).text);
         const char *text = describe(facts->arena, mask);
         if (!text)
             return bad_input(err,
@@ -134,19 +135,18 @@ bool buffers_check_masks(const TensorFile *file, const Layout *layout, Facts *fa
             placed = true;
             if (!binds && !is_lens_mask(t) && !mask_is_causal(layout->masks[l])) overruled = t;
             if (binds && !check_mask(mask, layout, l, err))
-                return error_in(err, "the stored mask %s is not the model's: ",
-                                phrase_excerpt(t->name, strlen(t->name)).text);
+                return error_in(
+                    err, "the stored mask %s is not the model's: ", phrase_shown(t->name).text);
         }
         if (!placed)
             return bad_input(err,
                              "the name of the mask %s does not tell its layer; name it in a --map, "
                              "as blocks.L.attn.mask",
-                             phrase_excerpt(t->name, strlen(t->name)).text);
+                             phrase_shown(t->name).text);
     }
     if (overruled)
-        facts_assume(facts,
-                     arena_format(facts->arena, "the causal mask in %s is not used",
-                                  phrase_excerpt(overruled->name, strlen(overruled->name)).text));
+        facts_assume(facts, arena_format(facts->arena, "the causal mask in %s is not used",
+                                         phrase_shown(overruled->name).text));
     return true;
 }
 
@@ -183,8 +183,7 @@ static bool matches_somehow(const StoredTensor *table, double base) {
     return table_matches(table, base, false) || table_matches(table, base, true);
 }
 
-/* The slowest pair turns by base^(-(E - 2) / E). Of the bases that fit, people chose the roundest.
- */
+/* The slowest pair turns by base^(-(E - 2) / E). The roundest base that fits is taken. */
 static double base_of(const StoredTensor *sines) {
     double E = (double)sines->shape[1];
     double base = pow(asin(stored_at(sines, 2 * sines->shape[1] - 1)), -E / (E - 2));

@@ -140,10 +140,8 @@ bool checkpoint_read_mapped(Arena *arena, const char *path, StringList settings,
     return read_with(path, map, &facts, checkpoint, err);
 }
 
-bool checkpoint_read(Arena *arena, const char *path, const char *const *settings, size_t n_settings,
-                     Checkpoint *checkpoint, Error *err) {
-    return checkpoint_read_mapped(arena, path, (StringList){settings, n_settings}, NULL, checkpoint,
-                                  err);
+bool checkpoint_read(Arena *arena, const char *path, Checkpoint *checkpoint, Error *err) {
+    return checkpoint_read_mapped(arena, path, (StringList){0}, NULL, checkpoint, err);
 }
 
 bool checkpoint_parse(Arena *arena, const char *name, Bytes bytes, Checkpoint *checkpoint,

@@ -1,5 +1,5 @@
-/* Weights files: ours, and other people's as safetensors or torch.save
- * files. docs/formats.md describes ours, and docs/other-tools.md the rest. */
+/* Weights files: ours, and other people's as safetensors or torch.save files. docs/formats.md
+ * describes ours, and docs/other-tools.md the rest. */
 #ifndef HEADLIGHT_MODEL_CHECKPOINT_H
 #define HEADLIGHT_MODEL_CHECKPOINT_H
 
@@ -37,12 +37,12 @@ StoredTensor *layout_stored(Arena *arena, const Layout *layout, Dtype dtype, con
 bool checkpoint_write(const char *path, const Layout *layout, const float *weights,
                       const CheckpointLabels *labels, Error *err);
 
-/* Opens any weights file. `settings` are the user's "model.KEY=VALUE" strings: they supply what
- * the file cannot tell, and one that contradicts the file is refused. */
-bool checkpoint_read(Arena *arena, const char *path, const char *const *settings, size_t n_settings,
-                     Checkpoint *checkpoint, Error *err);
+/* Opens any weights file. */
+bool checkpoint_read(Arena *arena, const char *path, Checkpoint *checkpoint, Error *err);
 
-/* The same, with the tensors named by the TOML file at `map`, unless that is NULL. */
+/* The same with the user's help. The "model.KEY=VALUE" `settings` supply what the file cannot tell,
+ * and one that contradicts it is refused. The TOML file at `map`, unless NULL, names its tensors.
+ */
 bool checkpoint_read_mapped(Arena *arena, const char *path, StringList settings, const char *map,
                             Checkpoint *checkpoint, Error *err);
 

@@ -7,10 +7,6 @@
 
 #define EXAMPLE "{heads = \"L0H0\", pattern = \"s == d - 1\"}"
 
-static bool is_text(const Value *value) {
-    return value_is(value, VALUE_STRING) && strlen(value->string) == value->count;
-}
-
 static bool check_keys(const Value *entry, Error *err) {
     if (entry->type != VALUE_TABLE) return bad_input(err, "it must be a table such as " EXAMPLE);
     for (size_t i = 0; i < entry->count; i++) {
@@ -30,7 +26,7 @@ static bool read_clamp(Arena *arena, const Value *entry, const char *const *toke
     if (pattern ? clamp->silent : !silence)
         return bad_input(err, "it needs either pattern = RULE or silence = true");
     if (!pattern) return true;
-    if (!is_text(pattern))
+    if (!value_is_text(pattern))
         return bad_input(err, "pattern must be a rule in quotes, as in " EXAMPLE);
     clamp->pattern = rule_parse(arena, pattern->string, token_names, spec->d_vocab, err);
     if (!clamp->pattern) return error_in(err, "pattern, ");
@@ -60,7 +56,7 @@ static bool impose_on(const Value *heads, Clamp clamp, const ModelSpec *spec, Cl
     bool many = value_is(heads, VALUE_ARRAY) && heads->count > 0;
     for (size_t i = 0; i < (many ? heads->count : 1); i++) {
         const Value *list = many ? heads->items[i] : heads;
-        if (!is_text(list)) return bad_input(err, "heads must name some, as in " EXAMPLE);
+        if (!value_is_text(list)) return bad_input(err, "heads must name some, as in " EXAMPLE);
         if (!impose(list->string, clamp, spec, clamps, err)) return false;
     }
     return true;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/base/words.h"
 #include "common/format/toml.h"
 #include "common/format/utf8.h"
 #include "common/model/clamp.h"
@@ -145,8 +146,7 @@ static bool learn_choice(Facts *facts, Fact fact, const Value *value, const char
         text_printf(&list, "%s%s", i ? ", " : "", choices[i]);
     }
     return bad_input(err, "%s: model.%s must be one of %s, not %s%s", source, FACTS[fact].name,
-                     text_string(&list), phrase_excerpt(word, strlen(word)).text,
-                     nearest_hint(&nearest).text);
+                     text_string(&list), phrase_shown(word).text, nearest_hint(&nearest).text);
 }
 
 static bool learn_fused_order(Facts *facts, const Value *value, const char *source, Error *err) {
@@ -172,7 +172,7 @@ bool facts_learn_value(Facts *facts, const char *key, const Value *value, const 
     }
     for (Fact fact = 0; fact < N_FACTS; fact++) nearest_offer(&nearest, FACTS[fact].name);
     return bad_input(err, "%s: model.%s does not describe a saved model%s", source,
-                     phrase_excerpt(key, strlen(key)).text, nearest_hint(&nearest).text);
+                     phrase_shown(key).text, nearest_hint(&nearest).text);
 }
 
 bool facts_learn_json(Facts *facts, const Value *model, const char *source, Error *err) {
@@ -197,7 +197,7 @@ static const char *trimmed(Arena *arena, const char *start, const char *end) {
 bool facts_learn_setting(Facts *facts, const char *setting, Error *err) {
     static const char prefix[] = "model.";
     const char *equals = strchr(setting, '=');
-    if (!equals || strncmp(setting, prefix, strlen(prefix)) != 0)
+    if (!equals || !starts_with(setting, prefix))
         return bad_input(err, "--set %s: write model.KEY=VALUE, as in model.normalization=none",
                          setting);
     const char *key = trimmed(facts->arena, setting + strlen(prefix), equals);
@@ -247,10 +247,10 @@ int spec_format(const ModelSpec *spec) {
 }
 
 static void write_mask(JsonWriter *json, const char *name, StringList mask) {
-    if (mask.count > 1) json_open_array(json, name);
-    for (size_t l = 0; l < mask.count; l++)
-        json_string(json, mask.count > 1 ? NULL : name, mask.items[l]);
-    if (mask.count > 1) json_close_array(json);
+    if (mask.count == 1)
+        json_string(json, name, mask.items[0]);
+    else
+        json_strings(json, name, mask);
 }
 
 void spec_write_json(Text *text, const ModelSpec *spec) {

@@ -6,7 +6,7 @@
 #include "common/format/json.h"
 #include "common/model/spec.h"
 
-/* One for each field of ModelSpec. */
+/* One for each field of ModelSpec but the clamps. */
 typedef enum {
     FACT_N_LAYERS,
     FACT_N_HEADS,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/base/words.h"
 #include "common/format/name_index.h"
 #include "common/format/scanner.h"
 #include "common/format/utf8.h"
@@ -64,7 +65,7 @@ static bool unwrap_all(Arena *scratch, TensorFile *file, Error *err) {
         size_t twin = name_index_find(&index, name, strlen(name));
         if (twin != NAME_ABSENT && !same_tensor(t, &kept[twin]))
             return bad_input(err, "%s is there twice, with different values",
-                             phrase_excerpt(name, strlen(name)).text);
+                             phrase_shown(name).text);
         if (twin != NAME_ABSENT || (name_ends_in(name, "n_averaged") && t->rank == 0)) continue;
         name_index_add(scratch, &index, name, strlen(name), count);
         kept[count] = *t;
@@ -95,7 +96,7 @@ static bool refuse_mlps(const TensorFile *file, Error *err) {
                 return bad_input(err,
                                  "the model has an MLP (%s), and Headlight opens attention-only "
                                  "models",
-                                 phrase_excerpt(t->name, strlen(t->name)).text);
+                                 phrase_shown(t->name).text);
     }
     return true;
 }
@@ -124,7 +125,7 @@ static bool from_bridge(Arena *scratch, TensorFile *file, Facts *facts, Error *e
 /* A module of someone's own may have an embed.W_E too. */
 static bool has_lens_names(const TensorFile *file) {
     for (size_t i = 0; i < file->n_tensors; i++)
-        if (strncmp(file->tensors[i].name, "blocks.", 7) == 0 &&
+        if (starts_with(file->tensors[i].name, "blocks.") &&
             strstr(file->tensors[i].name, ".attn.W_"))
             return true;
     return tensor_file_find(file, EMBEDDING) && tensor_file_find(file, "unembed.W_U");
@@ -217,7 +218,7 @@ static TensorFile with_loose_masks(Arena *scratch, const TorchModel *model, Fact
                 facts,
                 arena_format(facts->arena,
                              "%s is not read, since it is neither a weight nor a square mask",
-                             phrase_excerpt(t->name, strlen(t->name)).text));
+                             phrase_shown(t->name).text));
     }
     return (TensorFile){.tensors = kept, .n_tensors = count};
 }
@@ -232,11 +233,10 @@ bool foreign_from_torch(Arena *scratch, Bytes bytes, Facts *facts, Foreign *fore
     if (model.n_models > 1)
         facts_assume(facts, arena_format(facts->arena,
                                          "of the file's %zu models, the one under \"%s\" is meant",
-                                         model.n_models,
-                                         phrase_excerpt(model.key, strlen(model.key)).text));
+                                         model.n_models, phrase_shown(model.key).text));
     foreign->file = with_loose_masks(scratch, &model, facts);
     for (const TorchConfig *c = model.configs; c < model.configs + model.n_configs; c++) {
-        Phrase key = phrase_excerpt(c->key, strlen(c->key));
+        Phrase key = phrase_shown(c->key);
         const char *source = *c->key ? arena_format(facts->arena, "the file's \"%s\"", key.text)
                                      : "the file's top level";
         foreign_configs_add(scratch, &foreign->configs,
@@ -251,8 +251,8 @@ bool foreign_from_safetensors(Arena *scratch, Facts *facts, Foreign *foreign, Er
     for (size_t i = 0; i < file->n_metadata; i++) {
         const MetadataEntry *e = &file->metadata[i];
         if (!foreign_config_is_name(e->key)) continue;
-        const char *source = arena_format(facts->arena, "the metadata's \"%s\"",
-                                          phrase_excerpt(e->key, strlen(e->key)).text);
+        const char *source =
+            arena_format(facts->arena, "the metadata's \"%s\"", phrase_shown(e->key).text);
         foreign_configs_add(scratch, &foreign->configs,
                             (ForeignConfig){source, value_string(scratch, e->value), CONFIG_BESIDE,
                                             .is_named = true});

@@ -1,5 +1,4 @@
-/* Brings another tool's file to our tensor names and shapes, and reads the configs that go with it.
- */
+/* Brings another tool's file to our tensor names and shapes, and reads its configs. */
 #ifndef HEADLIGHT_MODEL_FOREIGN_H
 #define HEADLIGHT_MODEL_FOREIGN_H
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/words.h"
 #include "common/model/buffers.h"
 #include "common/model/import.h"
 #include "common/model/masks.h"
@@ -46,7 +47,7 @@ static int64_t count_layers(const TensorFile *file) {
     int64_t count = 0;
     for (size_t i = 0; i < file->n_tensors; i++) {
         const char *name = file->tensors[i].name;
-        if (strncmp(name, prefix, strlen(prefix)) != 0) continue;
+        if (!starts_with(name, prefix)) continue;
         long layer = strtol(name + strlen(prefix), NULL, 10);
         if (layer >= count && layer < INT32_MAX) count = layer + 1;
     }

@@ -19,9 +19,9 @@ static bool would_be_ignored(const StoredTensor *t, const Layout *layout, Error 
                      "the tensor %s would be ignored: it is no part of an attention-only model "
                      "with normalization = %s, positions = %s, biases = %s and smeared_keys = %s "
                      "(a --map can rename or ignore it)",
-                     phrase_excerpt(t->name, strlen(t->name)).text,
-                     NORMALIZATION_NAMES[spec->normalization], POSITIONS_NAMES[spec->positions],
-                     spec->biases ? "true" : "false", spec->smeared_keys ? "true" : "false");
+                     phrase_shown(t->name).text, NORMALIZATION_NAMES[spec->normalization],
+                     POSITIONS_NAMES[spec->positions], spec->biases ? "true" : "false",
+                     spec->smeared_keys ? "true" : "false");
 }
 
 static bool check_values(const StoredTensor *t, Error *err) {

@@ -6,10 +6,7 @@
 const char *labels_names_json(Arena *arena, const char *const *names, int count) {
     if (!names || count >= MAX_JSON_VALUES) return NULL;
     Text text = text_new(arena);
-    JsonWriter json = {.text = &text};
-    json_open_array(&json, NULL);
-    for (int i = 0; i < count; i++) json_string(&json, NULL, names[i]);
-    json_close_array(&json);
+    json_strings(&(JsonWriter){.text = &text}, NULL, (StringList){names, (size_t)count});
     return text_string(&text);
 }
 
@@ -44,7 +41,7 @@ static const Value *read_entry(Arena *scratch, const TensorFile *file, const cha
                   key);
         return NULL;
     }
-    const Value *value = json_parse(scratch, key, (Bytes){text, strlen(text)}, err);
+    const Value *value = json_parse(scratch, key, bytes_of(text), err);
     if (!value || value->type == type) return value;
     error_set(err, STATUS_BAD_INPUT, "the metadata's %s is not %s", key, value_type_name(type));
     return NULL;

@@ -22,8 +22,7 @@ bool labels_read(Arena *scratch, const TensorFile *file, Facts *facts, Checkpoin
 bool labels_read_names(Arena *scratch, const TensorFile *file, Facts *facts,
                        CheckpointLabels *labels, Error *err);
 
-/* NULL without names. Past the JSON reader's limit they are left out, and tokens go by their ids.
- */
+/* NULL without names. Past the JSON reader's limit they are left out, and tokens go by id. */
 const char *labels_names_json(Arena *arena, const char *const *names, int count);
 
 #endif

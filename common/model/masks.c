@@ -83,7 +83,7 @@ const Mask *masks_create(Arena *arena, const ModelSpec *spec, Error *err) {
         while (!same_mask_text(spec_mask(spec, like), text)) like++;
         masks[l] = masks[like];
         if (like < l || read_mask(arena, spec, text, &masks[l], err)) continue;
-        error_in(err, "model.mask \"%s\": ", phrase_excerpt(text, strlen(text)).text);
+        error_in(err, "model.mask \"%s\": ", phrase_shown(text).text);
         return NULL;
     }
     return masks;

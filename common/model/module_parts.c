@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/words.h"
 #include "common/model/buffers.h"
 #include "common/model/import.h"
 
@@ -29,7 +30,7 @@ static Phrase meaning_of(const char *name) {
 }
 
 static unsigned norm_roles(const char *word) {
-    if (strncmp(word, "ln", 2) != 0 && !strstr(word, "norm") && !among(word, " finalln outln "))
+    if (!starts_with(word, "ln") && !strstr(word, "norm") && !among(word, " finalln outln "))
         return 0;
     if (strstr(word, "post") || strstr(word, "emb") || strstr(word, "qnorm") ||
         strstr(word, "knorm"))
@@ -58,7 +59,7 @@ static unsigned roles_of(const char *name) {
     if (strcmp(name, "in_proj") == 0) return PART_QKV;
     for (size_t i = 0; i < COUNT_OF(KNOWN); i++)
         if (among(word.text, KNOWN[i].words)) return KNOWN[i].roles;
-    if (strstr(word.text, "norm") || strncmp(word.text, "ln", 2) == 0 || name_ends_in(name, "ln"))
+    if (strstr(word.text, "norm") || starts_with(word.text, "ln") || name_ends_in(name, "ln"))
         return norm_roles(word.text);
     if (strstr(word.text, "unemb")) return PART_UNEMBEDDING;
     if (strstr(word.text, "pos")) return strstr(word.text, "rel") ? 0 : PART_POSITIONS;

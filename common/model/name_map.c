@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/words.h"
 #include "common/format/utf8.h"
 #include "common/model/import.h"
 
@@ -76,7 +77,7 @@ static bool make_identity(Sources *s, Error *err) {
 static bool no_such_tensor(const TensorFile *file, const char *name, Error *err) {
     Nearest nearest = {.word = name};
     for (size_t i = 0; i < file->n_tensors; i++) nearest_offer(&nearest, file->tensors[i].name);
-    return bad_input(err, "the file has no tensor %s%s", phrase_excerpt(name, strlen(name)).text,
+    return bad_input(err, "the file has no tensor %s%s", phrase_shown(name).text,
                      nearest_hint(&nearest).text);
 }
 
@@ -158,8 +159,7 @@ static bool has_head_axis(const StoredTensor *t) {
 static bool blame(const MapEntry *entry, Arena *arena, Error *err) {
     Text value = text_new(arena);
     map_entry_write(&value, entry);
-    return error_in(err, "%s = %.200s: ", phrase_excerpt(entry->ours, strlen(entry->ours)).text,
-                    text_string(&value));
+    return error_in(err, "%s = %.200s: ", phrase_shown(entry->ours).text, text_string(&value));
 }
 
 static bool make_tensor(Sources *s, const MapEntry *entry, Facts *facts, StoredTensor *t,
@@ -216,7 +216,7 @@ bool name_map_apply(Arena *arena, const NameMap *map, Facts *facts, TensorFile *
     for (int identities = 0; identities < 2; identities++)
         for (size_t i = 0; i < map->count; i++) {
             const MapEntry *entry = &map->entries[i];
-            if ((strncmp(entry->sources.items[0], IDENTITY, strlen(IDENTITY)) == 0) == identities &&
+            if ((starts_with(entry->sources.items[0], IDENTITY)) == identities &&
                 !make_tensor(&s, entry, facts, &tensors[i], err))
                 return false;
         }

@@ -34,7 +34,7 @@ static bool read_entries(Arena *arena, const Value *value, const char *name, Nam
     if (!by_head && value->type != VALUE_STRING)
         return value->type == VALUE_TABLE ||
                bad_input(err, "line %d: %s must be a string, or a list of one for each head",
-                         value->line, phrase_excerpt(name, strlen(name)).text);
+                         value->line, phrase_shown(name).text);
     if (value->count == 0) return true;
     size_t count = by_head ? value->count : 1;
     const char **sources = arena_new(arena, const char *, count);
@@ -90,7 +90,7 @@ void name_map_write_form(Text *text, const NameMap *known, int n_layers, const T
     Text tensors = text_new(text->arena), entries = text_new(text->arena);
     for (const StoredTensor *t = file->tensors; t < file->tensors + file->n_tensors; t++)
         if (!is_buffer(t) && tensors.size <= ROOM_FOR_TENSORS)
-            text_printf(&tensors, "#   %s %s\n", phrase_excerpt(t->name, strlen(t->name)).text,
+            text_printf(&tensors, "#   %s %s\n", phrase_shown(t->name).text,
                         phrase_shape(t->rank, t->shape).text);
     write_blank(&entries, known, "embed.W_E");
     write_blank(&entries, known, "pos_embed.W_pos");

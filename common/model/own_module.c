@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "common/base/words.h"
 #include "common/format/utf8.h"
 #include "common/model/import.h"
 #include "common/model/module_parts.h"
@@ -25,7 +26,7 @@ static void doubt(Reading *r, const char *what) {
 }
 
 static Phrase name_of(const ModulePart *part) {
-    return phrase_excerpt(part->weight->name, strlen(part->weight->name));
+    return phrase_shown(part->weight->name);
 }
 
 static void add(Reading *r, const char *ours, const char *source) {
@@ -242,7 +243,7 @@ static void read_unembedding(Reading *r) {
 static void state_reading(const Reading *r) {
     Text text = text_new(r->facts->arena);
     for (const MapEntry *e = r->map->entries; e < r->map->entries + r->map->count; e++) {
-        if (strncmp(e->ours, "blocks.", 7) == 0 && strncmp(e->ours, "blocks.0.", 9) != 0) continue;
+        if (starts_with(e->ours, "blocks.") && !starts_with(e->ours, "blocks.0.")) continue;
         text_printf(&text, "%s%s = %s%s", text.size ? "; " : "the tensors are read as ",
                     strstr(e->ours, "ln") ? e->ours : strrchr(e->ours, '.') + 1,
                     string_visible(r->arena, e->sources.items[0]),

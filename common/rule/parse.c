@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/words.h"
 #include "common/rule/program.h"
 #include "common/rule/quote.h"
 
@@ -194,7 +195,7 @@ static bool unknown_name(Parser *p) {
     Nearest nearest = {.word = word.text};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++)
         if (*NAMES[i].form) nearest_offer(&nearest, NAMES[i].name);
-    if (strncmp(word.text, "tok", 3) == 0) nearest.best = "tok";
+    if (starts_with(word.text, "tok")) nearest.best = "tok";
     return scan_fail(s, "unknown name %s (a rule knows d, s, tok, abs, min and max)%s", word.text,
                      nearest_hint(&nearest).text);
 }
@@ -317,7 +318,7 @@ const Rule *rule_parse(Arena *arena, const char *text, const char *const *token_
                 .token_names = token_names,
                 .d_vocab = d_vocab,
                 .with_ids = text_new(&scratch)};
-    bool ok = parse_whole(&p, (Bytes){text, strlen(text)});
+    bool ok = parse_whole(&p, bytes_of(text));
     if (ok)
         rule->with_ids = arena_copy(arena, p.with_ids.data, p.with_ids.size);
     else if (err->status == STATUS_BAD_INPUT)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/base/words.h"
 #include "common/model/checkpoint.h"
 #include "common/run/commit.h"
 #include "common/run/lock.h"
@@ -22,7 +23,7 @@ const char *run_checkpoint_path(Arena *arena, const char *folder, int64_t step) 
 
 /* -1 for the name of any other file. */
 static int64_t step_named(const char *name) {
-    if (strncmp(name, STEP_PREFIX, strlen(STEP_PREFIX)) != 0) return -1;
+    if (!starts_with(name, STEP_PREFIX)) return -1;
     const char *digits = name + strlen(STEP_PREFIX);
     size_t length = strspn(digits, "0123456789");
     if (length == 0 || length > 18 || strcmp(digits + length, STEP_SUFFIX) != 0) return -1;
@@ -69,7 +70,7 @@ bool run_has_trained(Arena *arena, const char *folder, bool *trained, Error *err
     *trained = count > 0 && list[count - 1].step > 0;
     if (*trained || !path_exists(model)) return true;
     Checkpoint checkpoint;
-    bool opens = checkpoint_read(arena, model, NULL, 0, &checkpoint, err);
+    bool opens = checkpoint_read(arena, model, &checkpoint, err);
     *trained = !opens || checkpoint.labels.step != 0;
     return opens || err->status == STATUS_BAD_INPUT;
 }

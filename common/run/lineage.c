@@ -24,7 +24,7 @@ static bool find_parent(Arena *arena, const char *path, Generation *run, Error *
     bool ok = arena_ok(arena, err) &&
               ((folder && path_is_file(path)) || bad_input(err, "%s is not in a run", path)) &&
               commit_read(&scratch, run->folder, &commit, err) &&
-              checkpoint_read(&scratch, path, NULL, 0, &start, err) &&
+              checkpoint_read(&scratch, path, &start, err) &&
               ((start.labels.task && start.hash == commit.start_hash) ||
                bad_input(err, "%s is not what %s started from", path, run->folder)) &&
               task_reopen(arena, start.labels.task, path, (StringList){0}, start.layout.spec.n_ctx,

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/base/machine.h"
+#include "common/base/words.h"
 #include "common/format/utf8.h"
 #include "common/run/commit.h"
 
@@ -46,7 +47,7 @@ bool metrics_parse(Arena *arena, const char *name, Bytes text, Metrics *metrics,
     char *cursor = arena_copy(arena, text.data, text.size);
     if (!cursor) return out_of_memory(err);
     size_t n_rows = n_lines - 1, n_columns = 1 + count_of(cursor, strcspn(cursor, "\n"), ',');
-    if (strncmp(cursor, "step,", 5) != 0 || count_of(text.data, text.size, '\0') > 0 ||
+    if (!starts_with(cursor, "step,") || count_of(text.data, text.size, '\0') > 0 ||
         size_mul(n_rows, n_columns) > text.size)
         return bad_input(err, "%s: this is not a table of metrics as the trainer writes it", name);
     *metrics = (Metrics){n_rows, n_columns, arena_new(arena, const char *, n_columns),

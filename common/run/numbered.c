@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/base/words.h"
 #include "common/format/utf8.h"
 
 enum { MOST_NUMBERS = 16, LONGEST_STEP = 18 };
@@ -17,14 +18,10 @@ typedef struct {
     int n_numbers;
 } Name;
 
-static Phrase shown(const char *name) {
-    return phrase_excerpt(name, strlen(name));
-}
-
 static bool is_weights(const char *name) {
     static const char *const ENDINGS[] = {".pt", ".pth", ".safetensors", ".ckpt", ".bin"};
     const char *dot = strrchr(name, '.');
-    if (!dot || *name == '.' || strncmp(name, "optim", 5) == 0 || strncmp(name, "sched", 5) == 0)
+    if (!dot || *name == '.' || starts_with(name, "optim") || starts_with(name, "sched"))
         return false;
     for (size_t i = 0; i < COUNT_OF(ENDINGS); i++)
         if (strcasecmp(dot, ENDINGS[i]) == 0) return true;
@@ -94,7 +91,8 @@ static bool take_series(Arena *arena, const char *folder, const Name *names, siz
         return bad_input(err,
                          "%s: names such as %s and %s do not tell the steps of one run; name one "
                          "file, or give each run a folder of files such as step-100.pt",
-                         folder, shown(names[0].name).text, shown(names[1].name).text);
+                         folder, phrase_shown(names[0].name).text,
+                         phrase_shown(names[1].name).text);
     run_checkpoints_sort(list->items, count);
     for (const RunCheckpoint *c = list->items + 1; c < list->items + count; c++)
         if (c->step == c[-1].step)
@@ -121,8 +119,8 @@ static bool list_series(Arena *arena, const char *folder, Numbered *list, Error 
             return bad_input(err,
                              "%s holds two series of checkpoints, such as %s and %s; name one "
                              "file, or give each series a folder",
-                             folder, shown(path_name(list->items->path)).text,
-                             shown(names[first].name).text);
+                             folder, phrase_shown(path_name(list->items->path)).text,
+                             phrase_shown(names[first].name).text);
         } else if (!take_series(arena, folder, names + first, end - first, list, err)) {
             return false;
         }

@@ -28,10 +28,7 @@ static void write_index(Text *text, const SweepListing *listing) {
     JsonWriter json = {.text = text};
     json_open_object(&json, NULL);
     json_integer(&json, "headlight_format", FORMAT_VERSION);
-    json_open_array(&json, "axes");
-    for (size_t a = 0; a < listing->axes.count; a++)
-        json_string(&json, NULL, listing->axes.items[a]);
-    json_close_array(&json);
+    json_strings(&json, "axes", listing->axes);
     json_open_array(&json, "runs");
     for (const SweepRun *run = listing->runs; run < listing->runs + listing->n_runs; run++) {
         if (!run->in_grid) continue;

@@ -79,8 +79,7 @@ bool task_reopen(Arena *arena, const char *label, const char *weights_path, Stri
     const char *name = arena_format(arena, "%s (its task)", weights_path);
     Config *config = arena_new(arena, Config, 1);
     Source source;
-    if (!arena_ok(arena, err) ||
-        !source_parse(arena, name, (Bytes){label, strlen(label)}, &source, err))
+    if (!arena_ok(arena, err) || !source_parse(arena, name, bytes_of(label), &source, err))
         return false;
     const Setting *hash = settings_find(&source.settings, HASH_KEY);
     if (!hash || hash->value->type != VALUE_STRING)

@@ -33,7 +33,7 @@ typedef struct {
 
 static void read_row(const Task *task, bool held_out, int64_t index, Sequence *row) {
     const Tables *tables = task->tables;
-    const Packed *tokens = &tables->prose.tokens;
+    const PackedInts *tokens = &tables->prose.tokens;
     size_t start = held_out ? tables->n_train + (size_t)(index * task->n_ctx) : (size_t)index;
     row->length = task->n_ctx;
     row->tokens[0] = (int32_t)packed_at(tokens, start);

@@ -68,7 +68,8 @@ static bool copy_weights(Arena *arena, const char *path) {
     static const float zeros[256];
     const char *setting = "model.normalization='rms'";
     Checkpoint read;
-    return checkpoint_read(arena, path, &setting, 1, &read, &test_error) &&
+    return checkpoint_read_mapped(arena, path, (StringList){&setting, 1}, NULL, &read,
+                                  &test_error) &&
            checkpoint_write(copy_path, &read.layout, zeros, &read.labels, &test_error);
 }
 

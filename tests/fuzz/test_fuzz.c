@@ -12,10 +12,6 @@
 
 static const char *seed_folder;
 
-static Bytes bytes_of(const char *string) {
-    return (Bytes){string, strlen(string)};
-}
-
 /* Every prefix is run too, each in memory of its own so that a sanitizer sees where it ends. */
 static void seed(const char *target, Bytes input) {
     static int count;

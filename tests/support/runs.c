@@ -83,7 +83,7 @@ void assert_weights_open(const char *folder) {
         if (strcmp(names[i], RUN_RESUME) == 0)
             assert_int_not_equal(state_of(folder).status, RUN_DAMAGED);
         else if (fnmatch("*.safetensors", names[i], FNM_PERIOD) == 0)
-            assert_ok(checkpoint_read(&scratch, path, NULL, 0, &checkpoint, &test_error));
+            assert_ok(checkpoint_read(&scratch, path, &checkpoint, &test_error));
     }
     arena_free(&scratch);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/machine.h"
+#include "common/base/words.h"
 #include "common/cli/flags.h"
 #include "common/cli/terminal.h"
 #include "common/format/json.h"
@@ -145,8 +146,8 @@ static void write_json(Text *text, const Result *r) {
 static void write_text(Text *text, const Result *r) {
     text_printf(text, "%.3f ms a step (median of %d), %.0f tokens a second\n",
                 1e3 * r->step_seconds, r->steps, r->tokens / r->step_seconds);
-    text_printf(text, "%d thread%s, %s kernels, %s of memory\n", r->threads,
-                r->threads == 1 ? "" : "s", r->kernels, phrase_bytes(r->memory).text);
+    text_printf(text, "%d thread%s, %s kernels, %s of memory\n", r->threads, plural(r->threads),
+                r->kernels, phrase_bytes(r->memory).text);
     text_printf(text,
                 "%.0f textbook GFLOP/s; after the first-layer tables, %.0f%% of a peak of %.0f\n",
                 r->textbook_flops / r->step_seconds / 1e9,

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/base/words.h"
 #include "common/cli/grid.h"
 #include "common/cli/terminal.h"
 #include "common/format/json.h"
@@ -55,8 +56,7 @@ static void write_comments(Text *text, const Setup *setup, const char *out, int 
     text_printf(text, "#\n# parameters  %zu (%zu trainable)\n", setup->layout.n_params,
                 count_trainable(setup));
     text_printf(text, "# memory      about %s on %d thread%s\n",
-                phrase_bytes((double)setup_memory(setup, threads)).text, threads,
-                threads == 1 ? "" : "s");
+                phrase_bytes((double)setup_memory(setup, threads)).text, threads, plural(threads));
     text_printf(text, "# disk        about %s in ", phrase_bytes(cost_disk(setup)).text);
     text_escaped(text, out);
     text_putc(text, '\n');

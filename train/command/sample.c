@@ -145,15 +145,11 @@ static void render_task(Text *text, const Task *task) {
 
 /* ---- As JSON ---- */
 
-static void json_strings(JsonWriter *json, const char *key, const char *const *items,
-                         size_t count) {
-    if (!items && count > 0) {
+static void json_names(JsonWriter *json, const char *key, const char *const *names, int count) {
+    if (names)
+        json_strings(json, key, (StringList){names, (size_t)count});
+    else
         json_null(json, key);
-        return;
-    }
-    json_open_array(json, key);
-    for (size_t i = 0; i < count; i++) json_string(json, NULL, items[i]);
-    json_close_array(json);
 }
 
 static void json_task(JsonWriter *json, const Sample *sample) {
@@ -161,10 +157,10 @@ static void json_task(JsonWriter *json, const Sample *sample) {
     json_string(json, "task", task->kind->name);
     json_integer(json, "d_vocab", task->d_vocab);
     json_integer(json, "d_vocab_out", task->d_vocab_out);
-    json_strings(json, "token_names", task->token_names, (size_t)task->d_vocab);
-    json_strings(json, "output_names", task->output_names, (size_t)task->d_vocab_out);
-    json_strings(json, "class_names", task->classes.items, task->classes.count);
-    json_strings(json, "facts", task->facts.items, task->facts.count);
+    json_names(json, "token_names", task->token_names, task->d_vocab);
+    json_names(json, "output_names", task->output_names, task->d_vocab_out);
+    json_strings(json, "class_names", task->classes);
+    json_strings(json, "facts", task->facts);
     json_integer(json, "n_rows", sample->n_rows);
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "common/base/machine.h"
+#include "common/base/words.h"
 #include "common/cli/loss_curve.h"
 #include "common/cli/progress.h"
 #include "common/format/json.h"
@@ -28,9 +29,8 @@ static void announce(const Display *display, int64_t first_step) {
     const Setup *setup = display->setup;
     const ModelSpec *spec = &setup->layout.spec;
     print_note("%s: %d layer%s of %d head%s, %zu parameters, %d thread%s", setup->task->kind->name,
-               spec->n_layers, spec->n_layers == 1 ? "" : "s", spec->n_heads,
-               spec->n_heads == 1 ? "" : "s", setup->layout.n_params, display->threads,
-               display->threads == 1 ? "" : "s");
+               spec->n_layers, plural(spec->n_layers), spec->n_heads, plural(spec->n_heads),
+               setup->layout.n_params, display->threads, plural(display->threads));
     if (first_step > 0)
         print_note("resuming %s at step %" PRId64, display->options->out, first_step);
 }

@@ -11,8 +11,7 @@
 enum { DEFAULT_MOST_TASKS = 1000 };
 static const double SPARE_MINUTES = 10, MOST_MINUTES = 240, SPARE_MEGABYTES = 1000;
 
-/* The warning comes to this shell alone, which passes it on. scancel sends TERM, to every process.
- */
+/* The warning comes to this shell alone, which passes it on. scancel sends TERM to them all. */
 static const char BODY[] =
     "task=\"${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}\"\n"
     "result=\"$out/slurm/$task.json\"\n"

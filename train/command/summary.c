@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/base/words.h"
 #include "common/cli/grid.h"
 #include "common/cli/progress.h"
 #include "common/format/json.h"
@@ -21,10 +22,7 @@ static void open_json(JsonWriter *json, const Roster *roster, Attempts attempts)
     for (RunStatus status = 0; RUN_STATUS_NAMES[status]; status++)
         json_integer(json, RUN_STATUS_NAMES[status], (int64_t)count_status(attempts, status));
     json_close_object(json);
-    json_open_array(json, "outside_grid");
-    for (size_t i = 0; i < roster->outside.count; i++)
-        json_string(json, NULL, roster->outside.items[i]);
-    json_close_array(json);
+    json_strings(json, "outside_grid", roster->outside);
 }
 
 static void open_run(JsonWriter *json, const Roster *roster, const Attempt *attempt) {
@@ -63,7 +61,7 @@ static void results_json(Text *text, const Roster *roster, Attempts attempts, do
 
 static void put_counts(Text *text, const Roster *roster, Attempts attempts) {
     text_escaped(text, roster->folder);
-    text_printf(text, ": %zu run%s", attempts.count, attempts.count == 1 ? "" : "s");
+    text_printf(text, ": %zu run%s", attempts.count, plural((int64_t)attempts.count));
     if (attempts.count < roster->n_runs)
         text_printf(text, " in this shard, of %zu", roster->n_runs);
     const char *separator = ": ";
@@ -141,7 +139,7 @@ void summarise_estimates(Text *text, const Roster *roster, Attempts attempts, do
         put_counts(text, roster, attempts);
         put_outside(text, roster);
         text_printf(text, "estimated time %s on %d thread%s, and %s of disk\n",
-                    phrase_duration(seconds).text, threads, threads == 1 ? "" : "s",
+                    phrase_duration(seconds).text, threads, plural(threads),
                     phrase_bytes(disk).text);
         return;
     }

@@ -43,7 +43,7 @@ KERNEL void attention(const Attention *head) {
         Matrix q = matrix_columns(head->q, query, TILE), z = matrix_columns(head->z, query, TILE);
         Matrix k = matrix_columns(head->k, tile->begin, keys);
         Matrix v = matrix_columns(head->v, tile->begin, keys);
-        Matrix pattern = matrix_on(head->pattern + tile->offset, keys, TILE);
+        Matrix pattern = pattern_of(head, tile);
         Matrix bias = head->biased ? pattern : (Matrix){0};
 
         multiply_tile(&(Product){pattern, k, q, .start = bias, .transposed = true});
@@ -83,8 +83,7 @@ INLINE void attention_block_backward(const Attention *head, const AttentionGradi
     Matrix q = matrix_columns(head->q, query, TILE), dq = matrix_columns(g->dq, query, TILE);
     Matrix k = matrix_columns(head->k, key, keys), dk = matrix_columns(g->dk, key, keys);
     Matrix v = matrix_columns(head->v, key, keys), dv = matrix_columns(g->dv, key, keys);
-    Matrix pattern =
-        matrix_on(head->pattern + tile->offset + (key - tile->begin) * TILE, keys, TILE);
+    Matrix pattern = matrix_rows(pattern_of(head, tile), key - tile->begin, keys);
     Matrix dpattern = matrix_on(g->scratch, keys, TILE), dscores = pattern;
     float *spare = g->scratch + KEY_BLOCK * TILE;
 

@@ -74,6 +74,11 @@ typedef struct {
     float *inverse_sum; /* [queries]: what normalises it */
 } Attention;
 
+/* [the tile's keys, TILE] */
+static inline Matrix pattern_of(const Attention *head, const QueryTile *tile) {
+    return matrix_on(head->pattern + tile->offset, tile->end - tile->begin, TILE);
+}
+
 typedef struct {
     Matrix dz;
     Matrix dq, dk, dv; /* written, not added to */

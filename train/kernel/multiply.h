@@ -1,6 +1,5 @@
 /* The matrix product: a block of c stays in registers while each row of b is loaded once and
- * multiplied by elements of a. The layout of matrix.h is already the packed form that this needs.
- */
+ * multiplied by elements of a. The layout of matrix.h is already packed for this. */
 #ifndef HEADLIGHT_KERNEL_MULTIPLY_H
 #define HEADLIGHT_KERNEL_MULTIPLY_H
 
@@ -12,9 +11,8 @@ typedef Vec Block[BLOCK_ROWS][BLOCK_VECTORS];
 
 /* Loops over a block have constant bounds, so that every compiler unrolls them. */
 #define EACH_ROW(i) UNROLL for (int i = 0; i < BLOCK_ROWS; i++) if (i < rows) /* NOLINT */
-#define EACH_VECTOR(j)                                                                             \
-    UNROLL for (int j = 0; j < BLOCK_VECTORS; j++) if (j < vectors) /* NOLINT                      \
-                                                                     */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define EACH_VECTOR(j) UNROLL for (int j = 0; j < BLOCK_VECTORS; j++) if (j < vectors)
 
 /* Adds the terms of b's rows first .. end - 1. The element of a for row i of the block and row k of
  * b is a[i * row_step + (k - first) * depth_step]. */

@@ -1,5 +1,4 @@
-/* The optimizer's arithmetic. Weights and moments that decay towards zero are flushed on the way.
- */
+/* The optimizer's arithmetic. Weights and moments that decay towards zero are flushed to it. */
 #ifndef HEADLIGHT_KERNEL_UPDATE_H
 #define HEADLIGHT_KERNEL_UPDATE_H
 

@@ -38,7 +38,7 @@ bool site_open(Arena *arena, const char *weights_path, const char *class_name, O
                Site *site, Error *err) {
     *site = (Site){.class_index = -1, .odometer = odometer};
     Checkpoint *saved = &site->checkpoint;
-    if (!checkpoint_read(arena, weights_path, NULL, 0, saved, err)) return false;
+    if (!checkpoint_read(arena, weights_path, saved, err)) return false;
     if (!saved->labels.task)
         return bad_input(err,
                          "%s names no task, and so has no loss; make a run of it, with a config "

@@ -157,11 +157,9 @@ void evaluator_header(const Setup *setup, Text *csv) {
     NameIndex seen = {0};
     const char *name = list_columns(csv->arena, setup);
     text_puts(csv, "step");
-    for (size_t size = 0; next_column(&name, &size);) {
-        if (name_index_find(&seen, name, size) != NAME_ABSENT) continue;
-        name_index_add(csv->arena, &seen, name, size, 0);
-        text_printf(csv, ",%.*s", (int)size, name);
-    }
+    for (size_t size = 0; next_column(&name, &size);)
+        if (name_index_add(csv->arena, &seen, name, size, 0))
+            text_printf(csv, ",%.*s", (int)size, name);
     text_putc(csv, '\n');
 }
 
@@ -171,8 +169,7 @@ static void match_columns(Arena *arena, const Setup *setup, const char *header, 
     NameIndex own = {0};
     size_t count = 0, size = 0;
     for (const char *name = list_columns(arena, &alone); next_column(&name, &size); count++)
-        if (name_index_find(&own, name, size) == NAME_ABSENT)
-            name_index_add(arena, &own, name, size, count);
+        name_index_add(arena, &own, name, size, count);
     e->values = arena_new(arena, double, count);
     e->places = arena_new(arena, size_t, strcspn(header, "\n"));
     for (size = strcspn(header, ",\n"); e->places && next_column(&header, &size);)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/machine.h"
+#include "common/base/words.h"
 #include "common/cli/terminal.h"
 #include "common/format/toml.h"
 #include "common/run/sweep_folder.h"
@@ -104,8 +105,7 @@ static bool check_unstarted(Arena *arena, const Setup *setup, const char *folder
     const char *path = path_join(arena, folder, RUN_CONFIG);
     Bytes text = {"", 0};
     if (path_exists(path) && !file_read(arena, path, MAX_TOML_BYTES, &text, err)) return false;
-    if (strncmp(text.data, CONFIG_HEADING, strlen(CONFIG_HEADING)) != 0)
-        return check_foreign(arena, folder, err);
+    if (!starts_with(text.data, CONFIG_HEADING)) return check_foreign(arena, folder, err);
     bool trained;
     if (!run_has_trained(arena, folder, &trained, err)) return false;
     if (trained)

@@ -1,6 +1,5 @@
 #include "train/run/setup.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "common/base/hash.h"
@@ -18,12 +17,8 @@ static bool open_start(Arena *arena, Setup *setup, Error *err) {
     Checkpoint *start = arena_new(arena, Checkpoint, 1);
     setup->start = start;
     if (!arena_ok(arena, err)) return false;
-    if (!checkpoint_read_as(arena, path, &setup->layout.spec, start, err))
-        return error_in(err, "model.init_from: ");
-    for (size_t i = 0; i < setup->layout.n_params; i++)
-        if (!isfinite((float)start->weights[i]))
-            return bad_input(err, "model.init_from: %s has weights too large for float32", path);
-    return true;
+    return checkpoint_read_as(arena, path, &setup->layout.spec, start, err) ||
+           error_in(err, "model.init_from: ");
 }
 
 static bool open_evals(Arena *arena, Setup *setup, Error *err) {
@@ -120,8 +115,7 @@ bool setup_open(Arena *arena, const Config *config, Setup *setup, Error *err) {
 }
 
 size_t setup_memory(const Setup *setup, int threads) {
-    /* Weights, gradient and two moments; a copy of three of them being saved; init_from's doubles.
-     */
+    /* Weights, gradient and two moments; three of them again for saving; init_from's doubles. */
     size_t floats = size_mul(setup->layout.n_params, *setup->config.init_from ? 9 : 7);
     size_t bytes = size_add(size_mul(floats, sizeof(float)),
                             stepper_memory(&setup->layout, setup->config.batch_size, threads));

@@ -3,10 +3,6 @@
 #include "common/rule/rule.h"
 #include "train/step/pass.h"
 
-static Matrix pattern_of(const Attention *head, const QueryTile *tile) {
-    return matrix_on(head->pattern + tile->offset, tile->end - tile->begin, TILE);
-}
-
 static int sequence_length(const Chunk *chunk, int start) {
     int length = 1;
     while (start + length < chunk->length && chunk->positions[start + length] > 0) length++;

@@ -7,7 +7,7 @@
 void mask_forward(const Pass *pass, const Attention *head, const Queries *queries, Mask mask) {
     for (int query = 0; query < head->q.columns; query += TILE) {
         const QueryTile *tile = &head->tiles[query / TILE];
-        Matrix bias = matrix_on(head->pattern + tile->offset, tile->end - tile->begin, TILE);
+        Matrix bias = pattern_of(head, tile);
         if (!spec_is_relative(&pass->plan->spec)) matrix_clear(bias);
         for (int i = 0; i < TILE; i++) {
             int d = queries->column[query + i] - tile->first[i];

@@ -121,8 +121,7 @@ static Matrix rows_of(const Packed *packed, const Piece *piece) {
     return matrix_rows(whole, piece->first, piece->count);
 }
 
-/* False if there are none. Rows go four abreast, so that a sum does not wait for its own last term.
- */
+/* False if there are none. Rows go four abreast, so that no sum waits for its last term. */
 static bool means_to_remove(const Job *job, const Piece *piece, const float *rows,
                             float means[PIECE]) {
     const Plan *plan = job->packer->plan;

@@ -19,7 +19,7 @@ void relative_forward(const Pass *pass, const Attention *head, Matrix w_rel) {
         Matrix terms = matrix_rows(pass->distances, 0, distances_in(tile));
         pass->kernels->multiply(
             &(Product){.c = terms, .a = w_rel, .b = matrix_columns(head->q, query, TILE)});
-        matrix_clear(matrix_on(head->pattern + tile->offset, tile->end - tile->begin, TILE));
+        matrix_clear(pattern_of(head, tile));
         for (int i = 0; i < TILE; i++) {
             float *bias = own_key(head, tile, i);
             for (int at = 0; at <= (tile->last[i] - tile->first[i]) * TILE; at += TILE)

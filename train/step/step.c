@@ -8,8 +8,7 @@
 #include "train/step/tables.h"
 
 /* Slices run in waves, each added to the total before the next, so that a large model does not keep
- * 16 gradients. Threads wait for each other between waves, so a wave is as long as memory allows.
- */
+ * 16 gradients. Threads wait for each other between waves, so each is as long as memory allows. */
 enum { WAVE_FLOATS = 1 << 25 };
 
 typedef struct {

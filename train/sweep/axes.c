@@ -13,8 +13,7 @@
 
 static const char ZIP[] = "zip";
 
-/* Either whole numbers a step apart, or a count of evenly spaced values. Both include their ends.
- */
+/* Either whole numbers a step apart, or a count of evenly spaced values. Both include the ends. */
 typedef struct {
     double from, to;
     int64_t step, count;
@@ -194,8 +193,7 @@ Source axes_source(Arena *arena, const Source *source, const Axes *axes, size_t 
     return one;
 }
 
-/* The value with its paths made absolute, a mixture's parts' among them. NULL if the arena fails.
- */
+/* The value with its paths made absolute, a mixture's parts' too. NULL if the arena fails. */
 static Value *with_absolute_paths(Arena *arena, const Key *key, const char *folder,
                                   const Value *value) {
     if (key && key->type == KEY_PATH && value->type == VALUE_STRING && value->count > 0)

@@ -1,5 +1,4 @@
-/* The [sweep] table of a config: its axes, and their combinations. docs/sweeps.md has the syntax.
- */
+/* The [sweep] table of a config: its axes, and their combinations. See docs/sweeps.md. */
 #ifndef HEADLIGHT_SWEEP_AXES_H
 #define HEADLIGHT_SWEEP_AXES_H
 

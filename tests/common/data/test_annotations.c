@@ -159,7 +159,7 @@ TEST(packed_numbers_survive_every_widening) {
     enum { COUNT = 3200 };
     static uint32_t plain[COUNT];
     Random random = random_stream(0, RANDOM_TEST, 0, 0);
-    Packed packed = packed_new(&test_arena, COUNT);
+    PackedInts packed = packed_new(&test_arena, COUNT);
     for (size_t i = 0; i < COUNT; i += 1 + (size_t)random_below(&random, 2))
         packed_set(&packed, i, plain[i] = (uint32_t)(random_bits(&random) >> (63 - i / 100)));
     assert_int_equal(packed.bits, 32);

@@ -12,8 +12,7 @@ static Dataset data;
 #define LEARNING OPTIONS(.learn_names = true)
 
 static bool parse(const char *text, const DatasetOptions *options) {
-    return dataset_parse(&test_arena, "f", (Bytes){text, strlen(text)}, options, &data,
-                         &test_error);
+    return dataset_parse(&test_arena, "f", bytes_of(text), options, &data, &test_error);
 }
 
 /* "3 7 3 / 4 1" */

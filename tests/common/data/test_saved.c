@@ -17,8 +17,7 @@ static bool read_saved(const char *name, const DatasetOptions *options) {
 }
 
 static bool parse(const char *name, const char *text, const DatasetOptions *options) {
-    return dataset_parse(&test_arena, name, (Bytes){text, strlen(text)}, options, &data,
-                         &test_error);
+    return dataset_parse(&test_arena, name, bytes_of(text), options, &data, &test_error);
 }
 
 /* "a|b / c|d", by name where there are names. */

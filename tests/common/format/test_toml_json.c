@@ -8,11 +8,11 @@
 #include "tests/support/support.h"
 
 static Value *toml(const char *text) {
-    return toml_parse(&test_arena, "a.toml", (Bytes){text, strlen(text)}, &test_error);
+    return toml_parse(&test_arena, "a.toml", bytes_of(text), &test_error);
 }
 
 static Value *json(const char *text) {
-    return json_parse(&test_arena, "a.json", (Bytes){text, strlen(text)}, &test_error);
+    return json_parse(&test_arena, "a.json", bytes_of(text), &test_error);
 }
 
 static const char *as_toml(const Value *value) {

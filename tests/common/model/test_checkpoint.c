@@ -10,7 +10,8 @@
 static Checkpoint checkpoint;
 
 static bool open_with(const char *path, const char *setting) {
-    return checkpoint_read(&test_arena, path, &setting, setting != NULL, &checkpoint, &test_error);
+    return checkpoint_read_mapped(&test_arena, path, (StringList){&setting, setting != NULL}, NULL,
+                                  &checkpoint, &test_error);
 }
 
 static const char *assumptions(void) {

@@ -275,7 +275,8 @@ static bool open_with_two_configs(const char *first, const char *second, const c
     pickle_raw(&file, "u");
     Bytes bytes = torch_file_bytes(&file);
     assert_ok(file_publish(path, bytes.data, bytes.size, &test_error));
-    return checkpoint_read(&test_arena, path, settings, setting ? 3 : 2, &opened, &test_error);
+    return checkpoint_read_mapped(&test_arena, path, (StringList){settings, setting ? 3 : 2}, NULL,
+                                  &opened, &test_error);
 }
 
 TEST(configs_that_disagree_are_a_question) {

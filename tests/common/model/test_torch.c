@@ -13,7 +13,7 @@ static Checkpoint expected, checkpoint;
 static int load_golden(void **state __attribute__((unused))) {
     const char *path = "tests/golden/two-layer-layernorm/weights.safetensors";
     assert_ok(safetensors_read(&test_arena, path, &golden, &test_error));
-    assert_ok(checkpoint_read(&test_arena, path, NULL, 0, &expected, &test_error));
+    assert_ok(checkpoint_read(&test_arena, path, &expected, &test_error));
     return 0;
 }
 
@@ -107,7 +107,7 @@ static TorchFile whole_model(const char *key, Bytes setting) {
 }
 
 static bool open_model_with(const char *key, const char *opcodes) {
-    TorchFile file = whole_model(key, (Bytes){opcodes, strlen(opcodes)});
+    TorchFile file = whole_model(key, bytes_of(opcodes));
     return open_bytes(torch_file_bytes(&file));
 }
 
@@ -147,8 +147,7 @@ TEST(a_whole_model_brings_its_config) {
 
 TEST(a_compiled_model_opens) {
     const char *positions = word("shortformer");
-    TorchFile file =
-        whole_model("positional_embedding_type", (Bytes){positions, strlen(positions)});
+    TorchFile file = whole_model("positional_embedding_type", bytes_of(positions));
     pickle_raw(&file, "q\x02"
                       "0ctorch._dynamo.eval_frame\nOptimizedModule\nh\x02N\x86R");
     assert_golden(&file);

@@ -7,7 +7,7 @@
 
 TEST(the_figures_agree_with_the_workload) {
     const char *out = run_ok(TRAIN " bench tests/bench/workloads/tiny.toml --seconds 0 --json");
-    const Value *json = json_parse(&test_arena, "output", (Bytes){out, strlen(out)}, &test_error);
+    const Value *json = json_parse(&test_arena, "output", bytes_of(out), &test_error);
     assert_ok(json);
     double seconds = value_get(json, "ms_per_step")->number / 1e3;
     assert_close(value_get(json, "tokens_per_second")->number * seconds, 128 * 16, 1e-6);

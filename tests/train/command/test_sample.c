@@ -14,7 +14,7 @@ static const char *file_config(const char *data) {
 
 TEST(json_holds_the_rows_that_training_draws) {
     const char *out = run_ok(SAMPLE " --json --rows 5 --set train.batch_size=2 --set seed=7");
-    const Value *json = json_parse(&test_arena, "sample", (Bytes){out, strlen(out)}, &test_error);
+    const Value *json = json_parse(&test_arena, "sample", bytes_of(out), &test_error);
     assert_ok(json);
     const Value *rows = value_get(json, "rows");
     assert_int_equal(rows->count, 5);

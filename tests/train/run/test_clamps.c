@@ -26,8 +26,7 @@ static const char *trained(const char *name, const char *model) {
 
 static Checkpoint model_of(const char *run) {
     Checkpoint model;
-    assert_ok(checkpoint_read(&test_arena, test_format("%s/" RUN_MODEL, run), NULL, 0, &model,
-                              &test_error));
+    assert_ok(checkpoint_read(&test_arena, test_format("%s/" RUN_MODEL, run), &model, &test_error));
     return model;
 }
 

@@ -20,8 +20,8 @@ static const char *trained(const char *name, const char *more, const char *flags
 
 static Checkpoint at_step(const char *run, int64_t step) {
     Checkpoint model;
-    assert_ok(checkpoint_read(&test_arena, run_checkpoint_path(&test_arena, run, step), NULL, 0,
-                              &model, &test_error));
+    assert_ok(checkpoint_read(&test_arena, run_checkpoint_path(&test_arena, run, step), &model,
+                              &test_error));
     return model;
 }
 

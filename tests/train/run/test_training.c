@@ -21,7 +21,7 @@ static Metrics metrics_of(const char *folder) {
 
 static Checkpoint weights_at(const char *path) {
     Checkpoint checkpoint;
-    assert_ok(checkpoint_read(&test_arena, path, NULL, 0, &checkpoint, &test_error));
+    assert_ok(checkpoint_read(&test_arena, path, &checkpoint, &test_error));
     return checkpoint;
 }
 
@@ -188,7 +188,7 @@ TEST(output_goes_where_it_belongs) {
 }
 
 static bool parse(const char *text, Metrics *metrics) {
-    return metrics_parse(&test_arena, "m.csv", (Bytes){text, strlen(text)}, metrics, &test_error);
+    return metrics_parse(&test_arena, "m.csv", bytes_of(text), metrics, &test_error);
 }
 
 TEST(metrics_are_read_while_they_grow_and_refused_when_mangled) {

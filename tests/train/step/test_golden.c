@@ -82,8 +82,8 @@ TEST(ten_adamw_steps_through_the_program) {
         open_golden(CASES[i], &g);
         const char *out = scratch_path(CASES[i]);
         run_ok(TRAIN " tests/golden/%s/train.toml --out '%s'", CASES[i], out);
-        assert_ok(checkpoint_read(&test_arena, test_format("%s/model.safetensors", out), NULL, 0,
-                                  &end, &test_error));
+        assert_ok(checkpoint_read(&test_arena, test_format("%s/model.safetensors", out), &end,
+                                  &test_error));
         double *expected = expected_flat(&g, "adamw");
         for (int l = 0; l < end.layout.spec.n_layers; l++) {
             const TensorInfo *b_K = layout_find(&end.layout, TENSOR_B_K, l);
