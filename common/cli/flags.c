@@ -10,8 +10,6 @@
 #include "common/cli/describe.h"
 #include "common/cli/terminal.h"
 
-enum { HELP_COLUMN = 26, WIDEST_HELP = 100 };
-
 static const Flag BUILT_IN[] = {
     {"--help", NULL, FLAG_SWITCH, 0, "show this help; --help=man and --help=json are other forms",
      .alias = "-h"},
@@ -52,30 +50,6 @@ void usage_flags(const Usage *usage, const Flag *flags[MAX_FLAGS + 1]) {
     flags[all.count] = NULL;
 }
 
-static int column_at_end(const Text *text) {
-    const char *all = text_string(text), *newline = strrchr(all, '\n');
-    return display_width(newline ? newline + 1 : all);
-}
-
-void text_wrap(Text *text, const char *prose, int indent, int width) {
-    int column = column_at_end(text);
-    for (const char *word = prose; *word;) {
-        int spaces = (int)strspn(word, " "), length = (int)strcspn(word + spaces, " \n");
-        word += spaces;
-        if (spaces && column + spaces + length > width) {
-            text_putc(text, '\n');
-            column = 0;
-            spaces = 0;
-        }
-        if (column == 0 && length && word != prose) spaces += indent;
-        text_printf(text, "%*s%.*s", spaces, "", length, word);
-        column += spaces + length;
-        word += length;
-        for (; *word == '\n'; word++, column = 0) text_putc(text, '\n');
-    }
-    text_putc(text, '\n');
-}
-
 static const char *joined(Arena *arena, const char *const *choices) {
     Text list = text_new(arena);
     for (size_t i = 0; choices[i]; i++) text_printf(&list, "%s%s", i ? ", " : "", choices[i]);
@@ -85,34 +59,6 @@ static const char *joined(Arena *arena, const char *const *choices) {
 const char *flag_prose(Arena *arena, const Flag *flag) {
     if (!flag->choices || strstr(flag->help, flag->choices[0])) return flag->help;
     return arena_format(arena, "%s (%s)", flag->help, joined(arena, flag->choices));
-}
-
-static void flag_help(Text *text, const Flag *flag, int width) {
-    text_printf(text, "  %s%s%s%s%s", flag->alias ? flag->alias : "", flag->alias ? ", " : "",
-                flag->name, flag->value ? " " : "", flag->value ? flag->value : "");
-    if (column_at_end(text) > HELP_COLUMN - 2) text_putc(text, '\n');
-    text_printf(text, "%*s", HELP_COLUMN - column_at_end(text), "");
-    text_wrap(text, flag_prose(text->arena, flag), HELP_COLUMN, width);
-}
-
-void flags_help(Text *text, const Usage *usage) {
-    int width = terminal_of(STREAM_OUT).width;
-    width = width > WIDEST_HELP ? WIDEST_HELP : width < 60 ? 60 : width;
-    const char *operands = usage->operands ? usage->operands : "";
-    text_printf(text, "usage: %s %s%s[FLAGS]\n\n", usage->command, operands, *operands ? " " : "");
-    text_wrap(text, usage->about, 0, width);
-    text_puts(text, "\nflags:\n");
-    Slots all;
-    list_slots(usage, &all);
-    for (size_t i = 0; i < all.count; i++) flag_help(text, all.slots[i].flag, width);
-    if (usage->examples) text_puts(text, "\nexamples:\n");
-    for (const char *line = usage->examples; line && *line; line += *line == '\n') {
-        int length = (int)strcspn(line, "\n");
-        text_printf(text, "  %.*s\n", length, line);
-        line += length;
-    }
-    if (usage->epilogue) text_printf(text, "\n%s", usage->epilogue);
-    if (column_at_end(text) > 0) text_putc(text, '\n');
 }
 
 static void spell(Text *text, const Flag *flag, const char *value) {

@@ -6,6 +6,8 @@
 
 enum { MAX_RUNS = 100000 };
 
+#define SWEEP_ZIP "zip" /* the one key of the table that is no axis */
+
 typedef struct {
     Setting setting; /* its value is the list or the range, as written */
     Value **values;  /* [count] */
