@@ -130,13 +130,10 @@ static void note_output(bool ok) {
     if (!ok && !output_failure) output_failure = errno ? errno : EIO;
 }
 
-void output_bytes(const void *bytes, size_t size) {
-    if (!output_failure && size) note_output(fwrite(bytes, 1, size, stdout) == size);
-}
-
 bool output_if_whole(const Text *text, Error *err) {
     if (!arena_ok(text->arena, err)) return false;
-    output_bytes(text->data, text->size);
+    if (!output_failure && text->size)
+        note_output(fwrite(text->data, 1, text->size, stdout) == text->size);
     return true;
 }
 

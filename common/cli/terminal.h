@@ -35,9 +35,8 @@ void text_styled(Text *text, const char *string, Style style, bool colour);
 /* The columns that UTF-8 text takes up. */
 int display_width(const char *string);
 
-/* Write to standard output. A failure is sticky, and program_end reports it. A closed pipe ends
+/* Writes to standard output. A failure is sticky, and program_end reports it. A closed pipe ends
  * the program quietly by SIGPIPE, as it does any Unix tool. */
-void output_bytes(const void *bytes, size_t size);
 
 void output_printf(const char *format, ...) PRINTF_LIKE(1, 2);
 

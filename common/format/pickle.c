@@ -176,8 +176,7 @@ static void add_items(Machine *m, Pickled *to, Pickled *const *items, size_t cou
 
 enum { TO_MARK = -1 };
 
-/* Takes `count` objects off the stack, or all down to a mark, and leaves them just above its top.
- */
+/* Takes `count` objects off the stack, or all down to a mark, and leaves them above its top. */
 static size_t pop_many(Machine *m, int count, Pickled ***items) {
     size_t n = count == TO_MARK ? 0 : (size_t)count;
     while (count == TO_MARK && n < m->depth && m->stack[m->depth - 1 - n]) n++;

@@ -57,8 +57,7 @@ static bool read_metadata(Arena *arena, const Value *table, TensorFile *file, Er
     if (!entries) return out_of_memory(err);
     for (size_t i = 0; i < table->count; i++) {
         const Value *item = table->items[i];
-        if (item->type != VALUE_STRING || strlen(item->string) != item->count ||
-            strlen(item->key) != item->key_size)
+        if (!value_is_text(item) || strlen(item->key) != item->key_size)
             return bad_input(err, "the metadata entry %s is not a plain string",
                              phrase_excerpt(item->key, item->key_size).text);
         entries[i] = (MetadataEntry){item->key, item->string};

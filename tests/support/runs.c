@@ -57,6 +57,12 @@ RunState state_of(const char *folder) {
     return state;
 }
 
+Metrics metrics_in(const char *folder) {
+    Metrics metrics;
+    assert_ok(metrics_read(&test_arena, folder, &metrics, &test_error));
+    return metrics;
+}
+
 const Value *json_member(const char *json, const char *key) {
     const Value *root = json_parse(&test_arena, "output", (Bytes){json, strlen(json)}, &test_error);
     require(root, "%s", test_error.message);

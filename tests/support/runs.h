@@ -7,6 +7,7 @@
 #include "common/base/random.h"
 #include "common/format/value.h"
 #include "common/run/folder.h"
+#include "common/run/metrics.h"
 #include "tests/support/support.h"
 
 /* A run of a few milliseconds. Its last table is [train], so more of its keys may follow. */
@@ -33,6 +34,7 @@ void await_path(const char *path);
 void assert_same_tree(const char *folder, const char *other);
 
 RunState state_of(const char *folder);
+Metrics metrics_in(const char *folder);
 
 /* A member of the JSON object that a program printed. */
 const Value *json_member(const char *json, const char *key);

@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/base/text.h"
+
 Arena test_arena;
 Error test_error;
 
@@ -29,6 +31,12 @@ void check_close(double actual, double expected, double tolerance, const char *w
     require(actual == expected || fabs(actual - expected) <= tolerance,
             "%s:%d: %s is %.17g, not %.17g within %g", file, line, what, actual, expected,
             tolerance);
+}
+
+const char *test_repeat(const char *piece, int times) {
+    Text text = text_new(&test_arena);
+    for (int i = 0; i < times; i++) text_puts(&text, piece);
+    return text_string(&text);
 }
 
 const char *scratch_path(const char *name) {

@@ -22,6 +22,8 @@
 extern Arena test_arena;
 #define test_format(...) arena_format(&test_arena, __VA_ARGS__)
 
+const char *test_repeat(const char *piece, int times);
+
 /* For the last argument of the call inside assert_ok and assert_refused. */
 extern Error test_error;
 

@@ -29,12 +29,6 @@ static const char *as_json(const Value *value) {
     return text_string(&text);
 }
 
-static const char *repeated(const char *piece, int times) {
-    Text text = text_new(&test_arena);
-    for (int i = 0; i < times; i++) text_puts(&text, piece);
-    return text_string(&text);
-}
-
 TEST(toml_documents_have_their_values) {
     static const char *const cases[][2] = {
         {"\xef\xbb\xbf# note\r\n\r\n\ta\t=\t1 # more\r\nb=2", "{a = 1, b = 2}"},
@@ -115,11 +109,11 @@ TEST(one_value_alone) {
 }
 
 TEST(deep_nesting_is_refused) {
-    assert_refused(toml(test_format("a = %s", repeated("[", 9999))), "128 levels");
-    assert_refused(toml(test_format("a = %s", repeated("{a = ", 9999))), "128 levels");
-    assert_refused(toml(test_format("[%sa]", repeated("a.", 9999))), "128 levels");
-    assert_refused(json(repeated("[", 9999)), "128 levels");
-    assert_ok(json(test_format("%s%s", repeated("[", 128), repeated("]", 128))));
+    assert_refused(toml(test_format("a = %s", test_repeat("[", 9999))), "128 levels");
+    assert_refused(toml(test_format("a = %s", test_repeat("{a = ", 9999))), "128 levels");
+    assert_refused(toml(test_format("[%sa]", test_repeat("a.", 9999))), "128 levels");
+    assert_refused(json(test_repeat("[", 9999)), "128 levels");
+    assert_ok(json(test_format("%s%s", test_repeat("[", 128), test_repeat("]", 128))));
 }
 
 TEST(large_tables_find_every_key) {

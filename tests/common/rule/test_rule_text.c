@@ -153,12 +153,6 @@ TEST(bad_names_and_numbers_are_refused) {
                    "column 6: these tokens have no names; write an id instead");
 }
 
-static const char *repeated(const char *part, int count) {
-    Text text = text_new(&test_arena);
-    for (int i = 0; i < count; i++) text_puts(&text, part);
-    return text_string(&text);
-}
-
 static double value_of(const char *text) {
     double value;
     rule_values(parsed(text), NULL, 1, NULL, 0, &value);
@@ -166,23 +160,23 @@ static double value_of(const char *text) {
 }
 
 TEST(only_length_limits_a_flat_rule) {
-    const char *longest = test_format("%s10", repeated("1+", 4999));
+    const char *longest = test_format("%s10", test_repeat("1+", 4999));
     assert_close(value_of(longest), 5009, 0);
-    assert_close(value_of(test_format("%ss == 0", repeated("(s == -1) or ", 700))), 1, 0);
+    assert_close(value_of(test_format("%ss == 0", test_repeat("(s == -1) or ", 700))), 1, 0);
     assert_refused(parse(test_format("%s0", longest)),
                    "column 10001: the rule is longer than 10000 bytes");
 }
 
 TEST(nesting_has_a_limit) {
     /* Each level keeps as many values waiting as it can, so this fills the evaluator's stack. */
-    const char *opening = repeated("0 or 1 and 7 == 1 + 6*min(2, ", 32);
-    assert_close(value_of(test_format("%s0 or 1 and 7 == 1 + 2*3%s", opening, repeated(")", 32))),
-                 1, 0);
-    assert_close(value_of(test_format("%s3", repeated("-", 32))), 3, 0);
-    assert_refused(parse(repeated("(", 9000)), "column 33: nested more than 32 levels deep");
+    const char *opening = test_repeat("0 or 1 and 7 == 1 + 6*min(2, ", 32);
+    assert_close(
+        value_of(test_format("%s0 or 1 and 7 == 1 + 2*3%s", opening, test_repeat(")", 32))), 1, 0);
+    assert_close(value_of(test_format("%s3", test_repeat("-", 32))), 3, 0);
+    assert_refused(parse(test_repeat("(", 9000)), "column 33: nested more than 32 levels deep");
     const char *parts[] = {"-", "not ", "tok[", "min(1, "};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
-        assert_refused(parse(repeated(parts[i], 33)), "nested more than 32 levels deep");
+        assert_refused(parse(test_repeat(parts[i], 33)), "nested more than 32 levels deep");
 }
 
 TEST(running_out_of_memory_is_not_bad_input) {

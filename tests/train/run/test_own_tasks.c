@@ -9,12 +9,6 @@
     "[model]\nn_layers = 1\nd_model = 8\nn_ctx = 6\n"                                              \
     "[train]\nsteps = 20\nbatch_size = 4\nlr = 0.01\neval_rows = 8\neval_every = 5\n"
 
-static Metrics metrics_of(const char *run) {
-    Metrics metrics;
-    assert_ok(metrics_read(&test_arena, run, &metrics, &test_error));
-    return metrics;
-}
-
 static double analysed(const char *run, const char *flags, const char *key) {
     return json_member(run_ok(ANALYZE " eval %s --json %s", run, flags), key)->number;
 }
@@ -26,7 +20,7 @@ TEST(an_evaluation_set_changes_no_weight_and_measures_its_own_rows) {
     run_ok(TRAIN " %s --out %s && " TRAIN " %s --out %s", tiny_config(), plain, config, with);
     assert_true(same_contents(test_format("%s/model.safetensors", plain),
                               test_format("%s/model.safetensors", with)));
-    Metrics metrics = metrics_of(with);
+    Metrics metrics = metrics_in(with);
     static const char *const COLUMNS[][2] = {{"never.eval_loss", "loss"},
                                              {"never.optimal_loss", "optimal_loss"},
                                              {"never.accuracy", "accuracy"}};
@@ -66,7 +60,7 @@ TEST(a_file_s_classes_get_columns_and_narrow_analyses) {
     const char *run = scratch_path("classes");
     const char *rows = rows_with(", \"classes\": [\"ctx\", \"ctx\", \"la fin\", \"ctx\"]");
     run_ok(TRAIN " %s --out %s", config, run);
-    Metrics metrics = metrics_of(run);
+    Metrics metrics = metrics_in(run);
     double loss = analysed(run, "--positions 2", "loss");
     assert_close(metrics_last(&metrics, "eval_loss_la_fin"), loss, 1e-5);
     assert_close(analysed(run, "--class 'la fin'", "loss"), loss, 0);
@@ -94,7 +88,7 @@ TEST(a_run_that_began_without_classes_keeps_its_columns) {
     rows_with(", \"classes\": \"all\"");
     for (int steps = 30; steps <= 40; steps += 10)
         run_ok(TRAIN " %s --out %s --set train.steps=%d", config, run, steps);
-    Metrics metrics = metrics_of(run);
+    Metrics metrics = metrics_in(run);
     assert_true(metrics.n_columns == 8 && metrics_last(&metrics, "step") == 40);
 }
 
@@ -118,7 +112,7 @@ TEST(the_new_tasks_resume_exactly_on_any_threads) {
     run_ok(TRAIN " %s --out %s --threads 3 %s --set train.steps=10", config, cut, flags);
     run_ok(TRAIN " %s/config.toml --out %s --threads 2 --set train.steps=20", cut, cut);
     assert_same_tree(whole, cut);
-    Metrics metrics = metrics_of(whole);
+    Metrics metrics = metrics_in(whole);
     assert_close(metrics_last(&metrics, "eval_loss_text"),
                  analysed(whole, "--rows 8 --class text", "loss"), 1e-5);
     assert_close(analysed(whole, "--text 'ab c'", "scored_positions"), 3, 0);

@@ -26,8 +26,7 @@ static Checkpoint at_step(const char *run, int64_t step) {
 }
 
 static const double *column_of(const char *run, const char *name) {
-    Metrics metrics;
-    assert_ok(metrics_read(&test_arena, run, &metrics, &test_error));
+    Metrics metrics = metrics_in(run);
     require(metrics_column(&metrics, name), "%s has no column %s", run, name);
     return metrics_column(&metrics, name);
 }

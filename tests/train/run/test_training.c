@@ -13,12 +13,6 @@ static const char *train(const char *name, const char *flags) {
     return scratch_path(name);
 }
 
-static Metrics metrics_of(const char *folder) {
-    Metrics metrics;
-    assert_ok(metrics_read(&test_arena, folder, &metrics, &test_error));
-    return metrics;
-}
-
 static Checkpoint weights_at(const char *path) {
     Checkpoint checkpoint;
     assert_ok(checkpoint_read(&test_arena, path, &checkpoint, &test_error));
@@ -45,7 +39,7 @@ TEST(evaluating_more_often_changes_nothing_else) {
     const char *rare = train("rare", "--set train.eval_every=7"),
                *often = train("often", "--set train.eval_every=1 --set train.checkpoint_every=3");
     assert_true(same_contents(model_of(rare), model_of(often)));
-    Metrics few = metrics_of(rare), all = metrics_of(often);
+    Metrics few = metrics_in(rare), all = metrics_in(often);
     const size_t steps[] = {0, 7, 14, 20};
     assert_int_equal(few.n_rows, COUNT_OF(steps));
     for (size_t column = 0; column < few.n_columns; column++)
@@ -68,7 +62,7 @@ TEST(the_golden_configs_train_to_pytorch_s_losses) {
         TensorFile expected;
         assert_ok(safetensors_read(&test_arena, test_format("%s/expected.safetensors", folder),
                                    &expected, &test_error));
-        Metrics metrics = metrics_of(out);
+        Metrics metrics = metrics_in(out);
         for (size_t step = 0; step < 10; step++) {
             double loss = stored_at(tensor_file_find(&expected, "adamw.losses"), step);
             assert_close(metrics_column(&metrics, "train_loss")[step], loss, 1e-4 * loss);
@@ -82,7 +76,7 @@ TEST(the_golden_configs_train_to_pytorch_s_losses) {
 /* With W_U at zero the model is uniform, and with copy_prob at zero so is the task. */
 TEST(metrics_match_what_is_known_in_closed_form) {
     Metrics m =
-        metrics_of(train("uniform", "--set task.copy_prob=0 --set train.warmup_steps=10 "
+        metrics_in(train("uniform", "--set task.copy_prob=0 --set train.warmup_steps=10 "
                                     "--set 'model.init=[{tensors=\"W_U\", with=\"zero\"}]'"));
     static const char *const uniform[] = {"train_loss", "eval_loss", "optimal_loss",
                                           "eval_loss_seen", "optimal_loss_new"};
@@ -90,7 +84,7 @@ TEST(metrics_match_what_is_known_in_closed_form) {
         assert_close(metrics_column(&m, uniform[i])[0], log(5), 1e-6);
     assert_close(metrics_column(&m, "lr")[1], 0.01 * 6 / 10, 1e-12);
 
-    m = metrics_of(train("markov", "--set task.name=markov"));
+    m = metrics_in(train("markov", "--set task.name=markov"));
     assert_close(metrics_last(&m, "reference_loss_uniform"), log(5), 1e-8);
 }
 
@@ -98,7 +92,7 @@ TEST(metrics_match_the_analyzer_s_float64_model) {
     const char *data = scratch_file("rows.txt", "0 1 2 3\n4 4 1\n2 0 2 0 2 1\n");
     const char *out = train("file", test_format("--set task.name=file --set task.path=%s", data));
     const char *eval = run_ok(ANALYZE " eval %s --data %s --json", out, data);
-    Metrics metrics = metrics_of(out);
+    Metrics metrics = metrics_in(out);
     assert_close(metrics_last(&metrics, "eval_loss"), json_member(eval, "loss")->number, 1e-5);
     assert_close(metrics_last(&metrics, "accuracy"), json_member(eval, "accuracy")->number, 1e-8);
     assert_null(strstr(weights_at(model_of(out)).labels.task, "rows.txt"));
@@ -178,7 +172,7 @@ TEST(output_goes_where_it_belongs) {
     Outcome quiet = run_command(TRAIN " %s --out '%s' --quiet", tiny_config(), out);
     assert_true(quiet.status == 0 && !*quiet.out && !*quiet.err);
     const char *json = run_ok(TRAIN " %s --out '%s' --json", tiny_config(), out);
-    Metrics metrics = metrics_of(out);
+    Metrics metrics = metrics_in(out);
     assert_string_equal(json_member(json, "status")->string, "finished");
     assert_close(json_member(json, "eval_loss")->number, metrics_last(&metrics, "eval_loss"), 0);
 
