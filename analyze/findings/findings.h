@@ -174,7 +174,7 @@ void findings_heat_map(Findings *out, const char *name, const char *title, const
 Array *findings_tensor(Findings *out, const char *name, int rank, const size_t *shape);
 
 /* Call before the work, with the count of all the numbers to be kept: refuses, as bad input, what
- * memory cannot hold.  */
+ * memory cannot hold. */
 bool findings_can_keep(size_t n_numbers, Error *err);
 
 /* ---- Reading ----

@@ -46,11 +46,6 @@ Judgement judge_above_among(Estimate estimate, double threshold, double n_rows) 
     return judged;
 }
 
-Judgement judge_below(Estimate estimate, double threshold) {
-    estimate.mean = -estimate.mean;
-    return judge_above(estimate, -threshold);
-}
-
 Judgement judge_both(Judgement a, Judgement b) {
     if (a.evidence == EVIDENCE_NO || is_yes(b)) return a;
     if (b.evidence == EVIDENCE_NO || is_yes(a)) return b;

@@ -94,7 +94,6 @@ double noise_margin(Estimate estimate);
 /* Yes if the mean is above the threshold by more than that margin, and no if it is at least that
  * far below. An undefined mean is too little evidence. */
 Judgement judge_above(Estimate estimate, double threshold);
-Judgement judge_below(Estimate estimate, double threshold);
 
 /* judge_above, where only `estimate.rows` of the data's `n_rows` bear on the mean. The rows needed
  * are then rows of the data. */

@@ -65,6 +65,17 @@ void assert_matrix(Matrix64 actual, Matrix64 expected, double tolerance) {
             assert_close(AT(actual, i, j), AT(expected, i, j), tolerance);
 }
 
+void assert_top_entry(const Findings *out, const char *name, Matrix64 dense) {
+    Matrix64 centred = matrix_clone(&test_arena, dense);
+    centre_rows(centred);
+    int best = arg_max(centred.data, centred.rows * centred.cols);
+    const Finding *entries = table_of(out, "entries");
+    size_t row = matching_row(entries, "table", name, NULL);
+    assert_close(finding_cell(entries, row, "value").number, centred.data[best], 1e-10);
+    assert_string_equal(finding_cell(entries, row, "column").text,
+                        test_format("%d", best % centred.cols));
+}
+
 const char *json_text(const Value *object, const char *key) {
     const Value *value = value_get(object, key);
     require(value && value->type == VALUE_STRING, "%s is not a string", key);

@@ -30,6 +30,10 @@ size_t matching_row(const Finding *table, ...);
 Matrix64 plain_product(Matrix64 a, Matrix64 b);
 void assert_matrix(Matrix64 actual, Matrix64 expected, double tolerance);
 
+/* That `circuits` lists first, of that table, the largest entry of `dense` with its rows centred.
+ */
+void assert_top_entry(const Findings *out, const char *name, Matrix64 dense);
+
 #define json_of(...) analyze_json(test_format(__VA_ARGS__))
 
 /* A string member, and the first object in the list `table` that has `text` under `key`. */

@@ -244,17 +244,6 @@ TEST(the_saved_token_and_position_tables_add_up_to_the_scores) {
 
 /* ---- What is shown ---- */
 
-static void assert_top_entry(const Findings *out, const char *name, Matrix64 saved) {
-    Matrix64 centred = matrix_clone(&test_arena, saved);
-    centre_rows(centred);
-    int best = arg_max(centred.data, centred.rows * centred.cols);
-    const Finding *entries = table_of(out, "entries");
-    size_t row = matching_row(entries, "table", name, NULL);
-    assert_close(finding_cell(entries, row, "value").number, centred.data[best], 1e-10);
-    assert_string_equal(finding_cell(entries, row, "column").text,
-                        test_format("%d", best % centred.cols));
-}
-
 TEST(entries_are_ranked_after_centring) {
     CircuitCase *c = circuit_case(SMALL);
     const Model *model = &c->subject.model;

@@ -102,16 +102,6 @@ TEST(one_head_is_ablated_as_by_a_whole_pass) {
     }
 }
 
-static void check_table(const Findings *out, const char *name, Matrix64 dense) {
-    centre_rows(dense);
-    int top = arg_max(dense.data, dense.rows * dense.cols);
-    const Finding *entries = table_of(out, "entries");
-    size_t row = matching_row(entries, "table", name, NULL);
-    assert_close(finding_cell(entries, row, "value").number, dense.data[top], 1e-10);
-    assert_string_equal(finding_cell(entries, row, "column").text,
-                        test_format("%d", top % dense.cols));
-}
-
 TEST(tables_wider_than_a_tile_have_their_dense_top_entries) {
     ModelSpec spec = {1, 1, 12, 3, 4, 600, 600, NORM_NONE, POSITIONS_NONE, .biases = false};
     const Subject *subject = &circuit_case(spec)->subject;
@@ -120,13 +110,14 @@ TEST(tables_wider_than_a_tile_have_their_dense_top_entries) {
     Findings *out =
         run(&CIRCUITS_COMMAND, subject, &(CircuitsOptions){.trigrams = {given, 1}}, false);
     Matrix64 W_E = matrix_of(model->W_E, 600, 12), W_U = matrix_of(model->W_U, 12, 600);
-    check_table(out, "direct", plain_product(W_E, W_U));
-    check_table(out, "L0H0.qk",
-                plain_product(plain_product(W_E, matrix_of(model->heads->W_Q, 12, 3)),
-                              transposed(plain_product(W_E, matrix_of(model->heads->W_K, 12, 3)))));
-    check_table(out, "L0H0.ov",
-                plain_product(plain_product(W_E, matrix_of(model->heads->W_V, 12, 3)),
-                              plain_product(matrix_of(model->heads->W_O, 3, 12), W_U)));
+    assert_top_entry(out, "direct", plain_product(W_E, W_U));
+    assert_top_entry(
+        out, "L0H0.qk",
+        plain_product(plain_product(W_E, matrix_of(model->heads->W_Q, 12, 3)),
+                      transposed(plain_product(W_E, matrix_of(model->heads->W_K, 12, 3)))));
+    assert_top_entry(out, "L0H0.ov",
+                     plain_product(plain_product(W_E, matrix_of(model->heads->W_V, 12, 3)),
+                                   plain_product(matrix_of(model->heads->W_O, 3, 12), W_U)));
 }
 
 TEST(a_gram_matrix_in_parts_is_the_plain_one_on_any_threads) {

@@ -29,7 +29,6 @@ TEST(a_verdict_has_three_values) {
     Estimate estimate = {0.5, 0.01, 1000};
     assert_int_equal(judge_above(estimate, 0.46).evidence, EVIDENCE_YES);
     assert_int_equal(judge_above(estimate, 0.54).evidence, EVIDENCE_NO);
-    assert_int_equal(judge_below(estimate, 0.54).evidence, EVIDENCE_YES);
     assert_int_equal(judge_above((Estimate){0, 0, 10}, 0).evidence, EVIDENCE_NO);
 
     /* One error away, so it takes just over nine times the rows. */
