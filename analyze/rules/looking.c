@@ -16,6 +16,9 @@ static const double VACUOUS = 0.6;
 /* Of a head's importance, for a current token to be told on its own. */
 static const double HEAVY = 0.08;
 
+/* Of that importance, which must see a place for it to be told of the head as a whole. */
+static const double COMMON = 0.25;
+
 /* ---- Measuring ---- */
 
 /* The sources where `in` is not 0; with an order, those of them that are highest in it. Each is
@@ -26,11 +29,12 @@ typedef struct {
 
 typedef struct {
     double real, even; /* a share of attention, and what even attention would give */
+    double reach;      /* the share of the head's importance at which there is such a source */
 } Share;
 
 /* Of all the attention; or, if `among`, of that which goes to the sources `in`. */
 static Share share_of(const Sample *sample, const double *attention, Place place, bool among) {
-    double real = 0, even = 0, total = 0;
+    double real = 0, even = 0, total = 0, reached = 0, all = 0;
     for (size_t i = 0; attention && place.in && i < sample->n_destinations; i++) {
         const Query *at = &sample->destinations[i];
         double top = -INFINITY, n_in = 0, n_top = 0, to_in = 0, to_top = 0;
@@ -45,12 +49,14 @@ static Share share_of(const Sample *sample, const double *attention, Place place
             to_top += rank == top ? attention[c] : 0;
         }
         double choices = among ? n_in : n_sources(at), whole = among ? to_in : 1;
+        all += at->weight;
+        reached += n_top > 0 ? at->weight : 0;
         if (n_top == 0 || n_top == choices) continue;
         real += at->weight * to_top;
         even += at->weight * whole * n_top / choices;
         total += at->weight * whole;
     }
-    return (Share){real / total, even / total};
+    return (Share){real / total, even / total, reached / all};
 }
 
 double attention_share(Arena *arena, const Sample *sample, const char *condition) {
@@ -137,12 +143,22 @@ static const char *from_words(Arena *arena, const Model *model, const RuleTerm *
     return arena_format(arena, "from %s ", factor_words(arena, model, &term->gate));
 }
 
+static bool is_one_place(const Factor *factor) {
+    QuantityKind kind = factor->quantity->kind;
+    return (kind == OF_LAG || kind == OF_POSITION || kind == OF_MIRROR) && factor->n_spans == 1 &&
+           factor->spans->low == factor->spans->high;
+}
+
 static const char *source_words(Arena *arena, const Model *model, const RuleTerm *term) {
     const Quantity *gate = term->gate.quantity, *feature = term->feature.quantity;
     const char *words = feature->kind == OF_SLOPE ? feature->words[term->weight > 0]
                                                   : factor_words(arena, model, &term->feature);
     if (!gate || is_of_destination(gate)) return words;
-    return arena_format(arena, "%s, among %s", words, factor_words(arena, model, &term->gate));
+    const char *other = factor_words(arena, model, &term->gate);
+    bool match_first =
+        gate->kind == OF_MATCH && feature->kind != OF_SLOPE && !is_one_place(&term->feature);
+    return arena_format(arena, "%s, among %s", match_first ? other : words,
+                        match_first ? words : other);
 }
 
 /* ---- Clauses ---- */
@@ -213,11 +229,25 @@ static bool find_mirror_image(const RuleTerm *term, RuleTerm *image) {
     return true;
 }
 
+static bool is_by_distance(const RuleTerm *term) {
+    return term->feature.quantity->kind == OF_SLOPE && term->feature.quantity->text[0] == '(';
+}
+
+/* A steep slope in distance is a way to look at the current token, or at the first. */
+static bool find_end_of_slope(const Teller *teller, const RuleTerm *term, RuleTerm *end) {
+    static const Quantity LAG = {OF_LAG, "d - s", .cost = 1},
+                          POSITION = {OF_POSITION, "s", .cost = 1};
+    if (!is_by_distance(term) || term->gate.quantity) return false;
+    *end = (RuleTerm){.weight = 1, .feature = {term->weight < 0 ? &LAG : &POSITION, 1, {{0, 0}}}};
+    Place place = place_of(teller, term_text(teller->arena, end, NULL), NULL);
+    return shared_lean(teller, place, false) >= ATTENDS;
+}
+
 static void tell_term(Teller *teller, const RuleTerm *term) {
     Arena *arena = teller->arena;
     RuleTerm image;
     if (term->feature.n_spans > MOST_SPANS_TOLD || term->gate.n_spans > MOST_SPANS_TOLD) return;
-    if (find_mirror_image(term, &image)) term = &image;
+    if (find_mirror_image(term, &image) || find_end_of_slope(teller, term, &image)) term = &image;
     const char *text = term_text(arena, term, NULL), *from = from_words(arena, teller->model, term);
     const char *words = source_words(arena, teller->model, term);
     if (term->feature.quantity->kind == OF_SLOPE) {
@@ -228,16 +258,16 @@ static void tell_term(Teller *teller, const RuleTerm *term) {
         return;
     }
     Place place = place_of(teller, text, NULL);
+    Share share = share_of(teller->sample, teller->sample->attention, place, false);
+    if (share.reach < COMMON && !*from && term->feature.quantity->kind != OF_MATCH) return;
     if (term->weight < 0) {
-        if (lean_of(share_of(teller->sample, teller->sample->attention, place, false)) <= -ATTENDS)
+        if (lean_of(share) <= -ATTENDS)
             list_add(teller->clauses,
                      arena_format(arena, VERB("avoid") " %s%s%.*s", words, *from ? ", " : "",
                                   (int)strlen(from) - (*from != 0), from));
         return;
     }
-    if (!(shared_lean(teller, place, false) >= LEANS) ||
-        share_of(teller->sample, teller->sample->attention, place, false).even > VACUOUS)
-        return;
+    if (!(shared_lean(teller, place, false) >= LEANS) || share.even > VACUOUS) return;
     bool by_token = term->feature.quantity->kind == OF_MATCH ||
                     (term->feature.quantity->kind == OF_TOKEN && term->feature.n_spans == 1);
     bool latest = by_token && shared_lean(teller, place_of(teller, text, "s"), true) >= ATTENDS;
@@ -258,9 +288,10 @@ static void tell_term(Teller *teller, const RuleTerm *term) {
 
 static bool is_by_value(const RuleTerm *term) {
     const Quantity *feature = term->feature.quantity;
+    if (is_one_place(&term->feature)) return false; /* which leaves no values to choose among */
     return feature->kind == OF_ORDER ||
            (term->gate.quantity && term->gate.quantity->kind == OF_ORDER) ||
-           (feature->kind == OF_SLOPE && feature->text[0] != '(');
+           (feature->kind == OF_SLOPE && !is_by_distance(term));
 }
 
 /* ---- Pairs of tokens ---- */
@@ -333,6 +364,13 @@ Looking describe_looking(const Model *model, const HeadAccount *head, List *clau
     Teller teller = {
         arena,   model, &head->sample, sample_attention(arena, &head->sample, head->rule), clauses,
         figures, {0}};
+    Ranked order[MAX_TERMS];
+    for (int t = 0; t < head->formula.n_terms; t++) order[t] = (Ranked){head->terms[t].worth, {t}};
+    sort_ranked(order, (size_t)head->formula.n_terms);
+    /* An unfaithful rule gets one clause, which must not pass over its main term. */
+    if (!head->faithful && terms < end && is_by_distance(&terms[order[0].at[0]]))
+        tell_term(&teller, &terms[order[0].at[0]]);
+    if (clauses->count > 0) return teller.looking;
     bool by_value = false, always_by_value = false, gated = false;
     for (const RuleTerm *term = terms; term < end; term++) {
         by_value |= is_by_value(term);
@@ -343,9 +381,6 @@ Looking describe_looking(const Model *model, const HeadAccount *head, List *clau
     int n_pairs = gated && head->faithful ? find_pairs(&teller, pairs) : 0;
     by_value = (n_pairs ? always_by_value : by_value) && tell_by_value(&teller);
     for (int p = 0; !by_value && p < n_pairs; p++) tell_term(&teller, &pairs[p]);
-    Ranked order[MAX_TERMS];
-    for (int t = 0; t < head->formula.n_terms; t++) order[t] = (Ranked){head->terms[t].worth, {t}};
-    sort_ranked(order, (size_t)head->formula.n_terms);
     int most = head->faithful ? MOST_CLAUSES : 1;
     for (int i = 0; i < head->formula.n_terms && clauses->count < most; i++) {
         const RuleTerm *term = &terms[order[i].at[0]];
