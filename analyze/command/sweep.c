@@ -183,9 +183,9 @@ static const char *bound_shown(Arena *arena, double x, int digits) {
 
 static const char *median_shown(Arena *arena, Median m, int digits) {
     if (isnan(m.median)) return NULL;
-    if (m.low == m.high) return bound_shown(arena, m.median, digits);
-    return arena_format(arena, "%s (%s to %s)", bound_shown(arena, m.median, digits),
-                        bound_shown(arena, m.low, digits), bound_shown(arena, m.high, digits));
+    const char *low = bound_shown(arena, m.low, digits), *high = bound_shown(arena, m.high, digits);
+    if (strcmp(low, high) == 0) return low;
+    return arena_format(arena, "%s (%s to %s)", bound_shown(arena, m.median, digits), low, high);
 }
 
 static const char *share_shown(Arena *arena, int count, int total) {
@@ -201,6 +201,12 @@ static const char *statuses_shown(Arena *arena, const int *by_status) {
     return text.data;
 }
 
+/* Of a step that each run has, never reaches, or leaves in doubt. */
+static const char *crossing_shown(Arena *arena, const Setting *setting, int measure) {
+    const char *shown = median_shown(arena, setting->medians[measure], 0);
+    return shown || !setting->by_status[RUN_FINISHED] ? shown : "cannot tell";
+}
+
 static void digest_setting(const SweepSummary *sweep, const Setting *setting, Finding *losses,
                            Finding *formed, Finding *roles) {
     Arena *arena = sweep->arena;
@@ -214,11 +220,11 @@ static void digest_setting(const SweepSummary *sweep, const Setting *setting, Fi
             cell_text(at_step           ? at_step
                       : setting->judged ? "none"
                                         : NULL),
-            cell_text(median_shown(arena, medians[MEASURE_LEARNT_STEP], 0)));
+            cell_text(crossing_shown(arena, setting, MEASURE_LEARNT_STEP)));
     put_row(formed, cell_text(setting->label),
             cell_text(share_shown(arena, setting->formed[EVIDENCE_YES],
                                   setting->formed[EVIDENCE_YES] + setting->formed[EVIDENCE_NO])),
-            cell_text(median_shown(arena, medians[MEASURE_FORMATION_STEP], 0)));
+            cell_text(crossing_shown(arena, setting, MEASURE_FORMATION_STEP)));
     put_cells(roles, cell_text(setting->label));
     for (int role = 0; role < N_MATCHED_ROLES; role++) {
         if (!sweep->role_seen[role]) continue;

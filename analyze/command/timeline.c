@@ -9,6 +9,7 @@
 #include "analyze/history/eval_sets.h"
 #include "analyze/history/records.h"
 #include "analyze/linalg/ranking.h"
+#include "analyze/rules/wording.h"
 #include "common/base/words.h"
 
 enum { SHOWN_STEPS = 16, SHOWN_SERIES = 6, NAMED_PARTS = 3 };
@@ -212,12 +213,11 @@ static void note_links(const History *history, Findings *out) {
 /* Parts that pass halfway between the same two checkpoints cannot be put in order. */
 static void say_what_moved_first(const Timeline *t, Findings *out) {
     const Ranked *parts = t->parts.items;
-    Text names = text_new(t->arena);
+    List names = list_new(t->arena);
     int tied = 0;
     for (; tied < t->parts.count && parts[tied].at[1] == parts[0].at[1]; tied++)
-        text_printf(&names, "%s%s", tied ? ", " : "",
-                    series_name(t->arena, &t->history.series[parts[tied].at[0]]));
-    findings_text(out, "first_to_move", NULL, tied == 1 ? names.data : NULL);
+        list_add(&names, series_name(t->arena, &t->history.series[parts[tied].at[0]]));
+    findings_text(out, "first_to_move", NULL, tied == 1 ? list_text(&names) : NULL);
     if (t->n_checkpoints < 2)
         findings_say(out, "One checkpoint is too little evidence of what formed.");
     else if (tied == 0)
@@ -228,13 +228,12 @@ static void say_what_moved_first(const Timeline *t, Findings *out) {
                      t->has_data ? "was shown to matter" : "stands out");
     else if (tied == 1)
         findings_say(out, "The first part to move was %s, halfway near step %.0f.",
-                     text_string(&names), -parts[0].value);
+                     list_text(&names), -parts[0].value);
     else
         findings_say(out,
                      "There is too little evidence of which part moved first: %s passed halfway "
                      "between steps %" PRId64 " and %" PRId64 ". %s may order them.",
-                     tied <= NAMED_PARTS ? text_string(&names)
-                                         : phrase_format("%d parts", tied).text,
+                     tied <= NAMED_PARTS ? list_text(&names) : phrase_format("%d parts", tied).text,
                      t->checkpoints[parts[0].at[1] - 1].step, t->checkpoints[parts[0].at[1]].step,
                      t->thinned       ? "More --checkpoints"
                      : t->is_numbered ? "Checkpoints between those"

@@ -84,6 +84,8 @@ TEST(a_run_that_learnt_with_no_plateau_is_not_later_than_the_others) {
         require(line, "setting %d is missing", r);
         const char *never = strstr(line, "never");
         assert_int_equal(never && never < strchr(line, '\n'), r == 1);
+        const char *doubt = strstr(line, "cannot tell");
+        assert_int_equal(doubt && doubt < strchr(line, '\n'), r == 2);
     }
     const Value *runs = value_get(json_of("sweep %s --formed 'excess_loss<0.375'", sweep), "runs");
     assert_close(json_field(runs->items[0], "learnt_step"), 1, 1e-6);
