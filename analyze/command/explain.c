@@ -242,6 +242,9 @@ static bool analyse(Arena *arena, const Subject *subject, const void *chosen, Fi
         !explanation_find(arena, &split, request, &found, err))
         return false;
     report(&found, out);
+    if (found.verdict == VERDICT_NOTHING_LEARNT && subject->checkpoint.foreign)
+        findings_warn(out, "If the model was trained on only some positions, name them with "
+                           "--positions; eval shows the loss at each.");
     return true;
 }
 

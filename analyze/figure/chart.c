@@ -155,6 +155,12 @@ Pen series_pen(size_t index) {
     return (Pen){series_ink(index), 1.8, .dash = DASHES[index / N_SERIES_INKS % COUNT_OF(DASHES)]};
 }
 
+bool curve_leaves_zero(const Curve *curve) {
+    for (size_t i = 0; i < curve->count; i++)
+        if (fabs(curve->y[i]) > 0) return true;
+    return false;
+}
+
 void chart_include(Chart *chart, const Curve *curve) {
     for (size_t i = 0; i < curve->count; i++) {
         scale_include(&chart->x, curve->x[i]);

@@ -56,6 +56,9 @@ typedef struct {
 /* A pen that differs from those of the 23 indices after it. */
 Pen series_pen(size_t index);
 
+/* False if it has no value but 0. Such a loss is not worth its line, which forbids a log scale. */
+bool curve_leaves_zero(const Curve *curve);
+
 void chart_include(Chart *chart, const Curve *curve);
 
 /* A curve with more points than pixels keeps the highest and lowest of each. */

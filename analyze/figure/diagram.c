@@ -33,9 +33,16 @@ static int count_in_row(const Diagram *diagram, int row) {
     return count;
 }
 
+/* A long rule ends after a whole term, if one fits. */
 static const char *rule_shown(Arena *arena, const Diagram *diagram, const DiagramNode *node) {
     bool crowded = count_in_row(diagram, node->row) > UNCROWDED;
-    return label_shortened(arena, node->rule, crowded ? CROWDED_RULE_SHOWN : RULE_SHOWN);
+    int most = crowded ? CROWDED_RULE_SHOWN : RULE_SHOWN, end = 0;
+    const char *rule = node->rule;
+    for (int i = 0, depth = 0; (int)strlen(rule) > most && i + 4 <= most; i++) {
+        depth += (rule[i] == '(') - (rule[i] == ')');
+        if (depth == 0 && rule[i] == ' ' && strchr("+-", rule[i + 1])) end = i + 2;
+    }
+    return label_shortened(arena, end ? arena_format(arena, "%.*s …", end, rule) : rule, most);
 }
 
 /* A row's boxes are all as large as its largest needs to be. */

@@ -144,7 +144,7 @@ static void add_scores(const Card *card) {
                       number_in(heads, row, ROLE_NAMES[role]), SHOW_SHORT);
     page_tile(card->page, "copying",
               number_in(circuits, row_named(circuits, card->owner), "copying_score"), SHOW_SHORT);
-    page_tile(card->page, "loss if ablated",
+    page_tile(card->page, "extra loss if ablated",
               number_in(ablations, row_named(ablations, card->owner), "change"), SHOW_SIGNED);
 }
 

@@ -70,11 +70,11 @@ static bool sections_of_model(Page *page, const Request *request, Findings *out,
     FirstPatterns patterns;
     if (!study_model(page, request, &study, err)) return false;
     subject_describe(&study.subject, out);
-    section_header(page, &study);
+    section_header(page, &study, out);
     section_circuit(page, &study);
-    if (!section_training(page, &study, err) || !section_sets(page, &study, err) ||
-        !section_attention(page, &study, &patterns, err))
-        return false;
+    section_training(page, &study);
+    section_sets(page, &study);
+    if (!section_attention(page, &study, &patterns, err)) return false;
     section_paths(page, &study);
     section_heads(page, &study, &patterns);
     section_composition(page, &study);

@@ -1,4 +1,5 @@
 /* The top and the bottom of a model's page: what it is, its circuit, and its config. */
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@
 #include "analyze/render/render.h"
 #include "analyze/report/sections.h"
 #include "analyze/rules/moves.h"
+#include "common/model/masks.h"
 #include "common/run/folder.h"
 
 enum {
@@ -23,6 +25,8 @@ static const char *describe_model(Arena *arena, const Subject *subject) {
     text_printf(&line, "%d layer%s", spec->n_layers, spec->n_layers == 1 ? "" : "s");
     if (spec->n_layers)
         text_printf(&line, " of %d head%s", spec->n_heads, spec->n_heads == 1 ? "" : "s");
+    if (!model_is_causal(&subject->model))
+        text_printf(&line, " · mask %s", mask_describe(arena, spec));
     text_printf(&line, " · d_model %d · %d tokens · context %d · %zu parameters", spec->d_model,
                 spec->d_vocab, spec->n_ctx, subject->checkpoint.layout.n_params);
     if (subject->checkpoint.labels.step >= 0)
@@ -30,11 +34,13 @@ static const char *describe_model(Arena *arena, const Subject *subject) {
     return text_string(&line);
 }
 
-void section_header(Page *page, const Study *study) {
+void section_header(Page *page, const Study *study, const Findings *described) {
     const Subject *subject = &study->subject;
     const Finding *status = findings_find(&study->info.found, FINDING_SCALAR, "status");
+    const Finding *clamps = findings_find(described, FINDING_SCALAR, "clamps");
     markup(&page->body, "<header><div><h1>%s</h1>\n", page->title);
     page_paragraph(page, "about", "%s", describe_model(page->arena, subject));
+    if (clamps) page_paragraph(page, "about", "Clamped: %s", clamps->value.text);
     if (subject->data.n_rows) page_paragraph(page, "about", "On %s", subject->data.description);
     page_close(page);
     page_open(page, "tiles");
@@ -47,12 +53,12 @@ void section_header(Page *page, const Study *study) {
     markup(&page->body, "</header>\n");
     if (status && strcmp(status->value.text, RUN_STATUS_NAMES[RUN_FINISHED]) != 0)
         page_paragraph(page, "warnings", "The run's status is “%s”.", status->value.text);
-    for (size_t i = 0; i < subject->checkpoint.n_assumptions; i++)
-        page_paragraph(page, "warnings", "Assumed: %s", subject->checkpoint.assumptions[i]);
-    if (subject->better_reading) page_paragraph(page, "warnings", "%s", subject->better_reading);
-    StringList warnings = subject_warnings(subject);
-    for (size_t i = 0; i < warnings.count; i++)
-        page_paragraph(page, "warnings", "%s", warnings.items[i]);
+    for (const Finding *f = described->first; f; f = f->next)
+        if (f->kind == FINDING_SENTENCE && strcmp(f->name, "assumptions") == 0)
+            page_paragraph(page, "warnings", "Assumed: %s", f->title);
+    page_sentences(page, described, "warnings");
+    page_sentences(page, &study->heads.found, "warnings");
+    page_sentences(page, described, "notes");
     page_sentences(page, &page->cuts, "cuts");
 }
 
@@ -60,7 +66,7 @@ void section_header(Page *page, const Study *study) {
 
 static const char *rule_in_words(const Study *study, const char *head) {
     HeadRule found = rule_of(study, head);
-    if (!found.named) return found.sentence ? "no short rule" : NULL;
+    if (!found.named) return found.sentence ? "no proven rule" : NULL;
     return strcmp(found.named, "0") == 0 ? "even attention" : found.named;
 }
 
@@ -115,25 +121,43 @@ static void add_nodes(Arena *arena, const Study *study, const Ranking *drawn, Di
     diagram->n_nodes = (int)(node - diagram->nodes);
 }
 
-/* `end` is "from" or "to". */
-static bool is_strongest_at(const Finding *edges, size_t row, const char *end) {
-    for (size_t r = 0; r < finding_rows(edges); r++)
-        if (strcmp(text_in(edges, r, end), text_in(edges, row, end)) == 0 &&
-            number_in(edges, r, "change") > number_in(edges, row, "change"))
-            return false;
+/* The strongest edge whose `end`, "from" or "to", is that box; or one past the last. */
+static size_t strongest_at(const Finding *edges, const char *end, const char *box) {
+    size_t best = row_where(edges, end, box);
+    for (size_t r = best; r < finding_rows(edges); r++)
+        if (strcmp(text_in(edges, r, end), box) == 0 &&
+            number_in(edges, r, "change") > number_in(edges, best, "change"))
+            best = r;
+    return best;
+}
+
+/* Adds an edge, and those that lead on from its end `far`. False if there is no room. */
+static bool add_route(const Finding *edges, size_t row, const char *near, const char *far,
+                      Ranking *drawn) {
+    for (; row < finding_rows(edges); row = strongest_at(edges, near, text_in(edges, row, far))) {
+        int at = 0;
+        while (at < drawn->count && drawn->items[at].at[0] != (int)row) at++;
+        if (at == MOST_EDGES) return false;
+        drawn->items[at] = (Ranked){number_in(edges, row, "change"), {(int)row}};
+        drawn->count += at == drawn->count;
+    }
     return true;
 }
 
-/* The strongest edges into and out of each box go first, so that no head is drawn as a dead end. */
+/* Each edge comes with a route from an input to the logits, so that no head is a dead end. */
 static Ranking choose_edges(Arena *arena, const Finding *edges) {
-    static const double AHEAD = 1e6;
-    Ranking drawn = ranking_new(arena, MOST_EDGES);
-    for (size_t r = 0; r < finding_rows(edges); r++) {
-        double change = fmax(number_in(edges, r, "change"), -AHEAD);
-        if (is_strongest_at(edges, r, "from") || is_strongest_at(edges, r, "to")) change += AHEAD;
-        ranking_offer(&drawn, (Ranked){change, {(int)r}});
+    Ranking tried = ranking_new(arena, 10 * MOST_EDGES), drawn = ranking_new(arena, MOST_EDGES);
+    for (size_t r = 0; r < finding_rows(edges); r++)
+        ranking_offer(&tried, (Ranked){fmax(number_in(edges, r, "change"), -DBL_MAX), {(int)r}});
+    ranking_settle(&tried);
+    for (int i = 0; !arena->failed && i < tried.count; i++) {
+        size_t row = (size_t)tried.items[i].at[0];
+        int before = drawn.count;
+        if (!add_route(edges, row, "to", "from", &drawn) ||
+            !add_route(edges, row, "from", "to", &drawn))
+            drawn.count = before;
     }
-    ranking_settle(&drawn);
+    if (drawn.count) sort_ranked(drawn.items, (size_t)drawn.count);
     return drawn;
 }
 
@@ -154,22 +178,29 @@ static void add_diagram(Page *page, const Study *study) {
     }
     Figure figure = diagram_figure(arena, &diagram);
     page_open(page, figure.width > 1.2 * (double)HALF_WIDTH ? "wide" : "");
-    page_figure(
-        page, &figure,
-        (Caption){
-            "circuit", "The circuit, read upwards",
-            study->subject.model.spec.n_layers > 1
-                ? "An edge's width shows how far the loss rises when it is cut from the circuit. "
-                  "Edges "
-                  "from the inputs are paler."
-                : "An edge's width shows how far the loss rises when it is cut from the circuit.",
-            .command = study->explain.command});
+    const char *caption = arena_format(
+        arena, "An edge's width shows how far the loss rises when it is cut from the circuit.%s",
+        study->subject.model.spec.n_layers > 1 ? " Edges from the inputs are paler." : "");
+    page_figure(page, &figure,
+                (Caption){"circuit", "The circuit, read upwards", caption,
+                          .command = study->explain.command});
     if ((size_t)drawn.count < finding_rows(edges))
-        page_cut(page,
-                 "The diagram shows %d of the circuit's %zu edges: each box's strongest, then the "
-                 "strongest of the rest.",
-                 drawn.count, finding_rows(edges));
+        page_cut(
+            page,
+            "The diagram shows %d of the circuit's %zu edges: the strongest that fit, each with a "
+            "route that joins it to an input and to the logits.",
+            drawn.count, finding_rows(edges));
     page_close(page);
+}
+
+/* They are not if the model's attention was not shown to matter. */
+static bool were_rules_judged(const Study *study) {
+    if (!(value_of(&study->explain, "_has_rules") > 0)) return false;
+    const Finding *rules = table_of(&study->explain, "rules");
+    for (size_t r = 0; r < finding_rows(rules); r++)
+        if (number_in(rules, r, "faithful") > 0 || isfinite(number_in(rules, r, "position_loss")))
+            return true;
+    return false;
 }
 
 static bool is_told_by_rules(const Study *study) {
@@ -202,11 +233,14 @@ void section_circuit(Page *page, const Study *study) {
     page_open(page, "columns");
     page_open(page, "finding");
     page_sentences(page, &explain->found, "summary");
+    page_sentences(page, &explain->found, "warnings");
     add_rules(page, study);
     page_open(page, "tiles");
-    if (value_of(explain, "_has_rules") > 0)
+    if (were_rules_judged(study))
         page_tile(page, "recovered by the rules", value_of(explain, "recovered"), SHOW_SHORT);
-    page_tile(page, "faithfulness", value_of(explain, "faithfulness"), SHOW_SHORT);
+    page_tile(page, "faithfulness of the circuit", value_of(explain, "faithfulness"), SHOW_SHORT);
+    page_close(page);
+    page_open(page, "tiles");
     page_tile(page, "loss of the model", value_of(explain, "full_loss"), SHOW_FIXED);
     page_tile(page, "of the circuit alone", value_of(explain, "circuit_loss"), SHOW_FIXED);
     page_tile(page, "with all ablated", value_of(explain, "floor_loss"), SHOW_FIXED);

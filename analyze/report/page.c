@@ -71,10 +71,14 @@ void page_cut(Page *page, const char *format, ...) {
     if (page->in_section) page_paragraph(page, "cuts", "%s", words);
 }
 
-void page_sentences(Page *page, const Findings *findings, const char *list) {
-    for (const Finding *f = findings->first; f; f = f->next)
+void page_sentences_from(Page *page, const Finding *first, const char *list) {
+    for (const Finding *f = first; f; f = f->next)
         if (f->kind == FINDING_SENTENCE && strcmp(f->name, list) == 0)
             markup(&page->body, "<p class=\"%s\">%s</p>\n", list, f->title);
+}
+
+void page_sentences(Page *page, const Findings *findings, const char *list) {
+    page_sentences_from(page, findings->first, list);
 }
 
 void page_tile(Page *page, const char *label, double x, Show show) {

@@ -51,6 +51,9 @@ void page_cut(Page *page, const char *format, ...) PRINTF_LIKE(2, 3);
 /* A paragraph for each sentence of that list: "summary", "notes", ... */
 void page_sentences(Page *page, const Findings *findings, const char *list);
 
+/* The same for those that follow a finding, which may be NULL. */
+void page_sentences_from(Page *page, const Finding *first, const char *list);
+
 /* A large number with a label; nothing if it is undefined. Put these in a div of "tiles". */
 void page_tile(Page *page, const char *label, double x, Show show);
 

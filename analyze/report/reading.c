@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "analyze/report/study.h"
+#include "common/run/folder.h"
 
 const char *text_in(const Finding *table, size_t row, const char *column) {
     Cell cell = finding_cell(table, row, column);
@@ -40,6 +41,13 @@ bool has_trigrams(const Study *study) {
 
 const char *command_with(Arena *arena, const Analysis *analysis, const char *flags) {
     return arena_format(arena, "%s %s", analysis->command, flags);
+}
+
+const char *metrics_command(Arena *arena, const Study *study) {
+    Text command = text_new(arena);
+    text_puts(&command, "cat ");
+    text_shell_word(&command, path_join(arena, study->subject.path, RUN_METRICS));
+    return text_string(&command);
 }
 
 HeadRule rule_of(const Study *study, const char *head) {

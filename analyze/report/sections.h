@@ -4,10 +4,12 @@
 
 #include "analyze/report/study.h"
 
-void section_header(Page *page, const Study *study);
+/* `described` is from subject_describe. */
+void section_header(Page *page, const Study *study, const Findings *described);
+
 void section_circuit(Page *page, const Study *study);
-bool section_training(Page *page, const Study *study, Error *err);
-bool section_sets(Page *page, const Study *study, Error *err);
+void section_training(Page *page, const Study *study);
+void section_sets(Page *page, const Study *study);
 
 /* On the explorer's first example, for the cards. */
 typedef struct {

@@ -14,6 +14,10 @@ typedef struct {
     const char *command;
 } Source;
 
+static bool has_optimum(const Source *source, const SetCurves *set) {
+    return curve_leaves_zero(&(Curve){.count = source->metrics->n_rows, .y = set->optimal});
+}
+
 /* The optimal losses are dashed, in their curves' colours. */
 static Figure curves_figure(const Source *source, EvalSets sets, bool of_accuracy) {
     Arena *arena = source->page->arena;
@@ -29,8 +33,8 @@ static Figure curves_figure(const Source *source, EvalSets sets, bool of_accurac
         curves[s] =
             (Curve){label_shortened(arena, set->name, LONGEST_NAME), source->metrics->n_rows, steps,
                     of_accuracy ? set->accuracy : set->loss, series_pen(s)};
-        optima[s] = (Curve){NULL, of_accuracy ? 0 : curves[s].count, steps, set->optimal,
-                            .pen = OPTIMAL_PEN};
+        optima[s] = (Curve){NULL, !of_accuracy && has_optimum(source, set) ? curves[s].count : 0,
+                            steps, set->optimal, .pen = OPTIMAL_PEN};
         optima[s].pen.ink = curves[s].pen.ink;
         chart_include(&chart, &curves[s]);
         chart_include(&chart, &optima[s]);
@@ -53,7 +57,7 @@ static void add_figures(const Source *source, EvalSets sets, const char *kind) {
         sets.count = N_SERIES_INKS;
     }
     bool any_optimum = false;
-    for (size_t s = 0; s < sets.count; s++) any_optimum |= isfinite(sets.items[s].optimal[0]);
+    for (size_t s = 0; s < sets.count; s++) any_optimum |= has_optimum(source, &sets.items[s]);
     Figure loss = curves_figure(source, sets, false), accuracy = curves_figure(source, sets, true);
     page_open(page, "columns");
     page_figure(page, &loss,
@@ -79,34 +83,28 @@ static void add_columns(Arena *arena, const Metrics *metrics, const char *name, 
         sets->items[sets->count++] = set;
 }
 
-bool section_sets(Page *page, const Study *study, Error *err) {
+void section_sets(Page *page, const Study *study) {
     static const char OF_CLASS[] = "eval_loss_";
     Arena *arena = page->arena;
-    const char *folder = study->subject.path;
-    Metrics metrics = {0};
-    if (study->subject.is_run && !metrics_read(arena, folder, &metrics, err)) return false;
-    if (metrics.n_rows < 2 || !metrics_column(&metrics, "step")) return true;
-    EvalSets further = eval_sets_in(arena, &metrics);
-    EvalSets classes = {.items = arena_new(arena, SetCurves, metrics.n_columns)};
+    const Metrics *metrics = &study->metrics;
+    if (metrics->n_rows < 2 || !metrics_column(metrics, "step")) return;
+    EvalSets further = eval_sets_in(arena, metrics);
+    EvalSets classes = {.items = arena_new(arena, SetCurves, metrics->n_columns)};
     EvalSets sets = {.items = arena_new(arena, SetCurves, further.count + 1)};
-    if (!arena_ok(arena, err)) return false;
-    for (size_t c = 0; c < metrics.n_columns; c++) {
-        const char *column = metrics.names[c];
+    if (arena->failed) return;
+    for (size_t c = 0; c < metrics->n_columns; c++) {
+        const char *column = metrics->names[c];
         if (strncmp(column, OF_CLASS, strlen(OF_CLASS)) == 0 && !strchr(column, '.'))
-            add_columns(arena, &metrics, column + strlen(OF_CLASS), column + strlen("eval_loss"),
+            add_columns(arena, metrics, column + strlen(OF_CLASS), column + strlen("eval_loss"),
                         &classes);
     }
-    add_columns(arena, &metrics, "its own task", "", &sets);
+    add_columns(arena, metrics, "its own task", "", &sets);
     for (size_t s = 0; s < further.count; s++) sets.items[sets.count++] = further.items[s];
-    if (classes.count < 2 && sets.count < 2) return true;
+    if (classes.count < 2 && sets.count < 2) return;
 
-    Text command = text_new(arena);
-    text_puts(&command, "cat ");
-    text_shell_word(&command, path_join(arena, folder, RUN_METRICS));
-    Source source = {page, &metrics, text_string(&command)};
+    Source source = {page, metrics, metrics_command(arena, study)};
     page_section(page, "sets", further.count ? "Sets" : "Classes", "What was learnt when");
     add_figures(&source, sets, "set");
     page_table(page, table_of(&study->timeline, "eval_sets"), NULL);
     add_figures(&source, classes, "class");
-    return true;
 }

@@ -1,11 +1,11 @@
 #include "analyze/report/study.h"
-#include "analyze/data/readings.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "analyze/circuit/tables.h"
 #include "analyze/command/options.h"
+#include "analyze/data/readings.h"
 #include "analyze/explain/explanation.h"
 #include "analyze/linalg/ranking.h"
 #include "analyze/model/graph.h"
@@ -33,11 +33,15 @@ static bool consult(Page *page, const Study *study, const Command *command, cons
 
 /* ---- Analyses on data ---- */
 
-/* Of cutting every edge once, on one row. */
-static double search_cost(Page *page, const Subject *subject) {
-    int n_edges = 0;
-    graph_edges(page->arena, &subject->model, &n_edges);
+/* Of cutting that many edges, once each, on one row. */
+static double cuts_cost(const Subject *subject, double n_edges) {
     return pass_cost(&subject->model.spec, subject->data.max_length) * (n_edges + OTHER_PASSES);
+}
+
+static double count_edges(Arena *arena, const Subject *subject) {
+    int n_edges = 0;
+    graph_edges(arena, &subject->model, &n_edges);
+    return n_edges;
 }
 
 /* Whether these rows are too few for `explain` to say if the model has learnt anything. */
@@ -58,19 +62,17 @@ static int least_rows(const Subject *subject) {
     return (int)fmax(2, fmin(LEAST_ROWS, 0.75 * WORK_LIMIT / each));
 }
 
-bool study_open(Page *page, Study *study, Error *err) {
+static bool take_fewer_rows(Page *page, Study *study, Error *err) {
     Subject *subject = &study->subject;
     Request *request = &study->request;
-    if (!subject_open(page->arena, request, DATA_OPTIONAL, subject, err)) return false;
     const Subject whole = *subject;
     double n_rows = (double)whole.data.n_rows;
     int least = n_rows > 0 ? least_rows(subject) : LEAST_ROWS;
-    double affordable = n_rows > 0 && !request->rows
-                            ? fmax(least, WORK_LIMIT / search_cost(page, subject))
-                            : n_rows;
-    if (WORTH_A_CUT * affordable >= n_rows)
-        return subject_check_held_out(page->arena, subject, err) &&
-               readings_compare(page->arena, subject, err);
+    double affordable =
+        n_rows > 0 && !request->rows
+            ? fmax(least, WORK_LIMIT / cuts_cost(subject, count_edges(page->arena, subject)))
+            : n_rows;
+    if (WORTH_A_CUT * affordable >= n_rows) return true;
     bool doubt = true;
     for (int rows = (int)affordable / least * least; doubt && rows < n_rows; rows *= 2) {
         request->rows = rows;
@@ -87,27 +89,54 @@ bool study_open(Page *page, Study *study, Error *err) {
         page_cut(page, "To save time, %d of the data's %.0f rows were used; --rows uses more.",
                  request->rows, n_rows);
     }
+    return true;
+}
+
+/* Among many edges, the search scores most by gradients, and costs about a fifth of cutting each.
+ */
+static void choose_depth(Page *page, Study *study, bool rows_given) {
+    enum { MANY_EDGES = 256 };
+    const Subject *subject = &study->subject;
+    double n_edges = count_edges(page->arena, subject), n_rows = (double)subject->data.n_rows;
+    double n_searched = fmax(fmin(n_edges, MANY_EDGES), n_edges / 5);
+    study->cuts_edges = rows_given || n_rows * cuts_cost(subject, n_edges) <= 2 * WORK_LIMIT;
+    study->searches = rows_given || n_rows * cuts_cost(subject, n_searched) <= 2 * WORK_LIMIT;
+    Request whole = study->request;
+    whole.rows = 0;
+    if (!study->searches)
+        page_cut(page,
+                 "The search for this model's rules and circuit would be slow, so it was left out. "
+                 "Add --rows %.0f to have it here, or run %s",
+                 n_rows, command_line(page->arena, &EXPLAIN_COMMAND, &whole, NULL));
+}
+
+bool study_open(Page *page, Study *study, Error *err) {
+    Subject *subject = &study->subject;
+    bool rows_given = study->request.rows > 0;
+    if (!subject_open(page->arena, &study->request, DATA_OPTIONAL, subject, err) ||
+        !take_fewer_rows(page, study, err))
+        return false;
+    choose_depth(page, study, rows_given);
     return subject_check_held_out(page->arena, subject, err) &&
            readings_compare(page->arena, subject, err);
 }
 
-static bool consult_on_data(Page *page, Study *study, bool searches, Error *err) {
+static bool consult_on_data(Page *page, Study *study, Error *err) {
     const Subject *subject = &study->subject;
     bool has_heads = subject->model.total_heads > 0;
     if (subject->data.n_rows == 0) {
         page_cut(page,
-                 "The model's task is %s, so only its weights were analysed. With --data, --task "
-                 "or --tokens the page shows its attention and its circuit.",
-                 subject->task_problem
-                     ? arena_format(page->arena, "out of reach (%s)", subject->task_problem)
-                     : "unknown");
+                 "%sWith --data, --task or --tokens the page shows its attention and its circuit.",
+                 subject->task_problem /* of which subject_describe tells */
+                     ? ""
+                     : "The model's task is unknown, so only its weights were analysed. ");
         return true;
     }
     return (!has_heads || consult(page, study, &HEADS_COMMAND, NULL, &study->heads, err)) &&
            consult(page, study, &EVAL_COMMAND, NULL, &study->eval, err) &&
            consult(page, study, &PATHS_COMMAND, NULL, &study->paths, err) &&
            (!has_heads || consult(page, study, &ABLATE_COMMAND, NULL, &study->ablate, err)) &&
-           (!searches || consult(page, study, &EXPLAIN_COMMAND, NULL, &study->explain, err));
+           (!study->searches || consult(page, study, &EXPLAIN_COMMAND, NULL, &study->explain, err));
 }
 
 static bool consult_timeline(Page *page, Study *study, Error *err) {
@@ -211,17 +240,14 @@ static bool consult_circuits(Page *page, Study *study, Error *err) {
 bool study_model(Page *page, const Request *request, Study *study, Error *err) {
     *study = (Study){.request = *request};
     const Subject *subject = &study->subject;
-    if (!study_open(page, study, err)) return false;
-    bool searches = request->rows ||
-                    search_cost(page, subject) * (double)subject->data.n_rows <= 2 * WORK_LIMIT;
-    if (!searches)
-        page_cut(page, "Cutting each edge of this model would be slow, so its circuit was not "
-                       "searched for. With --rows, it is.");
+    if (!study_open(page, study, err) ||
+        (subject->is_run && !metrics_read(page->arena, subject->path, &study->metrics, err)))
+        return false;
     if (!consult(page, study, &INFO_COMMAND, NULL, &study->info, err) ||
-        !consult_on_data(page, study, searches, err) || !consult_timeline(page, study, err))
+        !consult_on_data(page, study, err) || !consult_timeline(page, study, err))
         return false;
     choose_heads(page, study);
-    CompositionOptions composition = {.weights_only = !searches};
+    CompositionOptions composition = {.weights_only = !study->cuts_edges};
     return arena_ok(page->arena, err) && consult_circuits(page, study, err) &&
            (subject->model.spec.n_layers < 2 ||
             consult(page, study, &COMPOSITION_COMMAND, &composition, &study->composition, err));

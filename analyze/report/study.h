@@ -6,6 +6,7 @@
 #include "analyze/command/command.h"
 #include "analyze/model/forward.h"
 #include "analyze/report/page.h"
+#include "common/run/metrics.h"
 
 /* Heat maps on a page hold about this many cells in all, at some 20 bytes each. */
 enum { MOST_CELLS = 240000, MOST_CARDS = 16 };
@@ -19,6 +20,8 @@ typedef struct {
 typedef struct {
     Request request; /* the user's, with fewer rows if the model is large */
     Subject subject;
+    Metrics metrics;           /* no rows, unless the subject is a run */
+    bool searches, cuts_edges; /* whether there is time for `explain`, and for composition's cuts */
     Analysis info, eval, heads, explain, timeline, paths, composition, ablate, circuits;
     Analysis maps; /* `circuits` again, if its tables had to be narrowed to be drawn */
 
@@ -74,6 +77,9 @@ HeadRule rule_of(const Study *study, const char *head);
 
 /* The analysis's command with more flags after it. */
 const char *command_with(Arena *arena, const Analysis *analysis, const char *flags);
+
+/* The command that gives the run's metrics. */
+const char *metrics_command(Arena *arena, const Study *study);
 
 /* `circuits` leaves them out where the first layer does not allow them. */
 bool has_trigrams(const Study *study);

@@ -23,7 +23,7 @@ static const char *const WORDS[][2] = {
     {"d_head", "head width"},
     {"n_ctx", "context length"},
     {"d_vocab", "vocabulary size"},
-    {"n_train", "training rows"},
+    {"train_rows", "training rows"},
     {"init_scale", "initial scale"},
     {"from_step", "first step"},
     {"eval_every", "steps between evaluations"},

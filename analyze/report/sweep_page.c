@@ -13,12 +13,6 @@ enum { MOST_RUNS_SCORED = 1000 };
 
 /* ---- What is drawn ---- */
 
-static bool has_column(const Finding *table, const char *name) {
-    for (size_t c = 0; c < table->n_columns; c++)
-        if (strcmp(table->columns[c].name, name) == 0) return true;
-    return false;
-}
-
 /* Raw losses of different tasks do not compare, so the excess is drawn if every run has one. */
 static bool knows_optimum(const Grid *grid, const char *loss, const char *excess) {
     size_t known = 0;
@@ -42,7 +36,7 @@ static const char *usual_measures(const Grid *grid) {
     text_printf(&list, "%s formation_step transition_step learnt_step%s%s",
                 knows_optimum(grid, "final_loss", "excess_loss") ? "excess_loss" : "final_loss",
                 has_induction(grid) ? " induction" : "",
-                has_column(grid->runs, "llc") ? " llc" : "");
+                finding_has_column(grid->runs, "llc") ? " llc" : "");
     for (size_t c = 0; c < grid->runs->n_columns; c++) {
         const char *loss = grid->runs->columns[c].name, *dot = strrchr(loss, '.');
         if (!dot || strcmp(dot, ".eval_loss") != 0) continue;
@@ -58,7 +52,8 @@ static StringList drawable(const Grid *grid, const char *list, bool asked) {
     const char **names = arena_new(arena, const char *, (size_t)count_words(list));
     size_t count = 0;
     for (Phrase name; names && next_word(&list, &name);) {
-        bool pooled = has_column(grid->settings, arena_format(arena, "%s_median", name.text));
+        bool pooled =
+            finding_has_column(grid->settings, arena_format(arena, "%s_median", name.text));
         size_t n_runs = pooled ? finding_rows(grid->runs) : 0;
         bool some = false, again = false;
         for (size_t r = 0; r < n_runs; r++)

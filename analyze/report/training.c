@@ -6,7 +6,6 @@
 #include "analyze/figure/chart.h"
 #include "analyze/history/records.h"
 #include "analyze/report/sections.h"
-#include "common/run/metrics.h"
 
 enum { MOST_CURVES = 8, LEFT = 58, RIGHT = 128, LOSS_HEIGHT = 180, PANEL_HEIGHT = 96, GAP = 20 };
 enum { MOST_LINKS = 4, MOST_PARTS_UNFOLDED = 6 };
@@ -47,9 +46,8 @@ static void add_losses(Plot *plot, const Metrics *metrics) {
                   {"optimal_loss", "optimal", OPTIMAL_PEN}};
     for (size_t i = 0; i < COUNT_OF(losses); i++) {
         const double *values = metrics_column(metrics, losses[i].column);
-        if (values)
-            add_curve(plot, PANEL_LOSS,
-                      (Curve){losses[i].name, metrics->n_rows, steps, values, losses[i].pen});
+        Curve curve = {losses[i].name, metrics->n_rows, steps, values, losses[i].pen};
+        if (values && curve_leaves_zero(&curve)) add_curve(plot, PANEL_LOSS, curve);
     }
     for (size_t c = 0; c < metrics->n_columns; c++) {
         if (strncmp(metrics->names[c], REFERENCE, strlen(REFERENCE)) != 0) continue;
@@ -89,9 +87,12 @@ static void add_measure(Plot *plot, const char *measure, const char *head, const
                                                         : PANEL_ATTENTION;
     if (panel == PANEL_ATTENTION)
         curve.name = arena_format(arena, "%s %.*s", head, (int)strcspn(measure, "_"), measure);
-    if (panel == PANEL_COMPOSITION)
+    if (panel == PANEL_COMPOSITION) {
+        static const char *const DASHES[MOST_LINKS] = {NULL, "6 3", "2 2", "8 3 2 3"};
+        curve.pen.dash = DASHES[plot->panels[panel].count % MOST_LINKS];
         curve.name =
             arena_format(arena, "%s → %s %c", from, head, toupper(strrchr(measure, '_')[1]));
+    }
     if (count) add_curve(plot, panel, curve);
 }
 
@@ -208,8 +209,7 @@ static bool is_early(const Plot *plot) {
 static void add_figures(Page *page, const Plot *plot) {
     const Study *study = plot->study;
     Text command = text_new(page->arena);
-    text_puts(&command, "cat ");
-    text_shell_word(&command, path_join(page->arena, study->subject.path, "metrics.csv"));
+    text_puts(&command, metrics_command(page->arena, study));
     if (study->timeline.command) text_printf(&command, "\n%s --csv", study->timeline.command);
     Figure whole = plot_figure(plot, plot->last_step);
     page_figure(page, &whole,
@@ -228,16 +228,13 @@ static void add_figures(Page *page, const Plot *plot) {
                           .command = text_string(&command)});
 }
 
-bool section_training(Page *page, const Study *study, Error *err) {
+void section_training(Page *page, const Study *study) {
     const Analysis *timeline = &study->timeline;
-    Metrics metrics = {0};
-    if (study->subject.is_run && !metrics_read(page->arena, study->subject.path, &metrics, err))
-        return false;
-    if (metrics.n_rows < 2) return true;
+    if (study->metrics.n_rows < 2) return;
     Plot plot = {page->arena, study, .onset = value_of(timeline, "transition_onset"),
                  .midpoint = value_of(timeline, "transition_step"),
                  .end = value_of(timeline, "transition_end")};
-    add_losses(&plot, &metrics);
+    add_losses(&plot, &study->metrics);
     if (timeline->command) add_scores(&plot);
     page_section(page, "training", "Training", "How it was learnt");
     page_open(page, "columns");
@@ -246,7 +243,10 @@ bool section_training(Page *page, const Study *study, Error *err) {
     const Finding *parts = table_of(timeline, "_parts");
     bool folded = is_early(&plot) || finding_rows(parts) > MOST_PARTS_UNFOLDED;
     (folded ? page_folded_table : page_table)(page, parts, "When each part formed");
-    page_table(page, table_of(timeline, "phases"), NULL);
+    const Finding *phases = table_of(timeline, "phases");
+    page_table(page, phases, NULL);
+    page_sentences_from(page, phases, "notes"); /* earlier ones are of tables in the text alone */
+    page_sentences_from(page, table_of(timeline, "eval_sets"), "warnings");
     page_close(page);
     add_figures(page, &plot);
     page_close(page);
@@ -255,5 +255,4 @@ bool section_training(Page *page, const Study *study, Error *err) {
                  "A training panel shows at most %d curves, and of composition the %d that grew "
                  "most; %zu are left out.",
                  MOST_CURVES, MOST_LINKS, plot.left_out);
-    return true;
 }

@@ -132,6 +132,23 @@ TEST(data_exposes_a_wrong_guess_and_leaves_a_right_one) {
                         "");
 }
 
+TEST(a_model_scored_on_the_wrong_targets_is_not_just_dismissed) {
+    const char *bare = bare_copy(150, "scored.safetensors");
+    Text rows = text_new(&test_arena);
+    for (int r = 0; r < 256; r++)
+        text_printf(&rows, "%d %d %d %d\n", r * 27 % 4, r * 27 / 4 % 4, r * 27 / 16 % 4,
+                    r * 27 / 64 % 4);
+    const char *flags = test_format("%s --set model.positions=shortformer --data %s", bare,
+                                    scratch_file("next.txt", rows.data));
+    const Value *found = analyze_json(test_format("explain %s", flags));
+    assert_string_equal(value_get(found, "verdict")->string, "nothing_learnt");
+    assert_contains(listed(found, "warnings"), "--positions");
+    run_ok(ANALYZE " report %s -o %s", flags, scratch_path("page.html"));
+    const char *page = read_whole(scratch_path("page.html")).data;
+    assert_contains(page, "worse than an even guess");
+    assert_contains(page, "name them with --positions");
+}
+
 TEST(init_from_prints_what_it_assumes) {
     const char *command = test_format(TRAIN " %s --dry-run --out %s --set model.init_from=", config,
                                       scratch_path("branch"));
@@ -214,6 +231,7 @@ int main(void) {
         cmocka_unit_test(a_bidirectional_config_is_found_beside_arguments),
         cmocka_unit_test(a_missing_matrix_is_named_and_copying_needs_only_shared_tokens),
         cmocka_unit_test(data_exposes_a_wrong_guess_and_leaves_a_right_one),
+        cmocka_unit_test(a_model_scored_on_the_wrong_targets_is_not_just_dismissed),
         cmocka_unit_test(init_from_prints_what_it_assumes),
         cmocka_unit_test(a_folder_of_numbered_checkpoints_is_a_run),
         cmocka_unit_test(a_tokenizer_names_the_tokens_and_an_export_keeps_them),

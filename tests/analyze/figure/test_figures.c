@@ -142,6 +142,15 @@ TEST(an_edge_has_its_input_s_colour_and_a_width_by_effect) {
     assert_true(nodes[2].box.y < nodes[1].box.y && nodes[1].box.y < nodes[0].box.y);
 }
 
+TEST(a_long_rule_is_cut_after_a_whole_term) {
+    DiagramNode nodes[] = {{.name = "tokens"},
+                           {"L0H0", "", "2*(s == d - 1) - 0.1*(d - s + 2) + tok[s]", .row = 1},
+                           {"logits", .row = 2}};
+    Figure figure =
+        diagram_figure(&test_arena, &(Diagram){nodes, &(DiagramEdge){0, 1, PORT_K, 1}, 3, 1});
+    assert_contains(as_file(&figure), ">2*(s == d - 1) - …</text>");
+}
+
 TEST(bars_are_in_proportion_and_an_empty_panel_is_left_out) {
     static const Column COLUMNS[] = {{.name = "x"}, {.name = "unknown"}, {0}};
     static const BarPanel PANELS[] = {{"x", .label = "measured"}, {"unknown", .label = "absent"}};
@@ -168,6 +177,7 @@ int main(void) {
         cmocka_unit_test(a_long_line_is_thinned_but_keeps_its_spike),
         cmocka_unit_test(any_range_of_values_can_be_drawn),
         cmocka_unit_test(an_edge_has_its_input_s_colour_and_a_width_by_effect),
+        cmocka_unit_test(a_long_rule_is_cut_after_a_whole_term),
         cmocka_unit_test(bars_are_in_proportion_and_an_empty_panel_is_left_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -99,6 +99,23 @@ TEST(a_foreign_model_s_page_states_its_assumptions) {
     assert_true(run_commands(page) >= 3);
 }
 
+TEST(a_page_keeps_the_caveats_of_the_text) {
+    const char *run =
+        train("clamped", "--set 'model.mask=s <= d and d - s < 3' --set train.eval_every=12 "
+                         "--set 'model.clamp=[{heads = \"L0H0\", pattern = \"s == d\"}]' "
+                         "--set phase.0.from_step=30 --set phase.0.task.copy_prob=0.5");
+    const char *page = page_of(run, "--rows 16");
+    assert_contains(page, "mask s &lt;= d and d - s &lt; 3");
+    assert_contains(page, "Clamped: L0H0 attends by s == d");
+    const Value *notes = value_get(json_of(test_format("timeline '%s' --rows 16", run)), "notes");
+    assert_contains(page, "A clamp takes the place");
+    assert_contains(page, "can jump at a phase");
+    for (size_t i = 0; i < notes->count; i++) {
+        const char *start = test_format("%.20s", notes->items[i]->string);
+        assert_int_equal(strstr(page, start) == NULL, strstr(start, "Measured on") != NULL);
+    }
+}
+
 TEST(a_damaged_checkpoint_costs_only_the_history) {
     const char *run = train("damaged", "--set model.n_layers=1");
     run_ok("echo > %s/checkpoints/step-00000020.safetensors", run);
@@ -152,7 +169,9 @@ TEST(a_head_s_rule_leads_the_page_and_is_drawn_beside_its_attention) {
     assert_contains(read_whole(test_format("%s/circuit.svg", figures)).data, rule);
     assert_true(path_exists(test_format("%s/L0H0-rule.svg", figures)));
     assert_contains(page, test_format("--rule 'L0H0=%s'", rule));
-    assert_null(strstr(read_whole(test_format("%s/training.svg", figures)).data, "induction"));
+    const char *training = read_whole(test_format("%s/training.svg", figures)).data;
+    assert_null(strstr(training, "induction"));
+    assert_contains(training, ">0.01</text>"); /* an optimum of 0 does not forbid a log scale */
     run_commands(page);
 }
 
@@ -178,6 +197,47 @@ TEST(rows_are_not_cut_until_the_verdict_turns_on_it) {
     assert_in_range(study.request.rows, 32, 256);
     assert_int_equal(has_learnt(run, study.request.rows / 2), EVIDENCE_TOO_LITTLE);
     assert_int_equal(has_learnt(run, study.request.rows), EVIDENCE_YES);
+}
+
+TEST(a_search_that_is_left_out_says_how_to_get_it) {
+    const char *run = train("deep", "--set model.n_layers=8 --set model.n_heads=16 "
+                                    "--set model.d_head=1 --set model.d_model=2 "
+                                    "--set model.n_ctx=24 --set train.steps=0");
+    Page page = page_new(&test_arena, run);
+    Study study = {.request.path = run};
+    assert_ok(study_open(&page, &study, &test_error));
+    assert_false(study.searches);
+    assert_contains(
+        page.cuts.last->title,
+        test_format("Add --rows %d to have it here, or run headlight-analyze explain %s",
+                    study.request.rows, run));
+    study = (Study){.request = study.request};
+    assert_ok(study_open(&page, &study, &test_error));
+    assert_true(study.searches);
+
+    study = (Study){.request.path =
+                        train("middling",
+                              "--set model.n_layers=4 --set model.n_heads=8 "
+                              "--set model.d_model=32 --set model.d_head=8 "
+                              "--set model.n_ctx=48 --set train.steps=0 --set model.init_scale=2")};
+    assert_ok(study_open(&page, &study, &test_error));
+    assert_true(study.searches && !study.cuts_edges);
+}
+
+TEST(no_head_of_a_large_circuit_is_drawn_as_a_dead_end) {
+    const char *run =
+        train("wide circuit", "--set model.n_layers=3 --set model.n_heads=5 --set train.steps=200");
+    const char *page = page_of(run, "--rows 128");
+    assert_contains(page, "The diagram shows ");
+    const char *start = strstr(page, "<svg");
+    const char *diagram = test_format("%.*s", (int)(strstr(start, "</svg>") - start), start);
+    int n_drawn = 0;
+    for (int h = 0; h < 15; h++) {
+        bool writes = strstr(diagram, test_format("\"L%dH%d → ", h / 5, h % 5)) != NULL;
+        assert_int_equal(writes, strstr(diagram, test_format("→ L%dH%d ", h / 5, h % 5)) != NULL);
+        n_drawn += writes;
+    }
+    assert_true(n_drawn >= 3);
 }
 
 TEST(figures_are_files_of_their_own) {
@@ -291,11 +351,14 @@ int main(void) {
         cmocka_unit_test(a_run_s_page_has_every_section_and_working_commands),
         cmocka_unit_test(sections_that_do_not_apply_are_left_out),
         cmocka_unit_test(a_foreign_model_s_page_states_its_assumptions),
+        cmocka_unit_test(a_page_keeps_the_caveats_of_the_text),
         cmocka_unit_test(a_damaged_checkpoint_costs_only_the_history),
         cmocka_unit_test(hostile_names_and_paths_stay_text),
         cmocka_unit_test(large_models_stay_small_and_say_what_was_cut),
         cmocka_unit_test(a_head_s_rule_leads_the_page_and_is_drawn_beside_its_attention),
         cmocka_unit_test(rows_are_not_cut_until_the_verdict_turns_on_it),
+        cmocka_unit_test(a_search_that_is_left_out_says_how_to_get_it),
+        cmocka_unit_test(no_head_of_a_large_circuit_is_drawn_as_a_dead_end),
         cmocka_unit_test(figures_are_files_of_their_own),
         cmocka_unit_test(a_user_s_files_are_never_replaced),
         cmocka_unit_test(a_sweep_s_page_draws_each_run),
