@@ -56,7 +56,8 @@ typedef struct {
     const double **patterns; /* [total_heads] */
     bool *is_known;          /* [total_heads] */
     double *final;           /* for a row that is not kept */
-    double *dscores, *term;  /* [max_length] */
+    RuleQuery *queries;      /* [max_length] */
+    double *dscores, *term;  /* at their cells */
 } Scratch;
 
 /* ---- What is kept ---- */
@@ -158,24 +159,28 @@ static void start_gradient(void *context, int i, double *dlogits) {
                        dlogits);
 }
 
-/* dweight_t = the sum of dscores * term_t. */
+/* dweight_t = the sum of dscores * term_t, over the destinations that matter. */
 static void add_gradient(void *context, int h, Matrix64 dpattern) {
     const Scratch *scratch = context;
     const Coster *coster = scratch->coster;
     const VectorKernels *by = vectors();
     double *gradient = ((Sums *)scratch->visit->sums)->gradient + (ptrdiff_t)h * MAX_TERMS;
-    int n = dpattern.cols, first = n - dpattern.rows;
+    int n = dpattern.cols, first = n - dpattern.rows, n_cells = 0;
+    size_t n_queries = 0;
     Mask mask = head_mask(coster->model, h, n);
     for (int d = first; scratch->patterns[h] && d < n; d++) {
         int end = mask_end(mask, d, n);
         const double *dp = &AT(dpattern, d - first, 0);
         if (by->dot(dp, dp, 0, end) == 0) continue;
-        softmax_gradient(scratch->patterns[h] + (ptrdiff_t)d * n, dp, end, scratch->dscores);
-        for (int t = 0; t < coster->request.formulas[h].n_terms; t++) {
-            rule_values(coster->heads[h].terms[t], scratch->visit->row->sequence.tokens, end, &mask,
-                        d, scratch->term);
-            gradient[t] += by->dot(scratch->dscores, scratch->term, 0, end);
-        }
+        softmax_gradient(scratch->patterns[h] + (ptrdiff_t)d * n, dp, end,
+                         scratch->dscores + n_cells);
+        scratch->queries[n_queries++] =
+            (RuleQuery){scratch->visit->row->sequence.tokens, end, d, scratch->term + n_cells};
+        n_cells += end;
+    }
+    for (int t = 0; n_cells > 0 && t < coster->request.formulas[h].n_terms; t++) {
+        rule_values_of(coster->heads[h].terms[t], &mask, scratch->queries, n_queries);
+        gradient[t] += by->dot(scratch->dscores, scratch->term, 0, n_cells);
     }
 }
 
@@ -263,8 +268,9 @@ static void *new_scratch(Arena *arena, const void *context) {
                        .patterns = arena_new(arena, const double *, (size_t)model->total_heads),
                        .is_known = arena_new(arena, bool, (size_t)model->total_heads),
                        .final = matrix_new(arena, length, model->spec.d_model).data,
-                       .dscores = arena_new(arena, double, (size_t)length),
-                       .term = arena_new(arena, double, (size_t)length)};
+                       .queries = arena_new(arena, RuleQuery, (size_t)length),
+                       .dscores = matrix_new(arena, length, length).data,
+                       .term = matrix_new(arena, length, length).data};
     cache_create_lean(arena, model, length, OMIT_LOGITS | OMIT_SCORES, &scratch.run);
     return arena_copy(arena, &scratch, sizeof scratch);
 }

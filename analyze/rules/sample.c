@@ -91,7 +91,7 @@ static double choose_rate(const Job *job, Mask mask, const double *importance) {
 /* Systematic sampling: one is taken each time the running sum of the probabilities passes 1. */
 static void draw(Arena *arena, const Job *job, int h, Sample *sample) {
     const double *importance = job->importance + (size_t)h * job->n_positions;
-    *sample = (Sample){.mask = head_mask(job->model, h, (int)job->length), .longest = job->length};
+    *sample = (Sample){.mask = head_mask(job->model, h, (int)job->length)};
     double rate = choose_rate(job, sample->mask, importance), due = 0.5, total = 0;
     size_t capacity = 0;
 
@@ -185,16 +185,24 @@ const Rule *own_rule(Arena *arena, const char *text) {
     return rule;
 }
 
+/* A rule is asked for hidden sources too, so under a mask with holes they are then packed. */
 static double *values_of(Arena *arena, const Sample *sample, const Rule *rule) {
-    double *values = arena_new(arena, double, sample->n_cells);
-    double *row = arena_new(arena, double, sample->longest);
-    if (!row) return NULL;
-    for (size_t i = 0; values && i < sample->n_destinations; i++) {
+    size_t n_asked = 0;
+    for (const Query *at = sample->destinations; at < sample->destinations + sample->n_destinations;
+         at++)
+        n_asked += (size_t)mask_end(sample->mask, at->d, at->length);
+    double *values = arena_new(arena, double, n_asked), *next = values;
+    RuleQuery *queries = arena_new(arena, RuleQuery, sample->n_destinations);
+    if (arena->failed) return NULL;
+    for (size_t i = 0; i < sample->n_destinations; next += queries[i++].length) {
         const Query *at = &sample->destinations[i];
-        rule_values(rule, at->tokens, mask_end(sample->mask, at->d, at->length), &sample->mask,
-                    at->d, row);
-        for (size_t c = at->first; c < at->end; c++) values[c] = row[sample->sources[c]];
+        queries[i] =
+            (RuleQuery){at->tokens, mask_end(sample->mask, at->d, at->length), at->d, next};
     }
+    rule_values_of(rule, &sample->mask, queries, sample->n_destinations);
+    for (size_t i = 0; n_asked > sample->n_cells && i < sample->n_destinations; i++)
+        for (size_t c = sample->destinations[i].first; c < sample->destinations[i].end; c++)
+            values[c] = queries[i].values[sample->sources[c]];
     return values;
 }
 

@@ -26,9 +26,9 @@ static inline int n_sources(const Query *at) {
 typedef struct {
     Mask mask;
     Query *destinations;
-    size_t n_destinations, n_cells, longest; /* the last is a length of row */
-    int *sources;                            /* [n_cells] */
-    double *attention, *scores;              /* [n_cells] */
+    size_t n_destinations, n_cells;
+    int *sources;               /* [n_cells] */
+    double *attention, *scores; /* [n_cells] */
 } Sample;
 
 /* Fills samples[total_heads] from the first rows of the subject's data. */

@@ -48,6 +48,15 @@ void rule_quote(Text *text, const char *token_name);
 void rule_values(const Rule *rule, const int32_t *tokens, int length, const Mask *mask, int d,
                  double *values);
 
+/* The same for many destinations, in much less time each. */
+typedef struct {
+    const int32_t *tokens;
+    int length, d;
+    double *values;
+} RuleQuery;
+
+void rule_values_of(const Rule *rule, const Mask *mask, const RuleQuery *queries, size_t n_queries);
+
 /* The value at destination `d` of a rule that does not read `s`, with the first `n_seen` tokens of
  * the row seen, and d among them. */
 double rule_value_at(const Rule *rule, const int32_t *tokens, int n_seen, int d);
