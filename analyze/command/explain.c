@@ -61,7 +61,8 @@ static double weighted_score(Arena *arena, const Sample *sample, Role role) {
 static void report_heads(const Explanation *found, Findings *out) {
     static const Column COLUMNS[] = {
         {"name", "head", SHOW_FIXED},
-        {.name = "role"},
+        {"role", NULL, SHOW_HIDDEN},
+        {"", "role", SHOW_FIXED},
         {"score", NULL, SHOW_SHORT},
         {"copying_score", "copying", SHOW_SHORT},
         {"change", "extra loss if ablated", SHOW_BAR},
@@ -75,6 +76,7 @@ static void report_heads(const Explanation *found, Findings *out) {
         Role role = found->scores[h].role;
         table->title = "Heads";
         put_row(table, cell_text(found->model->heads[h].name), cell_text(ROLE_NAMES[role]),
+                cell_text(role == ROLE_NONE ? NULL : ROLE_NAMES[role]),
                 cell_number(role == ROLE_NONE ? NAN : found->scores[h].score[role]),
                 cell_number(found->copying[h]), cell_number(found->head_effects[h].change),
                 cell_number(found->head_effects[h].change_error),
