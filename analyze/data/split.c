@@ -7,6 +7,7 @@ enum { LEAST_ROWS = 8, FURTHER_TIMES = 4 };
 static Subject on_rows(const Subject *subject, Data data) {
     Subject part = *subject;
     part.data = part.reference = data;
+    part.means = NULL;
     return part;
 }
 

@@ -65,6 +65,8 @@ typedef struct {
      * model's own task. It has no rows if there is neither. */
     Data reference;
 
+    const double *means; /* NULL, unless subject_keep_means has taken those of the reference rows */
+
     Pool *pool; /* may be NULL */
 
     /* The rest is zero in a subject that was put together by hand. */

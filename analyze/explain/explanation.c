@@ -7,6 +7,7 @@
 #include "analyze/explain/search.h"
 #include "analyze/linalg/ranking.h"
 #include "analyze/measure/attribution.h"
+#include "analyze/measure/stand_in.h"
 
 enum { MOST_SEARCH_ROWS = 256, CURVE_POINTS = 16, ALWAYS_COMPACT = 24, GRADIENT_STEPS = 4 };
 
@@ -201,13 +202,16 @@ bool explanation_split(Arena *arena, const Subject *subject, Split *split, Error
 
 bool explanation_find(Arena *arena, const Split *split, ExplanationRequest request,
                       Explanation *found, Error *err) {
-    const Subject *test = &split->test;
+    Split *own = arena_copy(arena, split, sizeof *split); /* which keeps the test rows' means */
+    if (!arena_ok(arena, err)) return false;
+    const Subject *test = &own->test;
     *found = (Explanation){.model = &test->model,
                            .given = request.circuit != NULL,
                            .test_rows = test->data.n_rows,
                            .threshold = NAN,
                            .criterion = request.criterion};
-    if (!learning_measure(arena, test, &found->learning, err) ||
+    if (!subject_keep_means(arena, &own->test, err) ||
+        !learning_measure(arena, test, &found->learning, err) ||
         !measure_floor(arena, test, request.criterion, &found->floor, err))
         return false;
     found->verdict = found->learning.learnt.evidence == EVIDENCE_NO ? VERDICT_NOTHING_LEARNT
@@ -225,8 +229,7 @@ bool explanation_find(Arena *arena, const Split *split, ExplanationRequest reque
         return false;
     if (!test_edges(arena, test, &pruning, found, err) ||
         !continue_order(arena, found, &pruning, err) ||
-        !trace_curve(arena, test, &pruning, found, err) ||
-        !describe_heads(arena, split, found, err))
+        !trace_curve(arena, test, &pruning, found, err) || !describe_heads(arena, own, found, err))
         return false;
     if (is_yes(found->learning.learnt)) found->verdict = judge(found);
     return true;

@@ -31,9 +31,10 @@ typedef struct {
     const Ablation *ablation;
     size_t n_groups;
     StandIns stand_ins;
-    bool *is_known; /* [n_trials, total_heads] */
-    bool *unneeded; /* [total_heads]: by the baseline, and by every trial */
-    int *one_head;  /* [n_trials]: the head, where one_head.h shortens the trial; or else -1 */
+    bool *is_known;      /* [n_trials, total_heads] */
+    bool *known_readers; /* [n_trials, logits_reader] */
+    bool *unneeded;      /* [total_heads]: by the baseline, and by every trial */
+    int *one_head;       /* [n_trials]: the head, where one_head.h shortens the trial; or else -1 */
     bool any_one_head;
     OneHeads one_heads;
 } Job;
@@ -47,7 +48,7 @@ static void *new_scratch(Arena *arena, const void *context) {
         .after = arena_new(arena, Part, size_mul((size_t)job->ablation->n_trials, job->n_groups))};
     cache_create_lean(arena, job->model, length, KEEP_WRITES, &scratch.trial);
     if (job->ablation->baseline_cut)
-        cache_create_lean(arena, job->model, length, KEEP_WRITES, &scratch.baseline);
+        cache_create_lean(arena, job->model, length, KEEP_PROJECTIONS, &scratch.baseline);
     if (job->ablation->guides) scratch.guided = guided_new(arena, job->model, length);
     if (job->any_one_head || criterion_reads_intact(job->ablation->criterion))
         scratch.readout = readout_new(arena, job->model, length);
@@ -60,17 +61,23 @@ static void score_position(const Job *job, const Visit *visit, int i, const doub
                            Part *parts) {
     const Ablation *ablation = job->ablation;
     int n = job->model->spec.d_vocab_out, target = visit->row->sequence.targets[i];
-    int group = ablation->group_of ? ablation->group_of(ablation->group_context, visit->row, i) : 0;
-    if (group < 0) return;
+    int groups[MOST_GROUPINGS] = {0};
+    int n_in = ablation->groups_of
+                   ? ablation->groups_of(ablation->group_context, visit->row, i, groups)
+                   : 1;
+    if (n_in == 0) return;
     Prediction made = prediction_from(logits, n, target);
     const double *intact =
         criterion_reads_intact(ablation->criterion) ? readout_at(visit->readout, i) : NULL;
-    parts[group].count += 1;
-    parts[group].loss += made.loss;
-    parts[group].correct += made.best == target;
-    parts[group].cost += ablation->criterion.kind == CRITERION_LOSS
-                             ? made.loss
-                             : criterion_cost(ablation->criterion, logits, intact, n, target);
+    double cost = ablation->criterion.kind == CRITERION_LOSS
+                      ? made.loss
+                      : criterion_cost(ablation->criterion, logits, intact, n, target);
+    for (const int *group = groups; group < groups + n_in; group++) {
+        parts[*group].count += 1;
+        parts[*group].loss += made.loss;
+        parts[*group].correct += made.best == target;
+        parts[*group].cost += cost;
+    }
 }
 
 static void score_run(const Job *job, const Visit *visit, const Cache *run, Part *parts) {
@@ -150,6 +157,7 @@ static void run_trials(void *context, const Visit *visit) {
             guided_fill(&scratch->guided, model, ablation->guides + t * n_heads, visit->index,
                         row->tokens, row->length);
         change.is_known = job->is_known + t * n_heads;
+        change.known_readers = job->known_readers + t * READERS_PER_HEAD * n_heads;
         Part *after = scratch->after + t * job->n_groups;
         if (!needs_no_pass(job, (int)t)) {
             change.projected.data = NULL;
@@ -164,18 +172,24 @@ static void run_trials(void *context, const Visit *visit) {
     add_parts(job, scratch->before, scratch->before, sums);
 }
 
-/* Marks the heads whose results trial t leaves as they are in the baseline. */
-static void find_known_heads(const Model *model, const Ablation *ablation, size_t t, bool *known) {
+/* Marks the heads and readers that trial t leaves as they are in the baseline. */
+static void find_known_heads(const Job *job, size_t t) {
+    const Model *model = job->model;
+    const Ablation *ablation = job->ablation;
+    bool *known = job->is_known + t * (size_t)model->total_heads;
+    bool *readers = job->known_readers + t * (size_t)logits_reader(model);
     int first_guided = model->spec.n_layers;
     if (ablation->cuts)
         find_untouched_heads(model, ablation->baseline_cut,
-                             ablation->cuts + t * edge_set_size(model), known);
+                             ablation->cuts + t * edge_set_size(model), known, readers);
     for (int h = 0; h < model->total_heads; h++) {
         bool guided =
             ablation->guides && ablation->guides[t * (size_t)model->total_heads + (size_t)h].fill;
         if (guided && first_guided == model->spec.n_layers) first_guided = model->heads[h].layer;
         known[h] =
             (known[h] || !ablation->cuts) && !guided && model->heads[h].layer <= first_guided;
+        for (int r = READERS_PER_HEAD * h; r < READERS_PER_HEAD * (h + 1); r++)
+            readers[r] = (readers[r] || !ablation->cuts) && model->heads[h].layer <= first_guided;
     }
 }
 
@@ -225,8 +239,10 @@ static bool measure(Arena *arena, const Subject *subject, const Ablation *ablati
     size_t n_trials = (size_t)ablation->n_trials, total_heads = (size_t)model->total_heads;
     Job job = {model,
                ablation,
-               ablation->group_of ? (size_t)ablation->n_groups : 1,
+               ablation->groups_of ? (size_t)ablation->n_groups : 1,
                .is_known = arena_new(arena, bool, size_mul(n_trials, total_heads)),
+               .known_readers =
+                   arena_new(arena, bool, size_mul(n_trials, READERS_PER_HEAD * total_heads)),
                .unneeded = arena_new(arena, bool, total_heads),
                .one_head = arena_new(arena, int, n_trials),
                .stand_ins = {.subject = subject, .with = ablation->with}};
@@ -234,8 +250,7 @@ static bool measure(Arena *arena, const Subject *subject, const Ablation *ablati
     Sums *sums = arena_new(arena, Sums, n_sums);
     bool *unheard = arena_new(arena, bool, total_heads);
     if (!arena_ok(arena, err)) return false;
-    for (size_t t = 0; t < n_trials; t++)
-        find_known_heads(model, ablation, t, job.is_known + t * total_heads);
+    for (size_t t = 0; t < n_trials; t++) find_known_heads(&job, t);
     skip_unheard_heads(&job, unheard);
     find_one_heads(subject, &job);
 
@@ -243,12 +258,12 @@ static bool measure(Arena *arena, const Subject *subject, const Ablation *ablati
                     &job,
                     sums,
                     n_sums * sizeof *sums,
-                    .described = ablation->group_of != NULL,
+                    .described = ablation->groups_of != NULL,
                     .new_scratch = new_scratch,
-                    .omit = ablation->hold ? OMIT_LOGITS | OMIT_SCORES : KEEP_WRITES,
+                    .omit = ablation->hold ? OMIT_LOGITS | OMIT_SCORES : KEEP_PROJECTIONS,
                     .reads_logits = true,
                     .scored_only = true};
-    if (job.any_one_head) loop.omit &= ~OMIT_PROJECTIONS;
+
     loop.rows_only =
         ablation->baseline_cut && !ablation->hold && ablation->criterion.kind == CRITERION_LOSS;
     if (!row_loop_fits(subject, &subject->data, &loop, 0, err) ||

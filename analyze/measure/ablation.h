@@ -19,6 +19,8 @@ typedef enum {
 /* In the order of the enum, and ending in NULL. */
 extern const char *const ABLATE_WITH_NAMES[];
 
+enum { MOST_GROUPINGS = 3 };
+
 typedef struct {
     AblateWith with;
     bool hold; /* patterns and norm scales keep their intact values */
@@ -28,8 +30,8 @@ typedef struct {
     Criterion criterion;
 
     /* Optional: sorts the scored positions of described rows into groups, which are measured apart.
-     * A negative group is left out. */
-    int (*group_of)(const void *context, const Row *row, int position);
+     * It lists those that a position is in, up to MOST_GROUPINGS, and returns their number. */
+    int (*groups_of)(const void *context, const Row *row, int position, int *groups);
     const void *group_context;
     int n_groups;
 

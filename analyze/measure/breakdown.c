@@ -20,9 +20,10 @@ static int member_at(GroupBy by, const Row *row, int position) {
     return by == GROUP_BY_CLASS ? row->sequence.classes[position] : row->sequence.targets[position];
 }
 
-static int group_at(const void *context, const Row *row, int position) {
+static int group_at(const void *context, const Row *row, int position, int *group) {
     const Groups *groups = context;
-    return groups->group_of[member_at(groups->by, row, position)];
+    *group = groups->group_of[member_at(groups->by, row, position)];
+    return 1;
 }
 
 static bool find_groups(Arena *arena, const Subject *subject, GroupBy by, Groups *groups,
@@ -78,7 +79,7 @@ bool breakdown_report(const Subject *subject, Ablation ablation, const char *con
                       GroupBy by, Findings *out, Error *err) {
     Groups groups;
     if (!find_groups(out->arena, subject, by, &groups, err)) return false;
-    ablation.group_of = group_at;
+    ablation.groups_of = group_at;
     ablation.group_context = &groups;
     ablation.n_groups = groups.count;
     size_t n_trials = (size_t)ablation.n_trials, n_groups = (size_t)groups.count;

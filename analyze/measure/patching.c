@@ -86,7 +86,7 @@ static double patch(const Job *job, const Site *site, Scratch *scratch) {
         edge_set_add_writer(model, scratch->cut, site->writer);
     else
         scratch->cut[edge_place(model, (Edge){site->writer, site->reader})] = true;
-    find_untouched_heads(model, NULL, scratch->cut, scratch->is_known);
+    find_untouched_heads(model, NULL, scratch->cut, scratch->is_known, NULL);
     Intervention change = {.cut = scratch->cut,
                            .stand_ins = scratch->stand_ins,
                            .known = host,

@@ -127,22 +127,43 @@ static void keep_means(const StandIns *stand_ins, Matrix64 means) {
     }
 }
 
-static bool take_means(const StandIns *stand_ins, const Ablation *under, Error *err) {
+static Matrix64 as_sums(const Subject *subject, const double *sums) {
+    return matrix_of(sums, averaged_length(subject), sums_width(&subject->model));
+}
+
+/* NULL on failure. */
+static const double *measure_means(Arena *arena, const StandIns *stand_ins, const Ablation *under,
+                                   Error *err) {
     const Subject *subject = stand_ins->subject;
-    Arena scratch = {0};
-    Matrix64 sums = matrix_new(&scratch, averaged_length(subject), sums_width(&subject->model));
+    Matrix64 sums = matrix_new(arena, averaged_length(subject), sums_width(&subject->model));
     RowLoop loop = {add_writes,
                     &(Averaging){stand_ins, under},
                     sums.data,
-                    scratch.asked,
+                    sizeof(double) * (size_t)sums.rows * (size_t)sums.cols,
                     .new_scratch = new_scratch,
                     .omit = under && under->hold ? KEEP_PATTERNS : KEEP_STREAM,
                     .most_length = sums.rows};
-    bool ok = arena_ok(&scratch, err) && for_each_row(subject, &subject->reference, &loop, err);
-    if (ok) average_by_position(sums);
-    if (ok) keep_means(stand_ins, sums);
+    if (!arena_ok(arena, err) || !for_each_row(subject, &subject->reference, &loop, err))
+        return NULL;
+    average_by_position(sums);
+    return sums.data;
+}
+
+static bool take_means(const StandIns *stand_ins, const Ablation *under, Error *err) {
+    const Subject *subject = stand_ins->subject;
+    Arena scratch = {0};
+    const double *means =
+        subject->means && !under ? subject->means : measure_means(&scratch, stand_ins, under, err);
+    bool ok = means != NULL;
+    if (ok) keep_means(stand_ins, as_sums(subject, means));
     arena_free(&scratch);
     return ok;
+}
+
+bool subject_keep_means(Arena *arena, Subject *subject, Error *err) {
+    if (!subject->means)
+        subject->means = measure_means(arena, &(StandIns){.subject = subject}, NULL, err);
+    return subject->means != NULL;
 }
 
 /* A pass settles the means of one more layer, so there is one for each layer that has a cut head

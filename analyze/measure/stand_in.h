@@ -29,6 +29,10 @@ Donor donor_new(Arena *arena, const StandIns *stand_ins);
 bool stand_ins_create(Arena *arena, const Subject *subject, const Ablation *ablation,
                       StandIns *stand_ins, Error *err);
 
+/* Saves each later mean ablation of this subject a pass. Its model and rows must then not change.
+ */
+bool subject_keep_means(Arena *arena, Subject *subject, Error *err);
+
 /* An intervention on the visited row with no edge cut yet, for its scored positions. It lasts until
  * the donor's next use, and depends on the row's index alone. */
 Intervention stand_ins_for(const StandIns *stand_ins, const Visit *visit, Donor *donor);

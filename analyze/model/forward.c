@@ -227,6 +227,12 @@ static void project(const Pass *pass, int reader, const double *W, const double 
         matrix_copy(projected, matrix_block(given, first, column, projected.rows, projected.cols));
         return;
     }
+    if (pass->change->known_readers && pass->change->known_readers[reader]) {
+        const HeadCache *known = &pass->change->known->heads[reader / READERS_PER_HEAD];
+        const double *inputs[] = {[INTO_Q] = known->q, [INTO_K] = known->k, [INTO_V] = known->v};
+        matrix_copy(projected, rows_from(as_head(pass, inputs[reader % READERS_PER_HEAD]), first));
+        return;
+    }
     Matrix64 input = read_stream(pass, layer, reader);
     if (spec_positions_in_qk(spec) && reader % READERS_PER_HEAD != INTO_V) {
         Matrix64 placed = stream_from(pass, pass->cache->work, first);

@@ -105,6 +105,7 @@ typedef struct {
      * copied from `known`. */
     const Cache *known;
     const bool *is_known;
+    const bool *known_readers; /* [logits_reader], or NULL: as are these q, k and v of the others */
 
     /* Another: nothing is wanted but `final` and the logits. The residual streams are then stale,
      * and `writes` points into `known`, which must stay as it is. */
@@ -127,7 +128,8 @@ enum {
     OMIT_PATTERNS = 4,     /* the scores go too */
     OMIT_RESULTS = 8,      /* such a cache takes no intervention, and gives none its stand-ins */
     OMIT_PROJECTIONS = 16, /* all heads share one q, k and v */
-    KEEP_WRITES = OMIT_LOGITS | OMIT_PATTERNS | OMIT_PROJECTIONS,
+    KEEP_PROJECTIONS = OMIT_LOGITS | OMIT_PATTERNS,
+    KEEP_WRITES = KEEP_PROJECTIONS | OMIT_PROJECTIONS,
     KEEP_STREAM = KEEP_WRITES | OMIT_RESULTS,
     KEEP_PATTERNS = OMIT_LOGITS | OMIT_SCORES | OMIT_RESULTS,
 };

@@ -68,19 +68,27 @@ void edge_set_invert(const Model *model, bool *set) {
                 edge_exists(model, edge) && !set[edge_place(model, edge)];
 }
 
+static bool hears_the_same(const Model *model, const bool *before, const bool *after,
+                           const bool *untouched, int reader) {
+    for (Edge edge = {0, reader}; edge.writer < count_writers(model); edge.writer++) {
+        if (!edge_exists(model, edge)) continue;
+        bool was_cut = before && before[edge_place(model, edge)];
+        bool is_cut = after[edge_place(model, edge)];
+        bool carries_change =
+            !is_cut && edge.writer >= WRITER_HEADS && !untouched[edge.writer - WRITER_HEADS];
+        if (is_cut != was_cut || carries_change) return false;
+    }
+    return true;
+}
+
 void find_untouched_heads(const Model *model, const bool *before, const bool *after,
-                          bool *untouched) {
+                          bool *untouched, bool *same_input) {
     for (int h = 0; h < model->total_heads; h++) untouched[h] = true;
-    for (Edge edge = {0}; edge.reader < logits_reader(model); edge.reader++)
-        for (edge.writer = 0; edge.writer < count_writers(model); edge.writer++) {
-            if (!edge_exists(model, edge)) continue;
-            bool was_cut = before && before[edge_place(model, edge)];
-            bool is_cut = after[edge_place(model, edge)];
-            bool carries_change =
-                !is_cut && edge.writer >= WRITER_HEADS && !untouched[edge.writer - WRITER_HEADS];
-            if (is_cut != was_cut || carries_change)
-                untouched[edge.reader / READERS_PER_HEAD] = false;
-        }
+    for (int reader = 0; reader < logits_reader(model); reader++) {
+        bool same = hears_the_same(model, before, after, untouched, reader);
+        untouched[reader / READERS_PER_HEAD] &= same;
+        if (same_input) same_input[reader] = same;
+    }
 }
 
 void find_unheard_heads(const Model *model, const bool *cut, bool *unheard) {

@@ -41,9 +41,10 @@ void edge_set_add_writer(const Model *model, bool *set, int writer);
 void edge_set_invert(const Model *model, bool *set);
 
 /* Marks in untouched[total_heads] the heads whose results are the same under both sets of cut
- * edges. `before` may be NULL for none. */
+ * edges, and in same_input[logits_reader] the readers that hear the same. `before` may be NULL for
+ * none, and `same_input` if it is not wanted. */
 void find_untouched_heads(const Model *model, const bool *before, const bool *after,
-                          bool *untouched);
+                          bool *untouched, bool *same_input);
 
 /* Marks in unheard[total_heads] the heads from which no edge that is left leads on to the logits.
  */

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analyze/measure/stand_in.h"
 #include "analyze/rules/averages.h"
 #include "analyze/rules/fit.h"
 #include "analyze/rules/refine.h"
@@ -59,8 +60,10 @@ static bool fit_layers(Arena *arena, const Subject *search, Fitting *job, Error 
     for (; job->first_head < model->total_heads; job->first_head += model->spec.n_heads) {
         job->quantities = quantities_after(arena, job->formulas, job->first_head);
         if (!arena_ok(arena, err)) return false;
+        watcher_tell(search->watcher, "head", job->first_head, model->total_heads);
         pool_run(search->pool, model->spec.n_heads, fit_head, job);
     }
+    watcher_tell(search->watcher, "head", model->total_heads, model->total_heads);
     for (int h = 0; h < model->total_heads; h++) {
         if (job->failures[h].status == STATUS_OK) continue;
         *err = job->failures[h];
@@ -276,11 +279,11 @@ bool account_find(Arena *arena, const Split *split, const AccountRequest *reques
         head->chosen = head->given || !request->chosen || request->chosen[h];
         if (head->given) head->rule = head->named = rule_with_ids(request->given[h]);
     }
-    return fit_rules(arena, split, request->most_terms, samples, account, err) &&
-           prove(arena, &split->test, account, err) &&
-           judge_heads(arena, split, samples, account, err) &&
-           moves_measure(arena, &split->test, request->chosen, account->notable, account->moves,
-                         err) &&
-           divisions_find(arena, &split->test, account->moves, account->notable, account->divisions,
-                          err);
+    Split rows = *split;
+    const Subject *test = &rows.test;
+    return fit_rules(arena, &rows, request->most_terms, samples, account, err) &&
+           prove(arena, test, account, err) && subject_keep_means(arena, &rows.test, err) &&
+           judge_heads(arena, &rows, samples, account, err) &&
+           moves_measure(arena, test, request->chosen, account->notable, account->moves, err) &&
+           divisions_find(arena, test, account->moves, account->notable, account->divisions, err);
 }

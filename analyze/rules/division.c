@@ -6,43 +6,53 @@
 
 const char *const DIVIDER_NAMES[N_DIVIDERS] = {"target", "token", "position"};
 
+_Static_assert((int)N_DIVIDERS <= (int)MOST_GROUPINGS, "a position is in a group for each");
+
+/* The groups are each divider's values in turn. */
 typedef struct {
-    Divider by;
-    CommonTokens values;
+    CommonTokens values[N_DIVIDERS];
+    int first[N_DIVIDERS + 1];
 } Grouping;
 
-static int group_of(const void *context, const Row *row, int position) {
+static int groups_of(const void *context, const Row *row, int position, int *groups) {
     const Grouping *grouping = context;
-    if (grouping->by == BY_POSITION) return position < grouping->values.count ? position : -1;
-    return grouping->values.place[(grouping->by == BY_TARGET ? row->sequence.targets
-                                                             : row->sequence.tokens)[position]];
+    const CommonTokens *values = grouping->values;
+    int places[] = {[BY_TARGET] = values[BY_TARGET].place[row->sequence.targets[position]],
+                    [BY_TOKEN] = values[BY_TOKEN].place[row->sequence.tokens[position]],
+                    [BY_POSITION] = position < values[BY_POSITION].count ? position : -1};
+    int count = 0;
+    for (Divider by = 0; by < N_DIVIDERS; by++)
+        if (places[by] >= 0) groups[count++] = grouping->first[by] + places[by];
+    return count;
 }
 
-static bool grouping_create(Arena *arena, const Subject *subject, Divider by, Grouping *grouping,
-                            Error *err) {
-    *grouping = (Grouping){.by = by};
-    if (by != BY_POSITION)
-        return common_tokens_find(arena, subject, by == BY_TARGET, &grouping->values, err);
+static bool grouping_create(Arena *arena, const Subject *subject, Grouping *grouping, Error *err) {
+    *grouping = (Grouping){0};
+    CommonTokens *positions = &grouping->values[BY_POSITION];
     for (int i = 0; i < subject->data.max_length && i < MOST_COMMON; i++)
-        grouping->values.ids[grouping->values.count++] = i;
+        positions->ids[positions->count++] = i;
+    if (!common_tokens_find(arena, subject, true, &grouping->values[BY_TARGET], err) ||
+        !common_tokens_find(arena, subject, false, &grouping->values[BY_TOKEN], err))
+        return false;
+    for (Divider by = 0; by < N_DIVIDERS; by++)
+        grouping->first[by + 1] = grouping->first[by] + grouping->values[by].count;
     return true;
 }
 
-/* effects is [n_heads, n_values]. Returns the share of all the heads' cost that falls on values
- * they own, or 0 unless two of them have a fair part of that. */
-static double find_owners(const Effect *effects, const int *heads, int n_heads, double notable,
-                          Division *division) {
+/* effects is [n_heads, n_values], with rows `stride` apart. Returns the share of all the heads'
+ * cost that falls on values they own, or 0 unless two of them have a fair part of that. */
+static double find_owners(const Effect *effects, int stride, const int *heads, int n_heads,
+                          double notable, Division *division) {
     double total = 0, owned = 0, largest = 0;
     for (int v = 0; v < division->n_values; v++) division->owners[v] = -1;
     for (int i = 0; i < n_heads; i++) {
         double own = 0;
         for (int v = 0; v < division->n_values; v++) {
-            const Effect *effect = &effects[i * division->n_values + v];
+            const Effect *effect = &effects[i * stride + v];
             if (effect->positions == 0) continue;
             bool owns = is_yes(judge_above(effect_change(effect), notable));
             for (int other = 0; other < n_heads; other++)
-                owns &= other == i ||
-                        effect->change >= OWNS * effects[other * division->n_values + v].change;
+                owns &= other == i || effect->change >= OWNS * effects[other * stride + v].change;
             if (owns) division->owners[v] = heads[i];
             total += fmax(effect->change, 0) * effect->positions;
             own += owns ? effect->change * effect->positions : 0;
@@ -56,32 +66,30 @@ static double find_owners(const Effect *effects, const int *heads, int n_heads, 
 static bool divide_layer(Arena *arena, const Subject *subject, const int *heads, int n_heads,
                          double notable, Division *best, Error *err) {
     const Model *model = &subject->model;
+    Grouping grouping;
+    if (!grouping_create(arena, subject, &grouping, err)) return false;
+    int n_groups = grouping.first[N_DIVIDERS];
+    Effect *effects = arena_new(arena, Effect, (size_t)n_heads * (size_t)n_groups);
     bool *cuts = ablation_new_cuts(arena, model, n_heads, err);
-    Effect *effects = arena_new(arena, Effect, (size_t)n_heads * MOST_COMMON);
     if (!cuts) return false;
     for (int i = 0; i < n_heads; i++)
         edge_set_add_writer(model, cuts + (size_t)i * edge_set_size(model),
                             WRITER_HEADS + heads[i]);
+    Ablation ablation = {.with = ABLATE_MEAN,
+                         .n_trials = n_heads,
+                         .cuts = cuts,
+                         .groups_of = groups_of,
+                         .group_context = &grouping,
+                         .n_groups = n_groups};
+    if (!ablation_measure(subject, &ablation, effects, err)) return false;
     double most = DIVIDES;
     for (Divider by = 0; by < N_DIVIDERS; by++) {
-        Grouping grouping;
-        if (!grouping_create(arena, subject, by, &grouping, err)) return false;
-        int n_values = grouping.values.count;
-        Division division = {by, n_values,
-                             arena_copy(arena, grouping.values.ids, sizeof grouping.values.ids),
-                             arena_new(arena, int, (size_t)n_values)};
-        Ablation ablation = {.with = ABLATE_MEAN,
-                             .n_trials = n_heads,
-                             .cuts = cuts,
-                             .group_of = group_of,
-                             .group_context = &grouping,
-                             .n_groups = n_values};
+        const CommonTokens *values = &grouping.values[by];
+        Division division = {by, values->count, arena_copy(arena, values->ids, sizeof values->ids),
+                             arena_new(arena, int, (size_t)values->count)};
         if (!arena_ok(arena, err)) return false;
-        if (!ablation_measure(subject, &ablation, effects, err)) {
-            if (err->remedy != REMEDY_MORE_POSITIONS) return false;
-            continue; /* no scored position has one of these values */
-        }
-        double share = find_owners(effects, heads, n_heads, notable, &division);
+        double share =
+            find_owners(effects + grouping.first[by], n_groups, heads, n_heads, notable, &division);
         if (share > most) *best = division;
         most = fmax(most, share);
     }

@@ -78,13 +78,14 @@ TEST(reusing_untouched_heads_changes_no_bit) {
     for (uint64_t seed = 0; seed < N_MODELS; seed++) {
         Case c = random_case(seed);
         Intervention before = random_intervention(&c, seed), after = before;
-        bool *cut = random_cut(c.model, seed + 1, 15), known[9];
+        bool *cut = random_cut(c.model, seed + 1, 15), known[9], same_input[9 * READERS_PER_HEAD];
         for (size_t i = 0; i < edge_set_size(c.model); i++) cut[i] ^= before.cut[i];
         after.cut = cut;
         Matrix64 rerun = logits_of(&c, run_changed(&c, &after));
-        find_untouched_heads(c.model, before.cut, cut, known);
+        find_untouched_heads(c.model, before.cut, cut, known, same_input);
         after.known = run_changed(&c, &before);
         after.is_known = known;
+        after.known_readers = seed % 4 ? same_input : NULL;
         assert_close(largest_difference(logits_of(&c, run_changed(&c, &after)), rerun), 0, 0);
         for (int h = 0; h < c.model->total_heads; h++) n_reused += known[h];
     }
