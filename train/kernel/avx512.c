@@ -26,17 +26,27 @@ INLINE void store_first(float *to, Vec v, int count) {
     _mm512_mask_storeu_ps(to, (__mmask16)((1 << count) - 1), v);
 }
 
-/* Interleaving row i with row i + 8 rotates an element's eight index bits by one. */
+/* Transposes each 4 x 4 block, and then the 4 x 4 grid of blocks. */
 INLINE void vec_transpose(Vec rows[LANES]) {
-    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-    const __m512i high = (__m512i)((IntVec)low + 8);
-    UNROLL for (int round = 0; round < 4; round++) {
-        Vec mixed[LANES];
-        UNROLL for (int i = 0; i < 8; i++) {
-            mixed[2 * i] = _mm512_permutex2var_ps(rows[i], low, rows[i + 8]);
-            mixed[2 * i + 1] = _mm512_permutex2var_ps(rows[i], high, rows[i + 8]);
-        }
-        UNROLL for (int i = 0; i < LANES; i++) rows[i] = mixed[i];
+    Vec pairs[LANES], fours[LANES];
+    UNROLL for (int i = 0; i < LANES; i += 2) {
+        pairs[i] = _mm512_unpacklo_ps(rows[i], rows[i + 1]);
+        pairs[i + 1] = _mm512_unpackhi_ps(rows[i], rows[i + 1]);
+    }
+    UNROLL for (int i = 0; i < LANES; i += 2) {
+        int from = i / 4 * 4 + i / 2 % 2;
+        fours[i] = _mm512_shuffle_ps(pairs[from], pairs[from + 2], 0x44);
+        fours[i + 1] = _mm512_shuffle_ps(pairs[from], pairs[from + 2], 0xee);
+    }
+    UNROLL for (int i = 0; i < 4; i++) {
+        Vec even = _mm512_shuffle_f32x4(fours[i], fours[i + 4], 0x88);
+        Vec odd = _mm512_shuffle_f32x4(fours[i], fours[i + 4], 0xdd);
+        Vec later_even = _mm512_shuffle_f32x4(fours[i + 8], fours[i + 12], 0x88);
+        Vec later_odd = _mm512_shuffle_f32x4(fours[i + 8], fours[i + 12], 0xdd);
+        rows[i] = _mm512_shuffle_f32x4(even, later_even, 0x88);
+        rows[i + 4] = _mm512_shuffle_f32x4(odd, later_odd, 0x88);
+        rows[i + 8] = _mm512_shuffle_f32x4(even, later_even, 0xdd);
+        rows[i + 12] = _mm512_shuffle_f32x4(odd, later_odd, 0xdd);
     }
 }
 

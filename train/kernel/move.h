@@ -31,13 +31,17 @@ KERNEL void transpose(Matrix out, Matrix in) {
     }
 }
 
+/* The table's row for lane i of the vector at `column`, from element `first` on. */
+INLINE float *looked_up(const Lookup *lookup, int first, int column, int i) {
+    const int32_t *rows = lookup->row + column;
+    return matrix_at(lookup->table, 0, first) + (ptrdiff_t)rows[i] * TILE;
+}
+
 INLINE void gather_square(const Gather *g, int row, int count, int column) {
     Vec square[LANES];
-    const float *table = matrix_at(g->first.table, 0, row);
-    EACH_LANE(i) square[i] = load(table + g->first.row[column + i] * TILE);
+    EACH_LANE(i) square[i] = load(looked_up(&g->first, row, column, i));
     if (g->second.row) {
-        table = matrix_at(g->second.table, 0, row);
-        EACH_LANE(i) square[i] += load(table + g->second.row[column + i] * TILE);
+        EACH_LANE(i) square[i] += load(looked_up(&g->second, row, column, i));
     }
     vec_transpose(square);
     if (g->scale) {
@@ -63,9 +67,8 @@ KERNEL void gather(const Gather *g) {
 }
 
 INLINE void add_to_table(const Lookup *lookup, int row, int column, const Vec square[LANES]) {
-    float *table = matrix_at(lookup->table, 0, row);
     EACH_LANE(i) {
-        float *to = table + lookup->row[column + i] * TILE;
+        float *to = looked_up(lookup, row, column, i);
         store(to, load(to) + square[i]);
     }
 }
