@@ -144,6 +144,10 @@ void output_printf(const char *format, ...) {
     va_end(arguments);
 }
 
+void output_flush(void) {
+    note_output(fflush(stdout) == 0);
+}
+
 /* Allocates nothing, since it must be able to say that memory ran out. */
 static void print_line(const char *label, Style style, const char *message) {
     char line[4 * LONGEST_NOTE];
@@ -200,7 +204,7 @@ void program_begin(const char *name) {
 
 int program_end(bool ok, const Error *err) {
     print_status("");
-    note_output(fflush(stdout) == 0);
+    output_flush();
     if (!ok) print_line(program_name, STYLE_RED, err->message);
     if (output_failure && output_failure != EPIPE) {
         char message[128];

@@ -43,6 +43,9 @@ void output_printf(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Prints nothing of a text whose arena has failed, since it may be cut short. */
 bool output_if_whole(const Text *text, Error *err);
 
+/* Before a long wait, since a pipe or a file would otherwise get nothing until the end. */
+void output_flush(void);
+
 /* A line on standard error, escaped; print_warning puts "warning: " before it. Safe from any
  * thread, and while a status line is showing. */
 void print_note(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -164,6 +164,7 @@ static bool measure(Arena *arena, const Options *options, Survey *survey, Error 
     }
     if (!options->with_json) { /* the settings are worth seeing before the wait */
         if (!output_if_whole(&text, err)) return false;
+        output_flush();
         text = text_new(arena);
     }
     survey->odometer = begin_display(&display, "", options->quiet);
