@@ -50,7 +50,8 @@ static inline bool value_is_text(const Value *value) {
 /* Of arrays and tables within one another, in TOML and JSON alike. */
 enum { MAX_NESTING = 128 };
 
-/* The member of a table under one key (not a dotted path), or NULL. `table` may be NULL. */
+/* The member of a table under one key (not a dotted path), or NULL. `table` may be any value, or
+ * NULL. */
 const Value *value_get(const Value *table, const char *key);
 
 /* The same for a key of `size` bytes, and for a caller that means to change the member. */

@@ -87,13 +87,13 @@ static bool add_entry(Arena *arena, Zip *zip, uint64_t *offset, Error *err) {
     widen(record + CENTRAL + name_size, extra_size, numbers);
     const char *name = arena_copy(arena, record + CENTRAL, name_size);
     if (!name) return out_of_memory(err);
-    if (name_index_find(&zip->index, name, strlen(name)) != NAME_ABSENT) return damaged(err);
-    zip->entries[zip->n_entries] = (ZipEntry){.name = name,
-                                              .size = numbers[0],
-                                              .offset = numbers[2],
-                                              .crc = (uint32_t)little_endian(record + 16, 4),
-                                              .compressed = little_endian(record + 10, 2) != 0};
-    name_index_add(arena, &zip->index, name, strlen(name), zip->n_entries++);
+    if (!name_index_add(arena, &zip->index, name, strlen(name), zip->n_entries))
+        return damaged(err);
+    zip->entries[zip->n_entries++] = (ZipEntry){.name = name,
+                                                .size = numbers[0],
+                                                .offset = numbers[2],
+                                                .crc = (uint32_t)little_endian(record + 16, 4),
+                                                .compressed = little_endian(record + 10, 2) != 0};
     return arena_ok(arena, err);
 }
 

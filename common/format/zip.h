@@ -1,4 +1,4 @@
-/* Reads the uncompressed entries of a zip archive in memory, as torch.save writes them. */
+/* Reads the uncompressed entries of a zip archive in memory: torch.save's, or np.savez's. */
 #ifndef HEADLIGHT_FORMAT_ZIP_H
 #define HEADLIGHT_FORMAT_ZIP_H
 

@@ -95,8 +95,7 @@ static const char *borrow_head_count(const ForeignConfigs *configs, Facts *facts
     const char *source = NULL;
     for (const ForeignConfig *c = configs->items; c < configs->items + configs->count; c++)
         for (size_t i = 0; i < COUNT_OF(HEAD_COUNTS) && c->place != CONFIG_OF_OTHER; i++) {
-            const Value *said =
-                value_is(c->value, VALUE_TABLE) ? value_get(c->value, HEAD_COUNTS[i]) : NULL;
+            const Value *said = value_get(c->value, HEAD_COUNTS[i]);
             if (!value_is(said, VALUE_INTEGER)) continue;
             if (said->integer < 1 || said->integer > MAX_HEADS ||
                 (count && said->integer != count->integer))

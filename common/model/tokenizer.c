@@ -2,10 +2,6 @@
 
 #include <string.h>
 
-static const Value *member(const Value *table, const char *key) {
-    return value_is(table, VALUE_TABLE) ? value_get(table, key) : NULL;
-}
-
 static bool name_token(Arena *arena, const char **names, int d_vocab, const Value *id,
                        const char *name, Error *err) {
     if (!name || !value_is(id, VALUE_INTEGER) || id->integer < 0)
@@ -32,8 +28,8 @@ static bool name_from_vocabulary(Arena *arena, const char **names, int d_vocab, 
 }
 
 const char *const *tokenizer_names(Arena *arena, const Value *root, int d_vocab, Error *err) {
-    const Value *vocab = member(member(root, "model"), "vocab");
-    const Value *added = member(root, "added_tokens");
+    const Value *vocab = value_get(value_get(root, "model"), "vocab");
+    const Value *added = value_get(root, "added_tokens");
     if (!value_is(vocab, VALUE_TABLE) && !value_is(vocab, VALUE_ARRAY)) {
         error_set(err, STATUS_BAD_INPUT, "it has no model.vocab");
         return NULL;
@@ -42,8 +38,8 @@ const char *const *tokenizer_names(Arena *arena, const Value *root, int d_vocab,
     if (!arena_ok(arena, err) || !name_from_vocabulary(arena, names, d_vocab, vocab, err))
         return NULL;
     for (size_t i = 0; value_is(added, VALUE_ARRAY) && i < added->count; i++) {
-        const Value *name = member(added->items[i], "content");
-        if (!name_token(arena, names, d_vocab, member(added->items[i], "id"),
+        const Value *name = value_get(added->items[i], "content");
+        if (!name_token(arena, names, d_vocab, value_get(added->items[i], "id"),
                         name ? name->string : NULL, err))
             return NULL;
     }

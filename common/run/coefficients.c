@@ -39,7 +39,6 @@ static int count_in(const Value *entry, const char *key) {
 }
 
 static bool read_entry(const Value *entry, Coefficient *c) {
-    if (entry->type != VALUE_TABLE) return false;
     const Value *step = value_get(entry, "step"), *doubted = value_get(entry, "doubted");
     const Value *tensors = value_get(entry, "tensors"), *class_name = value_get(entry, "class");
     if (!value_is(step, VALUE_INTEGER) || !value_is(doubted, VALUE_BOOL) ||

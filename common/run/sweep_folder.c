@@ -89,7 +89,6 @@ static bool take_index(Arena *arena, const Value *root, size_t spare, SweepListi
         names[a] = axes->items[a]->string;
     }
     for (size_t r = 0; r < runs->count; r++) {
-        if (!value_is(runs->items[r], VALUE_TABLE)) return false;
         const Value *name = value_get(runs->items[r], "name");
         const Value *values = value_get(runs->items[r], "values");
         const Value *steps = value_get(runs->items[r], "steps");
@@ -110,7 +109,7 @@ static bool read_index(Arena *arena, const char *folder, size_t spare, SweepList
     if (!file_read(arena, path, LARGEST_INDEX, &text, err)) return false;
     const Value *root = json_parse(arena, path, text, err);
     if (!root) return false;
-    const Value *format = value_is(root, VALUE_TABLE) ? value_get(root, "headlight_format") : NULL;
+    const Value *format = value_get(root, "headlight_format");
     if (value_is(format, VALUE_INTEGER) && format->integer > FORMAT_VERSION)
         return bad_input(err,
                          "%s: format %.0f is newer than Headlight " HEADLIGHT_VERSION
