@@ -121,6 +121,10 @@ static void add_nodes(Arena *arena, const Study *study, const Ranking *drawn, Di
     diagram->n_nodes = (int)(node - diagram->nodes);
 }
 
+static Ranked ranked_edge(const Finding *edges, size_t row) {
+    return (Ranked){fmax(number_in(edges, row, "change"), -DBL_MAX), {(int)row}};
+}
+
 /* The strongest edge whose `end`, "from" or "to", is that box; or one past the last. */
 static size_t strongest_at(const Finding *edges, const char *end, const char *box) {
     size_t best = row_where(edges, end, box);
@@ -138,7 +142,7 @@ static bool add_route(const Finding *edges, size_t row, const char *near, const 
         int at = 0;
         while (at < drawn->count && drawn->items[at].at[0] != (int)row) at++;
         if (at == MOST_EDGES) return false;
-        drawn->items[at] = (Ranked){number_in(edges, row, "change"), {(int)row}};
+        drawn->items[at] = ranked_edge(edges, row);
         drawn->count += at == drawn->count;
     }
     return true;
@@ -147,8 +151,7 @@ static bool add_route(const Finding *edges, size_t row, const char *near, const 
 /* Each edge comes with a route from an input to the logits, so that no head is a dead end. */
 static Ranking choose_edges(Arena *arena, const Finding *edges) {
     Ranking tried = ranking_new(arena, 10 * MOST_EDGES), drawn = ranking_new(arena, MOST_EDGES);
-    for (size_t r = 0; r < finding_rows(edges); r++)
-        ranking_offer(&tried, (Ranked){fmax(number_in(edges, r, "change"), -DBL_MAX), {(int)r}});
+    for (size_t r = 0; r < finding_rows(edges); r++) ranking_offer(&tried, ranked_edge(edges, r));
     ranking_settle(&tried);
     for (int i = 0; !arena->failed && i < tried.count; i++) {
         size_t row = (size_t)tried.items[i].at[0];
