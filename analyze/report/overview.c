@@ -188,11 +188,10 @@ static void add_diagram(Page *page, const Study *study) {
                 (Caption){"circuit", "The circuit, read upwards", caption,
                           .command = study->explain.command});
     if ((size_t)drawn.count < finding_rows(edges))
-        page_cut(
-            page,
-            "The diagram shows %d of the circuit's %zu edges: the strongest that fit, each with a "
-            "route that joins it to an input and to the logits.",
-            drawn.count, finding_rows(edges));
+        page_cut(page,
+                 "The diagram shows %d of the circuit's %zu edges: the strongest that fit, each "
+                 "with its strongest route towards the inputs and the logits.",
+                 drawn.count, finding_rows(edges));
     page_close(page);
 }
 
