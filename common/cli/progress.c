@@ -16,7 +16,7 @@ Progress progress_begin(const char *unit, int64_t first, int64_t total, bool qui
     return (Progress){unit, first, total, quiet, terminal, now, now + wait};
 }
 
-bool progress_due(const Progress *progress) {
+static bool progress_due(const Progress *progress) {
     return !progress->quiet && machine_seconds() >= progress->next_show;
 }
 

@@ -16,9 +16,6 @@ typedef struct {
 /* `first` units of the total were done earlier, and do not count towards the speed. */
 Progress progress_begin(const char *unit, int64_t first, int64_t total, bool quiet);
 
-/* Whether it is time to show progress again. It costs one reading of the clock. */
-bool progress_due(const Progress *progress);
-
 /* Shows that `done` units are done, if that is due. `detail` follows the count, and may be "". */
 void progress_show(Progress *progress, double done, const char *detail);
 

@@ -47,6 +47,10 @@ class Error(Exception):
         super().__init__(message)
         self.status = status
 
+    def _render_traceback_(self) -> list[str]:
+        """A notebook shows the message alone, since the fault is not in this module's lines."""
+        return [f"headlight.Error: {self}"]
+
 
 # ---- Tensors ----
 

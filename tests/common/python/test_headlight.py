@@ -101,6 +101,9 @@ class Commands(unittest.TestCase):
         with self.assertRaisesRegex(headlight.Error, "^config: .*model.n_layers") as caught:
             headlight.train({**TINY, "model": {"n_layer": 1}})
         self.assertEqual(caught.exception.status, 2)
+        self.assertEqual(
+            caught.exception._render_traceback_(), [f"headlight.Error: {caught.exception}"]
+        )
         with self.assertRaisesRegex(headlight.Error, "diverged") as caught:
             headlight.train(TINY, out="diverged", set={"train.lr": 1e30})
         self.assertEqual(caught.exception.status, 1)
