@@ -7,23 +7,32 @@
 #include <string.h>
 
 #include "analyze/linalg/ranking.h"
+#include "analyze/linalg/vector.h"
 
 /* A quantity with more values keeps those that get the most attention. The rest share a last level.
  */
 enum { MOST_LEVELS = 127, SIDE = MOST_LEVELS + 1, UNGATED_PLACES = 4 };
-
-typedef struct {
-    const Quantity *quantity;
-    const double *values; /* [n_cells] */
-    uint8_t *level;       /* [n_cells]: an index into `levels`; NULL for a slope */
-    int levels[MOST_LEVELS], n_levels;
-} Variable;
 
 /* Sums over destinations, by weight: of 1, of a term's means under p and q, and of its variance
  * under q. */
 typedef struct {
     double total, p, q, variance;
 } Moments;
+
+typedef struct {
+    const Quantity *quantity;
+    const double *values; /* [n_cells] */
+    uint8_t *level;       /* [n_cells]: an index into `levels`; NULL for a slope */
+    int levels[MOST_LEVELS], n_levels;
+
+    /* The cells that are not at the level with most. Where they are few, a pass visits just those,
+     * and the rest follow from the other variable's totals. */
+    int usual;
+    uint32_t *unusual;
+    size_t n_unusual;
+    Moments
+        *totals; /* [SIDE] by level; of a slope, [n_destinations] with its squares as `variance` */
+} Variable;
 
 struct Candidates {
     const Sample *sample;
@@ -37,11 +46,11 @@ struct Candidates {
 /* ---- Levels ---- */
 
 static void choose_levels(Arena *arena, const Candidates *all, Variable *variable) {
-    size_t n_cells = all->sample->n_cells, range = 1;
+    size_t n_cells = all->sample->n_cells;
     double least = 0; /* a lag is negative where a head sees the future */
-    for (size_t c = 0; c < n_cells; c++) least = fmin(least, variable->values[c]);
     for (size_t c = 0; c < n_cells; c++)
-        range = (size_t)fmax((double)range, variable->values[c] - least + 1);
+        least = variable->values[c] < least ? variable->values[c] : least;
+    size_t range = (size_t)(vectors()->largest(variable->values, (int)n_cells) - least) + 1;
     double *mass = arena_new(arena, double, range);
     uint8_t *level_of = arena_new(arena, uint8_t, range);
     Ranking heaviest = ranking_new(arena, MOST_LEVELS);
@@ -59,6 +68,17 @@ static void choose_levels(Arena *arena, const Candidates *all, Variable *variabl
     }
     for (size_t c = 0; c < n_cells; c++)
         variable->level[c] = level_of[(size_t)(variable->values[c] - least)];
+}
+
+static void find_unusual(Arena *arena, size_t n_cells, Variable *variable) {
+    size_t counts[SIDE] = {0};
+    for (size_t c = 0; c < n_cells; c++) counts[variable->level[c]]++;
+    for (int l = 0; l < SIDE; l++)
+        if (counts[l] > counts[variable->usual]) variable->usual = l;
+    variable->unusual = arena_new(arena, uint32_t, n_cells - counts[variable->usual]);
+    for (size_t c = 0; variable->unusual && c < n_cells; c++)
+        if (variable->level[c] != variable->usual)
+            variable->unusual[variable->n_unusual++] = (uint32_t)c;
 }
 
 Candidates *candidates_new(Arena *arena, const Sample *sample, const double *wp,
@@ -79,6 +99,12 @@ Candidates *candidates_new(Arena *arena, const Sample *sample, const double *wp,
         if (variable->values && variable->quantity->kind != OF_SLOPE)
             choose_levels(arena, all, variable);
     }
+    for (Variable *variable = all->variables;
+         !arena->failed && variable < all->variables + all->n_variables; variable++) {
+        variable->totals =
+            arena_new(arena, Moments, variable->level ? SIDE : sample->n_destinations);
+        if (variable->level) find_unusual(arena, sample->n_cells, variable);
+    }
     return arena->failed ? NULL : all;
 }
 
@@ -88,11 +114,46 @@ static bool gates_destinations(const Variable *gate) {
     return !gate->quantity || is_of_destination(gate->quantity);
 }
 
+static void add_to_slope(const Candidates *all, const Variable *slope, size_t c, Moments *sums) {
+    double x = slope->values[c];
+    sums->p += all->wp[c] * x;
+    sums->q += all->wq[c] * x;
+    sums->variance += all->wq[c] * x * x;
+}
+
+static void take_totals(const Candidates *all, const Variable *variable) {
+    const Sample *sample = all->sample;
+    if (variable->level) memset(variable->totals, 0, SIDE * sizeof(Moments));
+    for (size_t c = 0; variable->level && c < sample->n_cells; c++) {
+        variable->totals[variable->level[c]].p += all->wp[c];
+        variable->totals[variable->level[c]].q += all->wq[c];
+    }
+    for (size_t i = 0; !variable->level && i < sample->n_destinations; i++) {
+        Moments sums = {0};
+        for (size_t c = sample->destinations[i].first; c < sample->destinations[i].end; c++)
+            add_to_slope(all, variable, c, &sums);
+        variable->totals[i] = sums;
+    }
+}
+
+static Moments less(Moments a, Moments b) {
+    return (Moments){0, a.p - b.p, a.q - b.q, a.variance - b.variance};
+}
+
 static void tabulate_levels(Candidates *all, const Variable *gate, const Variable *feature) {
-    for (size_t c = 0; c < all->sample->n_cells; c++) {
-        Moments *cell = &all->table[gate->level[c]][feature->level[c]];
-        cell->p += all->wp[c];
-        cell->q += all->wq[c];
+    bool by_gate = gate->n_unusual < feature->n_unusual;
+    const Variable *sparse = by_gate ? gate : feature, *other = by_gate ? feature : gate;
+    for (const uint32_t *c = sparse->unusual; c < sparse->unusual + sparse->n_unusual; c++) {
+        Moments *cell = &all->table[gate->level[*c]][feature->level[*c]];
+        cell->p += all->wp[*c];
+        cell->q += all->wq[*c];
+    }
+    for (int o = 0; o <= other->n_levels; o++) {
+        Moments rest = other->totals[o];
+        for (int l = 0; l <= sparse->n_levels; l++)
+            rest = less(rest, by_gate ? all->table[l][o] : all->table[o][l]);
+        *(by_gate ? &all->table[gate->usual][o] : &all->table[o][feature->usual]) =
+            (Moments){.p = fmax(rest.p, 0), .q = fmax(rest.q, 0)};
     }
     for (int g = 0; g < gate->n_levels; g++) {
         double total = 0;
@@ -102,24 +163,26 @@ static void tabulate_levels(Candidates *all, const Variable *gate, const Variabl
     }
 }
 
+static void add_destination(Moments *to, Moments sums, double weight) {
+    to->p += sums.p;
+    to->q += sums.q;
+    to->variance += sums.variance - sums.q * sums.q / weight;
+}
+
 /* A gate on sources has two levels, and the slope counts as 0 in the other. */
 static void tabulate_slope(Candidates *all, const Variable *gate, const Variable *slope) {
-    const Sample *sample = all->sample;
-    for (const Query *at = sample->destinations; at < sample->destinations + sample->n_destinations;
-         at++)
-        for (int turn = 0; turn < (gates_destinations(gate) ? 1 : 2); turn++) {
-            int g = gates_destinations(gate) ? gate->level[at->first] : turn;
-            double p = 0, q = 0, squares = 0;
-            for (size_t c = at->first; c < at->end; c++) {
-                double x = gate->level[c] == g ? slope->values[c] : 0;
-                p += all->wp[c] * x;
-                q += all->wq[c] * x;
-                squares += all->wq[c] * x * x;
-            }
-            all->table[g][0].p += p;
-            all->table[g][0].q += q;
-            all->table[g][0].variance += squares - q * q / at->weight;
+    const uint32_t *c = gate->unusual, *end = c + gate->n_unusual;
+    for (size_t i = 0; i < all->sample->n_destinations; i++) {
+        const Query *at = &all->sample->destinations[i];
+        if (gates_destinations(gate)) {
+            add_destination(all->table[gate->level[at->first]], slope->totals[i], at->weight);
+            continue;
         }
+        Moments unusual = {0};
+        for (; c < end && *c < at->end; c++) add_to_slope(all, slope, *c, &unusual);
+        add_destination(all->table[!gate->usual], unusual, at->weight);
+        add_destination(all->table[gate->usual], less(slope->totals[i], unusual), at->weight);
+    }
 }
 
 /* For a slope, Newton's estimate. For a set of sources, the divergence between the shares of
@@ -257,6 +320,8 @@ int candidates_shortlist(Candidates *all, const double *wq, double most, RuleTer
     all->most = most;
     int n_ungated = 0, n_gated = 0;
     const Variable *end = all->variables + all->n_variables;
+    for (const Variable *variable = all->variables; variable < end; variable++)
+        take_totals(all, variable);
     for (const Variable *gate = all->variables; gate < end; gate++)
         for (const Variable *feature = all->variables + 1; feature < end; feature++) {
             RuleTerm term;

@@ -183,14 +183,24 @@ static Fit extend(Arena *arena, const Target *target, Candidates *candidates, co
                     ? candidates_shortlist(candidates, target->wq, fit->divergence, shortlist)
                     : 0;
     Fit best = *fit;
-    for (int i = 0; i < count; i++) {
+    double *values = arena_new(arena, double, target->sample->n_cells);
+    for (int i = 0; values && i < count; i++) {
+        Arena scratch = {0};
         Fit trial = *fit;
         shortlist[i].weight = 0;
-        if (!add_term(arena, target, &trial, shortlist[i])) break;
-        fit_weights(target, &trial, fit->formula.n_terms ? QUICK_STEPS : FULL_STEPS);
-        if (merit_of(&trial, fit->divergence) <= least) continue;
-        least = merit_of(&trial, fit->divergence);
-        best = trial;
+        if (add_term(&scratch, target, &trial, shortlist[i]))
+            fit_weights(target, &trial, fit->formula.n_terms ? QUICK_STEPS : FULL_STEPS);
+        if (scratch.failed) {
+            arena_adopt(arena, &scratch);
+            break;
+        }
+        if (merit_of(&trial, fit->divergence) > least) {
+            least = merit_of(&trial, fit->divergence);
+            best = trial;
+            best.terms[fit->formula.n_terms] = memcpy(values, trial.terms[fit->formula.n_terms],
+                                                      target->sample->n_cells * sizeof *values);
+        }
+        arena_free(&scratch);
     }
     fit_weights(target, &best, FULL_STEPS);
     return best;
