@@ -8,6 +8,7 @@
 #include "analyze/linalg/ranking.h"
 #include "analyze/measure/attribution.h"
 #include "analyze/measure/stand_in.h"
+#include "analyze/rules/cost.h"
 
 enum { MOST_SEARCH_ROWS = 256, CURVE_POINTS = 16, ALWAYS_COMPACT = 24, GRADIENT_STEPS = 4 };
 
@@ -219,6 +220,7 @@ bool explanation_find(Arena *arena, const Split *split, ExplanationRequest reque
     if (!(found->learning.gain.mean > LEAST_GAIN) || found->verdict == VERDICT_NOTHING_LEARNT)
         return true;
 
+    if (found->model->total_heads > 0 && !coster_fits(&split->search, err)) return false;
     Pruning pruning;
     found->threshold = found->given ? NAN : request.threshold;
     Subject rows =

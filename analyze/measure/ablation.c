@@ -154,8 +154,8 @@ static void run_trials(void *context, const Visit *visit) {
     for (size_t t = 0; t < (size_t)ablation->n_trials; t++, sums += job->n_groups) {
         if (ablation->cuts) change.cut = ablation->cuts + t * edge_set_size(model);
         if (ablation->guides)
-            guided_fill(&scratch->guided, model, ablation->guides + t * n_heads, visit->index,
-                        row->tokens, row->length);
+            guided_fill(&scratch->guided, model, ablation->guides + t * n_heads, row->tokens,
+                        row->length);
         change.is_known = job->is_known + t * n_heads;
         change.known_readers = job->known_readers + t * READERS_PER_HEAD * n_heads;
         Part *after = scratch->after + t * job->n_groups;

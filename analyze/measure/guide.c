@@ -16,8 +16,8 @@ Guide guide_of_rule(const Rule *rule) {
 
 Guided guided_new(Arena *arena, const Model *model, int max_length) {
     size_t n_heads = (size_t)model->total_heads;
-    Guided guided = {arena_new(arena, const double *, n_heads), arena_new(arena, double *, n_heads),
-                     arena_new(arena, const void *, n_heads), .row = -1};
+    Guided guided = {arena_new(arena, const double *, n_heads),
+                     arena_new(arena, double *, n_heads)};
     for (size_t h = 0; h < n_heads; h++) {
         double *room = matrix_new(arena, max_length, max_length).data;
         if (guided.room) guided.room[h] = room;
@@ -25,15 +25,12 @@ Guided guided_new(Arena *arena, const Model *model, int max_length) {
     return guided;
 }
 
-void guided_fill(Guided *guided, const Model *model, const Guide *guides, int64_t row,
+void guided_fill(const Guided *guided, const Model *model, const Guide *guides,
                  const int32_t *tokens, int length) {
     for (int h = 0; h < model->total_heads; h++) {
-        if (row != guided->row) guided->filled_by[h] = NULL;
         guided->patterns[h] = guides[h].fill ? guided->room[h] : NULL;
-        if (!guides[h].fill || guided->filled_by[h] == guides[h].context) continue;
-        guides[h].fill(guides[h].context, tokens, length, head_mask(model, h, length),
-                       guided->room[h]);
-        guided->filled_by[h] = guides[h].context;
+        if (guides[h].fill)
+            guides[h].fill(guides[h].context, tokens, length, head_mask(model, h, length),
+                           guided->room[h]);
     }
-    guided->row = row;
 }

@@ -21,16 +21,13 @@ Guide guide_of_rule(const Rule *rule);
 typedef struct {
     const double **patterns; /* [total_heads], for Intervention.patterns */
     double **room;
-    const void **filled_by; /* the context that each room was last filled by, */
-    int64_t row;            /* for this row */
 } Guided;
 
 /* Check the arena afterwards. */
 Guided guided_new(Arena *arena, const Model *model, int max_length);
 
-/* Sets guided->patterns for guides[total_heads]. A pattern is kept while its guide and `row` stay
- * the same. */
-void guided_fill(Guided *guided, const Model *model, const Guide *guides, int64_t row,
+/* Sets guided->patterns for guides[total_heads]. */
+void guided_fill(const Guided *guided, const Model *model, const Guide *guides,
                  const int32_t *tokens, int length);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "analyze/measure/stand_in.h"
 #include "analyze/rules/averages.h"
+#include "analyze/rules/cost.h"
 #include "analyze/rules/fit.h"
 #include "analyze/rules/refine.h"
 
@@ -88,6 +89,14 @@ static bool set_scale(Arena *arena, const Subject *search, Account *account, dou
     return true;
 }
 
+static int64_t refining_rows(const Subject *search, double scored_per_row) {
+    const Model *model = &search->model;
+    double affordable =
+        REFINING_WORK / pass_cost(&model->spec, search->data.max_length) / model->total_heads;
+    return (int64_t)fmax(LEAST_REFINING_ROWS, fmin(fmin(MOST_REFINING_ROWS, affordable),
+                                                   REFINING_POSITIONS / scored_per_row));
+}
+
 /* Fills samples[total_heads] from the search rows. */
 static bool fit_rules(Arena *arena, const Split *split, int most_terms, Sample *samples,
                       Account *account, Error *err) {
@@ -95,26 +104,22 @@ static bool fit_rules(Arena *arena, const Split *split, int most_terms, Sample *
     bool *fitted = arena_new(arena, bool, n_heads), any = false;
     Fitting job = {samples, fitted, .most_terms = most_terms,
                    .formulas = arena_new(arena, Formula, n_heads)};
-    Subject few = subject_on_first(&split->search, MOST_REFINING_ROWS);
+    Subject first = subject_on_first(&split->search, MOST_REFINING_ROWS);
     double scored_per_row;
-    if (!arena_ok(arena, err) || !set_scale(arena, &few, account, &scored_per_row, err))
-        return false;
+    if (!arena_ok(arena, err)) return false;
     for (size_t h = 0; h < n_heads; h++)
         any |= fitted[h] = account->heads[h].chosen && !account->heads[h].given;
-    double affordable =
-        REFINING_WORK / pass_cost(&account->model->spec, few.data.max_length) / (double)n_heads;
-    int64_t wanted =
-        (int64_t)fmax(LEAST_REFINING_ROWS, fmin(fmin(MOST_REFINING_ROWS, affordable),
-                                                (double)REFINING_POSITIONS / scored_per_row));
-    Subject rows = subject_on_first(&split->further,
-                                    wanted > few.data.n_rows ? wanted : few.data.n_rows),
-            *search = &rows;
-    account->fit_rows = any ? rows.data.n_rows : 0;
-    few = subject_on_first(search, wanted);
-
-    if (any &&
-        (!samples_draw(arena, search, samples, err) || !fit_layers(arena, search, &job, err) ||
-         !formulas_refine(&few, samples, fitted, account->negligible, job.formulas, err)))
+    if ((any && !coster_fits(&first, err)) ||
+        !set_scale(arena, &first, account, &scored_per_row, err))
+        return false;
+    if (!any) return true;
+    int64_t wanted = refining_rows(&first, scored_per_row);
+    Subject rows =
+        subject_on_first(&split->further, wanted > first.data.n_rows ? wanted : first.data.n_rows);
+    Subject few = subject_on_first(&rows, wanted);
+    account->fit_rows = rows.data.n_rows;
+    if (!samples_draw(arena, &rows, samples, err) || !fit_layers(arena, &rows, &job, err) ||
+        !formulas_refine(&few, samples, fitted, account->negligible, job.formulas, err))
         return false;
     for (size_t h = 0; h < n_heads; h++) {
         if (!fitted[h]) continue;
@@ -220,30 +225,31 @@ static double overlap_of(Arena *arena, const Sample *sample, const char *rule) {
 }
 
 /* `sample` is from the search rows. */
-static bool study_stray(Arena *arena, const Split *split, const Sample *sample, int h,
-                        Account *account, Error *err) {
+static bool study_stray(const Subject *test, const Sample *sample, int h, Account *account,
+                        Error *err) {
     const Model *model = account->model;
     HeadAccount *head = &account->heads[h];
-    Guide *guides = arena_new(arena, Guide, 2 * (size_t)model->total_heads);
+    Arena scratch = {0};
+    Guide *guides = arena_new(&scratch, Guide, 2 * (size_t)model->total_heads);
+    if (guides) {
+        guides[h] = average_by_position(&scratch, sample, test->data.max_length);
+        guides[model->total_heads + h] = average_by_tokens(&scratch, sample, model->spec.d_vocab);
+    }
+    Ablation averages = {.with = ABLATE_ZERO, .n_trials = 2, .guides = guides};
     Effect effects[2];
-    if (!arena_ok(arena, err)) return false;
-    guides[h] = average_by_position(arena, sample, split->test.data.max_length);
-    guides[model->total_heads + h] = average_by_tokens(arena, sample, model->spec.d_vocab);
-    if (!arena_ok(arena, err) ||
-        !ablation_measure(&split->test,
-                          &(Ablation){.with = ABLATE_ZERO, .n_trials = 2, .guides = guides},
-                          effects, err))
-        return false;
+    bool ok = arena_ok(&scratch, err) && ablation_measure(test, &averages, effects, err);
+    arena_free(&scratch);
+    if (!ok) return false;
     head->by_position = effects[0];
     head->by_tokens = effects[1];
-    return find_steering_heads(&split->test, account->notable, h, head->steered_by, err);
+    return find_steering_heads(test, account->notable, h, head->steered_by, err);
 }
 
-static bool judge_heads(Arena *arena, const Split *split, const Sample *searched, Account *account,
+static bool judge_heads(Arena *arena, const Subject *test, const Sample *searched, Account *account,
                         Error *err) {
     size_t n_heads = (size_t)account->model->total_heads;
     Sample *samples = arena_new(arena, Sample, n_heads);
-    if (!arena_ok(arena, err) || !samples_draw(arena, &split->test, samples, err)) return false;
+    if (!arena_ok(arena, err) || !samples_draw(arena, test, samples, err)) return false;
     account->attention_matters = judge_above(effect_change(&account->on_even), account->notable);
     for (size_t h = 0; h < n_heads; h++) {
         HeadAccount *head = &account->heads[h];
@@ -258,7 +264,7 @@ static bool judge_heads(Arena *arena, const Split *split, const Sample *searched
             (head->on_even.change > 0 &&
              strictly_recovered(account, &head->on_rule, &head->on_even) >= FAITHFUL_RULE);
         if (!head->faithful && !head->given &&
-            !study_stray(arena, split, &searched[h], (int)h, account, err))
+            !study_stray(test, &searched[h], (int)h, account, err))
             return false;
     }
     return arena_ok(arena, err);
@@ -279,11 +285,10 @@ bool account_find(Arena *arena, const Split *split, const AccountRequest *reques
         head->chosen = head->given || !request->chosen || request->chosen[h];
         if (head->given) head->rule = head->named = rule_with_ids(request->given[h]);
     }
-    Split rows = *split;
-    const Subject *test = &rows.test;
-    return fit_rules(arena, &rows, request->most_terms, samples, account, err) &&
-           prove(arena, test, account, err) && subject_keep_means(arena, &rows.test, err) &&
-           judge_heads(arena, &rows, samples, account, err) &&
-           moves_measure(arena, test, request->chosen, account->notable, account->moves, err) &&
-           divisions_find(arena, test, account->moves, account->notable, account->divisions, err);
+    Subject test = split->test;
+    return fit_rules(arena, split, request->most_terms, samples, account, err) &&
+           prove(arena, &test, account, err) && subject_keep_means(arena, &test, err) &&
+           judge_heads(arena, &test, samples, account, err) &&
+           moves_measure(arena, &test, request->chosen, account->notable, account->moves, err) &&
+           divisions_find(arena, &test, account->moves, account->notable, account->divisions, err);
 }

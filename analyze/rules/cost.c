@@ -304,3 +304,9 @@ Coster *coster_new(Arena *arena, const Subject *subject, const bool *fitted, siz
     made->scratch = scratch_for_threads(arena, subject->pool, new_scratch, made, err);
     return made->scratch ? made : NULL;
 }
+
+bool coster_fits(const Subject *subject, Error *err) {
+    Coster coster = {.subject = subject, .model = &subject->model};
+    RowLoop loop = {.context = &coster, .rows_only = true, .new_scratch = new_scratch};
+    return row_loop_fits(subject, &subject->data, &loop, 0, err);
+}

@@ -22,6 +22,10 @@ typedef struct Coster Coster;
 Coster *coster_new(Arena *arena, const Subject *subject, const bool *fitted, size_t kept_bytes,
                    Error *err);
 
+/* Refuses a subject for which memory cannot hold a coster.  It is about the most that an account or
+ * an explanation needs, so they ask before their work. */
+bool coster_fits(const Subject *subject, Error *err);
+
 typedef struct {
     const Formula *formulas; /* [total_heads] */
     int layer;               /* only the stages that this one reaches; or EVERY_LAYER */

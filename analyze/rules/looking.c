@@ -164,7 +164,7 @@ static const char *source_words(Arena *arena, const Model *model, const RuleTerm
 /* ---- Clauses ---- */
 
 typedef struct {
-    Arena *arena;
+    Arena *arena, *scratch; /* for words, and for what is measured */
     const Model *model;
     const Sample *sample;
     const double *by_rule; /* the rule's attention */
@@ -182,8 +182,8 @@ static double shared_lean(const Teller *teller, Place place, bool among) {
 }
 
 static Place place_of(const Teller *teller, const char *in, const char *order) {
-    return (Place){sample_values(teller->arena, teller->sample, in),
-                   order ? sample_values(teller->arena, teller->sample, order) : NULL};
+    return (Place){sample_values(teller->scratch, teller->sample, in),
+                   order ? sample_values(teller->scratch, teller->sample, order) : NULL};
 }
 
 static void say_place(Teller *teller, Place place, const char *from, const char *to,
@@ -251,8 +251,9 @@ static void tell_term(Teller *teller, const RuleTerm *term) {
     const char *text = term_text(arena, term, NULL), *from = from_words(arena, teller->model, term);
     const char *words = source_words(arena, teller->model, term);
     if (term->feature.quantity->kind == OF_SLOPE) {
-        const double *slope = sample_values(
-            arena, teller->sample, arena_format(arena, "%s%s", term->weight < 0 ? "-" : "", text));
+        const double *slope =
+            sample_values(teller->scratch, teller->sample,
+                          arena_format(arena, "%s%s", term->weight < 0 ? "-" : "", text));
         if (slope_lean(teller->sample, slope) >= LEANS)
             list_add(teller->clauses, arena_format(arena, VERB("lean") " %sto %s", from, words));
         return;
@@ -310,7 +311,7 @@ static RuleTerm pair_term(int from, int to) {
 static int favourite_source(const Teller *teller, int from) {
     const Sample *sample = teller->sample;
     int n = teller->model->spec.d_vocab;
-    double *mass = arena_new(teller->arena, double, (size_t)n);
+    double *mass = arena_new(teller->scratch, double, (size_t)n);
     for (size_t i = 0; mass && i < sample->n_destinations; i++) {
         const Query *at = &sample->destinations[i];
         for (size_t c = at->first; at->tokens[at->d] == from && c < at->end; c++)
@@ -325,7 +326,7 @@ static int favourite_source(const Teller *teller, int from) {
 static int find_pairs(const Teller *teller, RuleTerm pairs[MOST_CLAUSES]) {
     const Sample *sample = teller->sample;
     int n = teller->model->spec.d_vocab, count = 0;
-    double *weights = arena_new(teller->arena, double, (size_t)n);
+    double *weights = arena_new(teller->scratch, double, (size_t)n);
     for (const Query *at = sample->destinations;
          weights && at < sample->destinations + sample->n_destinations; at++)
         weights[at->tokens[at->d]] += at->weight;
@@ -357,20 +358,16 @@ static bool is_among(const RuleTerm *term, const RuleTerm *pairs, int n_pairs) {
 
 /* ---- A head ---- */
 
-Looking describe_looking(const Model *model, const HeadAccount *head, List *clauses,
-                         Predicate *figures) {
-    Arena *arena = clauses->text.arena;
+static void tell_head(Teller *teller, const HeadAccount *head) {
+    const List *clauses = teller->clauses;
     const RuleTerm *terms = head->formula.terms, *end = terms + head->formula.n_terms;
-    Teller teller = {
-        arena,   model, &head->sample, sample_attention(arena, &head->sample, head->rule), clauses,
-        figures, {0}};
     Ranked order[MAX_TERMS];
     for (int t = 0; t < head->formula.n_terms; t++) order[t] = (Ranked){head->terms[t].worth, {t}};
     sort_ranked(order, (size_t)head->formula.n_terms);
     /* An unfaithful rule gets one clause, which must not pass over its main term. */
     if (!head->faithful && terms < end && is_by_distance(&terms[order[0].at[0]]))
-        tell_term(&teller, &terms[order[0].at[0]]);
-    if (clauses->count > 0) return teller.looking;
+        tell_term(teller, &terms[order[0].at[0]]);
+    if (clauses->count > 0) return;
     bool by_value = false, always_by_value = false, gated = false;
     for (const RuleTerm *term = terms; term < end; term++) {
         by_value |= is_by_value(term);
@@ -378,20 +375,36 @@ Looking describe_looking(const Model *model, const HeadAccount *head, List *clau
         gated |= is_gated_by_token(term);
     }
     RuleTerm pairs[MOST_CLAUSES];
-    int n_pairs = gated && head->faithful ? find_pairs(&teller, pairs) : 0;
-    by_value = (n_pairs ? always_by_value : by_value) && tell_by_value(&teller);
-    for (int p = 0; !by_value && p < n_pairs; p++) tell_term(&teller, &pairs[p]);
+    int n_pairs = gated && head->faithful ? find_pairs(teller, pairs) : 0;
+    by_value = (n_pairs ? always_by_value : by_value) && tell_by_value(teller);
+    for (int p = 0; !by_value && p < n_pairs; p++) tell_term(teller, &pairs[p]);
     int most = head->faithful ? MOST_CLAUSES : 1;
     for (int i = 0; i < head->formula.n_terms && clauses->count < most; i++) {
         const RuleTerm *term = &terms[order[i].at[0]];
         if (term->weight > 0 && term->feature.quantity->kind != OF_SLOPE &&
             !is_among(term, pairs, n_pairs) &&
             !(by_value && (is_by_value(term) || term->gate.n_spans)))
-            tell_term(&teller, term);
+            tell_term(teller, term);
     }
     /* Slopes and what is avoided are told only of a head that goes nowhere in particular. */
-    if (clauses->count > 0) return teller.looking;
+    if (clauses->count > 0) return;
     for (int i = 0; i < head->formula.n_terms && clauses->count < most; i++)
-        tell_term(&teller, &terms[order[i].at[0]]);
+        tell_term(teller, &terms[order[i].at[0]]);
+}
+
+Looking describe_looking(const Model *model, const HeadAccount *head, List *clauses,
+                         Predicate *figures) {
+    Arena *arena = clauses->text.arena, scratch = {0};
+    Teller teller = {arena,
+                     &scratch,
+                     model,
+                     &head->sample,
+                     sample_attention(&scratch, &head->sample, head->rule),
+                     clauses,
+                     figures,
+                     {0}};
+    tell_head(&teller, head);
+    if (scratch.failed) arena_adopt(arena, &scratch);
+    arena_free(&scratch);
     return teller.looking;
 }
