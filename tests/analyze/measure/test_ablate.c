@@ -138,6 +138,31 @@ TEST(resampling_takes_another_row_of_the_intact_model) {
 }
 
 /* Another row has the same positions, so replacing them by its own would show nothing. */
+/* The baseline leaves two heads unheard. The trials reach one reader, or silence a head more, or
+ * hear one again. */
+TEST(what_a_trial_takes_from_its_baseline_changes_no_loss) {
+#define UNHEARD "L1H1:logits L0H1:logits L0H1:L1H0 "
+    static const char *const CUTS[] = {UNHEARD "L0H0:L1H0.k", UNHEARD "tokens:L0H0.v",
+                                       UNHEARD "L1H0:logits", "L0H1:logits L0H1:L1H0"};
+    TestModel *model = random_model(SPEC, 3);
+    const Dataset *rows = random_rows(&SPEC, 6, true, 3);
+    Subject subject = subject_on_rows(model, rows);
+    double *zeros[N_WRITERS], **stand_ins = zeros;
+    for (int w = 0; w < N_WRITERS; w++)
+        zeros[w] = matrix_new(&test_arena, SPEC.n_ctx, SPEC.d_model).data;
+    for (size_t t = 0; t < COUNT_OF(CUTS); t++) {
+        Ablation ablation = {.with = ABLATE_ZERO,
+                             .n_trials = 1,
+                             .cuts = edges_named(model, CUTS[t]),
+                             .baseline_cut = edges_named(model, UNHEARD)};
+        Effect effect;
+        assert_ok(ablation_measure(&subject, &ablation, &effect, &test_error));
+        assert_close(effect.baseline_loss, plain_loss(model, rows, UNHEARD, &stand_ins, 1), 1e-10);
+        assert_close(effect.loss, plain_loss(model, rows, CUTS[t], &stand_ins, 1), 1e-10);
+        assert_true(fabs(effect.change) > 1e-4);
+    }
+}
+
 TEST(positions_of_every_kind_can_be_ablated) {
     for (Positions positions = POSITIONS_LEARNED; positions <= POSITIONS_RELATIVE; positions++)
         for (AblateWith with = ABLATE_MEAN; with <= ABLATE_RESAMPLE; with++) {
@@ -342,6 +367,7 @@ int main(void) {
         cmocka_unit_test(zero_ablation_is_the_model_without_those_heads),
         cmocka_unit_test(mean_ablation_averages_over_the_rows_that_reach_a_position),
         cmocka_unit_test(resampling_takes_another_row_of_the_intact_model),
+        cmocka_unit_test(what_a_trial_takes_from_its_baseline_changes_no_loss),
         cmocka_unit_test(positions_of_every_kind_can_be_ablated),
         cmocka_unit_test(held_patterns_hide_composition_through_keys),
         cmocka_unit_test(ablations_that_would_mean_nothing_are_refused),

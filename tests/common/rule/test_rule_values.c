@@ -103,6 +103,25 @@ TEST(long_rows_have_no_seams) {
     }
 }
 
+/* Enough destinations, of two rows, that they fill several blocks and straddle them. */
+TEST(many_destinations_at_once_each_get_their_own_values) {
+    enum { COUNT = 101 };
+    static const int32_t OTHER[N] = {9, 2, 6, 5, 3, 5};
+    const Rule *rule = parsed("2*tok[d] - (tok[s-1] == 1)*d + min(7, abs(tok[0] - s))*(d % 2)");
+    RuleQuery queries[COUNT];
+    double values[COUNT][N];
+    for (int i = 0; i < COUNT; i++)
+        queries[i] = (RuleQuery){i % 5 ? TOKENS : OTHER, i % N + 1, i % N, values[i]};
+    rule_values_of(rule, NULL, queries, COUNT);
+    for (const RuleQuery *at = queries; at < queries + COUNT; at++) {
+        double expected[N];
+        for (int s = 0; s < at->length; s++)
+            expected[s] = 2 * at->tokens[at->d] - (s > 0 && at->tokens[s - 1] == 1) * at->d +
+                          fmin(7, fabs((double)at->tokens[0] - s)) * (at->d % 2);
+        check_row("many", at->values, expected, at->length, 0);
+    }
+}
+
 TEST(patterns_agree_with_pytorch) {
     /* The last destination's row, recorded from the same expressions in float64. */
     static const struct {
@@ -189,6 +208,7 @@ int main(void) {
         cmocka_unit_test(every_source_gets_a_value),
         cmocka_unit_test(a_token_out_of_sight_is_minus_one),
         cmocka_unit_test(long_rows_have_no_seams),
+        cmocka_unit_test(many_destinations_at_once_each_get_their_own_values),
         cmocka_unit_test(patterns_agree_with_pytorch),
         cmocka_unit_test(a_condition_is_even_attention_or_else_the_destination),
         cmocka_unit_test(a_score_is_a_softmax_over_what_is_visible),
