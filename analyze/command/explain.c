@@ -29,7 +29,7 @@ static void report_figures(const Explanation *found, Findings *out) {
                     SHOW_FIXED);
     findings_number(out, "loss_without_circuit", any ? "  of all but the circuit" : NULL,
                     any ? found->without_circuit.loss : NAN, SHOW_FIXED);
-    findings_number(out, "floor_loss", "  with everything ablated", found->learning.floor_loss,
+    findings_number(out, "floor_loss", "  with everything ablated", found->learning.floor.loss,
                     SHOW_FIXED);
     findings_number(out, "guess_loss", any ? NULL : "  of guessing", found->learning.guess_loss,
                     SHOW_FIXED);

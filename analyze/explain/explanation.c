@@ -179,7 +179,7 @@ static bool describe_heads(Arena *arena, const Split *split, Explanation *found,
     return head_scores_measure(test, found->scores, err) &&
            copying_scores(model, test->pool, found->copying, err) &&
            find_groups(arena, test,
-                       THRESHOLD * fmin(1, found->learning.floor_loss - found->learning.full_loss),
+                       THRESHOLD * fmin(1, found->learning.floor.loss - found->learning.full_loss),
                        found, err);
 }
 
@@ -212,7 +212,10 @@ bool explanation_find(Arena *arena, const Split *split, ExplanationRequest reque
                            .threshold = NAN,
                            .criterion = request.criterion};
     if (!subject_keep_means(arena, &own->test, err) ||
-        !learning_measure(arena, test, &found->learning, err) ||
+        !learning_measure(arena, test, &found->learning, err))
+        return false;
+    found->floor = found->learning.floor;
+    if (request.criterion.kind != CRITERION_LOSS &&
         !measure_floor(arena, test, request.criterion, &found->floor, err))
         return false;
     found->verdict = found->learning.learnt.evidence == EVIDENCE_NO ? VERDICT_NOTHING_LEARNT

@@ -70,7 +70,7 @@ bool learning_measure(Arena *arena, const Subject *subject, Learning *learning, 
         return false;
     Estimate gains[] = {effect_change(&floor), tally_estimate(&over_guess)};
     *learning = (Learning){
-        floor.baseline_loss, floor.loss, floor.baseline_loss + gains[1].mean,
+        floor.baseline_loss, floor, floor.baseline_loss + gains[1].mean,
         gains[gains[1].mean < gains[0].mean],
         judge_both(judge_above(gains[0], LEAST_GAIN), judge_above(gains[1], LEAST_GAIN))};
     return true;

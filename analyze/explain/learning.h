@@ -6,7 +6,7 @@
 
 typedef struct {
     double full_loss;
-    double floor_loss; /* with every edge mean-ablated */
+    Effect floor;      /* of mean-ablating every edge, by the loss */
     double guess_loss; /* of the best prediction that ignores the input */
     Estimate gain;     /* over the lower of those two */
     Judgement learnt;

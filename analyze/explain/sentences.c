@@ -68,7 +68,7 @@ static void tell_verdict(const Explanation *found, Findings *out) {
             out,
             "With everything ablated the model does worse than guessing (%.2f against %.2f), which "
             "flatters the circuit: measured against guessing, its faithfulness is %.2f.",
-            learning->floor_loss, learning->guess_loss, strict.mean);
+            learning->floor.loss, learning->guess_loss, strict.mean);
     Judgement faithful = judge_above(strict, FAITHFUL_CIRCUIT);
     if (faithful.evidence == EVIDENCE_TOO_LITTLE)
         findings_say(out, "As to whether its faithfulness is above %g, that is %s.",
