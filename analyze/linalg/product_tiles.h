@@ -36,17 +36,16 @@ NAMED(tile)(Matrix64 c, Matrix64 a, Matrix64 b, bool add, int rows, int vectors,
         }
     }
     double spare[TILE_ROWS * TILE_COLS];
-    bool whole = c.cols == vectors * LANES && c.col_step == 1;
-
+    int whole = c.col_step == 1 ? c.cols / LANES : 0; /* vectors that go straight to c */
     UNROLLED for (int i = 0; i < rows; i++) {
-        Vector *to = (Vector *)(whole ? &c.data[i * c.row_step] : &spare[i * TILE_COLS]);
         UNROLLED for (int v = 0; v < vectors; v++) {
-            if (whole && add) sum[i][v] += to[v];
+            Vector *to = (Vector *)(v < whole ? &c.data[i * c.row_step] : &spare[i * TILE_COLS]);
+            if (v < whole && add) sum[i][v] += to[v];
             to[v] = sum[i][v];
         }
     }
-    for (int i = 0; !whole && i < rows; i++)
-        for (int j = 0; j < c.cols; j++)
+    for (int i = 0; whole * LANES < c.cols && i < rows; i++)
+        for (int j = whole * LANES; j < c.cols; j++)
             AT(c, i, j) = spare[i * TILE_COLS + j] + (add ? AT(c, i, j) : 0);
 }
 
@@ -86,15 +85,17 @@ TARGET static void NAMED(block)(Matrix64 c, Matrix64 a, Matrix64 b, bool add) {
         if (b.col_step == 1 && b.row_step >= BAND && c.rows >= TILE_ROWS &&
             j + 2 * TILE_COLS <= c.cols)
             next = matrix_cols(b, j + TILE_COLS, TILE_COLS);
-        bool fills = cols == TILE_COLS || 2 * cols == TILE_COLS;
+        bool fills = cols == TILE_COLS || 2 * cols == TILE_COLS || cols == LANES;
         if (!fills || b.col_step != 1 || (b.row_step > TILE_COLS && c.rows > TILE_ROWS)) {
             NAMED(pack)(packed, panel);
             panel = matrix_of(packed, b.rows, TILE_COLS);
         }
         if (2 * cols > TILE_COLS)
             NAMED(strip)(matrix_cols(c, j, cols), a, panel, add, TILE_VECTORS, next);
-        else
+        else if (cols > LANES)
             NAMED(strip)(matrix_cols(c, j, cols), a, panel, add, TILE_VECTORS / 2, (Matrix64){0});
+        else
+            NAMED(strip)(matrix_cols(c, j, cols), a, panel, add, 1, (Matrix64){0});
     }
 }
 
