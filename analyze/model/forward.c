@@ -129,14 +129,20 @@ static bool hear_alike(const Pass *pass, int n_writers, int reader, int other) {
     return true;
 }
 
-/* In the order of the layers' own sums, so that a reader with no edge cut gets their bits. */
-static void sum_writers(const Pass *pass, int depth, int reader, double *x) {
+static int writers_before(const Pass *pass, int depth) {
+    return WRITER_HEADS + depth * pass->model->spec.n_heads;
+}
+
+/* Takes x from the sum before layer `summed`, or -1 for none, to that before `depth`. It goes in
+ * the order of the layers' own sums, so that a reader with no edge cut gets their bits. */
+static void sum_writers(const Pass *pass, int summed, int depth, int reader, double *x) {
     const Model *model = pass->model;
-    int first = first_read(pass, reader), w = WRITER_TOKENS;
+    int first = first_read(pass, reader),
+        w = summed < 0 ? WRITER_TOKENS : writers_before(pass, summed);
     Matrix64 sum = stream_from(pass, x, first);
-    matrix_copy(sum, stream_from(pass, heard(pass, w++, reader), first));
-    for (int l = 0; l <= depth; l++) {
-        for (; w < WRITER_HEADS + l * model->spec.n_heads; w++)
+    if (summed < 0) matrix_copy(sum, stream_from(pass, heard(pass, w++, reader), first));
+    for (int l = summed + 1; l <= depth; l++) {
+        for (; w < writers_before(pass, l); w++)
             if (writes_to_stream(model, w))
                 matrix_add(sum, stream_from(pass, heard(pass, w, reader), first), 1);
         if (l > 0)
@@ -145,19 +151,20 @@ static void sum_writers(const Pass *pass, int depth, int reader, double *x) {
     }
 }
 
-/* The normalised sum of the writers before `depth`. Readers with no cut edge share one, and so do
- * those in a row with the same cuts. */
+/* The normalised sum of the writers before `depth`. Readers with no cut edge share one, and any
+ * other goes on from the last one's sum if it hears that alike. */
 static Matrix64 read_stream(const Pass *pass, int depth, int reader) {
-    const Model *model = pass->model;
     Cache *cache = pass->cache;
-    int n_writers = WRITER_HEADS + depth * model->spec.n_heads, last = cache->own_reader;
-    if (!pass->change->only_final && hear_alike(pass, n_writers, reader, -1))
+    if (!pass->change->only_final && hear_alike(pass, writers_before(pass, depth), reader, -1))
         return as_stream(pass, cache->resids[depth].normed);
-    if (last < READERS_PER_HEAD * depth * model->spec.n_heads ||
-        first_read(pass, last) > first_read(pass, reader) ||
-        !hear_alike(pass, n_writers, reader, last)) {
+    int last = cache->own_reader,
+        summed = last < 0 ? -1 : pass->model->heads[last / READERS_PER_HEAD].layer;
+    if (last >= 0 && (first_read(pass, last) > first_read(pass, reader) ||
+                      !hear_alike(pass, writers_before(pass, summed), reader, last)))
+        summed = -1;
+    if (summed < depth) {
         cache->own_reader = reader;
-        sum_writers(pass, depth, reader, cache->own.x);
+        sum_writers(pass, summed, depth, reader, cache->own.x);
         normalise(pass, depth, first_read(pass, reader), &cache->own);
     }
     return as_stream(pass, cache->own.normed);
