@@ -1,14 +1,17 @@
 #!/usr/bin/env python3
-"""Prints a peer's median milliseconds for one training step of a workload.
+"""Prints, for each round, a peer's milliseconds for one training step, and their ratio to ours.
 
-usage: peers.py WORKLOAD.toml PEER SECONDS
+usage: peers.py WORKLOAD.toml PEER SECONDS ROUNDS HEADLIGHT_TRAIN
 
+A machine's speed drifts, so each ratio is to the mean of our step just before and just after.
 The step is forward, backward and AdamW in float32, with the loss at every position. Start-up,
 compilation and making the batch are not timed. Exits with 3 if the peer is not installed.
 """
 
+import json
 import os
 import statistics
+import subprocess
 import sys
 import time
 import tomllib
@@ -167,7 +170,21 @@ PEERS: dict[str, Callable[[Workload], Step]] = {
 }
 
 
-def main(path: str, peer: str, seconds: str) -> None:
+def peer_ms(step: Step, seconds: float) -> float:
+    warm_up, times = 2, []
+    while len(times) < warm_up + 5 or sum(times[warm_up:]) < seconds:
+        started = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - started)
+    return 1e3 * statistics.median(times[warm_up:])
+
+
+def our_ms(train: str, path: str, seconds: str) -> float:
+    report = subprocess.check_output([train, "bench", path, "--seconds", seconds, "--json"])
+    return float(json.loads(report)["ms_per_step"])
+
+
+def main(path: str, peer: str, seconds: str, rounds: str, train: str) -> None:
     with open(path, "rb") as file:
         config = tomllib.load(file)
     work = Workload(
@@ -179,12 +196,12 @@ def main(path: str, peer: str, seconds: str) -> None:
         step = PEERS[peer](work)
     except ImportError:
         sys.exit(3)
-    warm_up, times = 4, []
-    while len(times) < warm_up + 5 or sum(times[warm_up:]) < float(seconds):
-        started = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - started)
-    print(f"{1e3 * statistics.median(times[warm_up:]):.3f}")
+    step()  # compiles it
+    before = our_ms(train, path, seconds)
+    for _ in range(int(rounds)):
+        theirs, after = peer_ms(step, float(seconds)), our_ms(train, path, seconds)
+        print(theirs, 2 * theirs / (before + after))
+        before = after
 
 
 if __name__ == "__main__":
