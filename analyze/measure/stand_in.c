@@ -225,10 +225,11 @@ static void resample(const Subject *subject, const Visit *visit, Donor *donor) {
     Random random =
         random_stream(0, RANDOM_ANALYSIS, 0, (uint64_t)(subject->data.first + visit->index));
     draw_donor(subject, visit, &random, &donor->row);
-    int reach = donor->row.sequence.length < length ? donor->row.sequence.length : length;
+    int whole = donor->row.sequence.length, reach = whole < length ? whole : length;
     int first = first_scored(&visit->row->sequence);
     Intervention none = {.first_wanted = first < reach ? first : reach - 1};
-    forward(model, donor->row.sequence.tokens, reach, &none, &donor->cache);
+    forward(model, donor->row.sequence.tokens, model_sees_future(model) ? whole : reach, &none,
+            &donor->cache);
     for (int w = 0; w < count_writers(model); w++)
         extend(matrix_of(donor->cache.writes[w], length, model->spec.d_model), reach);
     shuffle_positions(model, length, &random, donor);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analyze/command/options.h"
+#include "common/model/masks.h"
 #include "tests/support/plain_model.h"
 #include "tests/support/planted.h"
 #include "tests/support/tasks.h"
@@ -137,7 +138,24 @@ TEST(resampling_takes_another_row_of_the_intact_model) {
                  plain_loss(model, rows, edges, swapped, 2), 1e-10);
 }
 
-/* Another row has the same positions, so replacing them by its own would show nothing. */
+TEST(a_longer_donor_is_run_whole_where_heads_see_the_future) {
+    TestModel *model = random_model(SPEC, 3);
+    model->model.spec.mask = (StringList){.items = (const char *[]){"bidirectional"}, .count = 1};
+    model->model.masks = masks_create(&test_arena, &model->model.spec, &test_error);
+    Dataset *rows = random_rows(&SPEC, 2, false, 3);
+    rows->starts[2] = rows->n_tokens -= 3;
+    rows->targets[rows->n_tokens - 1] = 1;
+    Subject subject = subject_on_rows(model, rows);
+    subject.data = data_slice(&subject.data, 1, 1);
+    Dataset shorter = *rows;
+    shorter.starts++;
+    shorter.n_rows = 1;
+    double **donated = run_of(model, rows, 0)->writes;
+    AblateOptions options = {.edges = "L0H0:L1H1.v,L1H0:logits", .with = ABLATE_RESAMPLE};
+    assert_close(findings_value(ablate(subject, options), "loss"),
+                 plain_loss(model, &shorter, options.edges, &donated, 1), 1e-10);
+}
+
 /* The baseline leaves two heads unheard. The trials reach one reader, or silence a head more, or
  * hear one again. */
 TEST(what_a_trial_takes_from_its_baseline_changes_no_loss) {
@@ -163,6 +181,7 @@ TEST(what_a_trial_takes_from_its_baseline_changes_no_loss) {
     }
 }
 
+/* Another row has the same positions, so replacing them by its own would show nothing. */
 TEST(positions_of_every_kind_can_be_ablated) {
     for (Positions positions = POSITIONS_LEARNED; positions <= POSITIONS_RELATIVE; positions++)
         for (AblateWith with = ABLATE_MEAN; with <= ABLATE_RESAMPLE; with++) {
@@ -362,11 +381,21 @@ TEST(the_contexts_are_the_predictions_that_are_harmed_most) {
     }
 }
 
+TEST(the_flags_ask_for_a_breakdown_and_for_contexts) {
+    const char *model =
+        write_model(random_model(SPEC, 3), "m.safetensors", "[task]\nname = 'bigram'\nd_vocab = 7");
+    const Value *json =
+        analyze_json(test_format("ablate %s --heads L1H0 --by target --contexts 3", model));
+    assert_int_equal(value_get(json, "breakdown")->count, 7);
+    assert_int_equal(value_get(json, "contexts")->count, 3);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(zero_ablation_is_the_model_without_those_heads),
         cmocka_unit_test(mean_ablation_averages_over_the_rows_that_reach_a_position),
         cmocka_unit_test(resampling_takes_another_row_of_the_intact_model),
+        cmocka_unit_test(a_longer_donor_is_run_whole_where_heads_see_the_future),
         cmocka_unit_test(what_a_trial_takes_from_its_baseline_changes_no_loss),
         cmocka_unit_test(positions_of_every_kind_can_be_ablated),
         cmocka_unit_test(held_patterns_hide_composition_through_keys),
@@ -377,6 +406,7 @@ int main(void) {
         cmocka_unit_test(a_later_head_is_averaged_with_the_earlier_ones_removed),
         cmocka_unit_test(an_effect_is_broken_down_by_class_and_by_target),
         cmocka_unit_test(the_contexts_are_the_predictions_that_are_harmed_most),
+        cmocka_unit_test(the_flags_ask_for_a_breakdown_and_for_contexts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

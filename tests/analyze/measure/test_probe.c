@@ -131,6 +131,8 @@ TEST(threads_change_nothing_and_slips_are_named) {
     const char *probe = test_format(ANALYZE " probe %s --rows 1000 --json --points 9", model);
     assert_string_equal(run_ok("%s --at heads,streams --threads 1", probe),
                         run_ok("%s --at heads,streams --threads 3", probe));
+    assert_contains(run_ok("%s --feature 'tok[d]'", probe), "\"kind\":\"category\"");
+    assert_contains(run_ok("%s --feature 'tok[d]' --as number", probe), "\"kind\":\"number\"");
     static const char *const CASES[][2] = {
         {"--feature previous_tokn", "did you mean previous_token?"},
         {"--feature 'tok[d'", "column"},
