@@ -35,7 +35,7 @@ static int64_t rows_for_loss(const Subject *subject) {
 
 /* What heads do on data that does not suit the model says little about them. */
 static void report_loss(const Subject *subject, Tally loss, int64_t n_rows, Findings *out) {
-    double even = log(subject->model.spec.d_vocab_out);
+    double even = even_guess_loss(&subject->model);
     findings_number(out, "loss", loss.count > 0 ? "loss" : NULL, tally_mean(&loss), SHOW_FIXED);
     findings_number(out, "loss_error", NULL, tally_error(&loss), SHOW_ERROR);
     findings_integer(out, "loss_rows", n_rows < subject->data.n_rows ? "on the first rows" : NULL,

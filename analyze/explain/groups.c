@@ -53,11 +53,11 @@ static bool try_group(Arena *arena, const Subject *subject, double least, HeadGr
         !ablate_members(arena, subject, group.members, false, effects, err))
         return false;
     group.together = effects[0];
+    if (singles > OVERLAPPING * group.together.change) return true;
     group.cover =
         group.largest_single <= COVERS * fmin(group.together.change, found->learning.gain.mean) &&
         is_yes(judge_above(effect_change(&group.together), least));
-    if (group.cover || singles <= OVERLAPPING * group.together.change)
-        found->groups[found->n_groups++] = group;
+    found->groups[found->n_groups++] = group;
     return true;
 }
 

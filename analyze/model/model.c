@@ -106,6 +106,10 @@ bool model_sees_future(const Model *model) {
     return masks_see_future(model->masks, model->spec.n_layers);
 }
 
+double even_guess_loss(const Model *model) {
+    return log(model->spec.d_vocab_out);
+}
+
 const char *model_token_name(Arena *arena, const Model *model, int token) {
     return model->token_names ? model->token_names[token] : arena_format(arena, "%d", token);
 }

@@ -61,6 +61,9 @@ static inline Mask head_mask(const Model *model, int head, int length) {
 bool model_is_causal(const Model *model);
 bool model_sees_future(const Model *model);
 
+/* The loss of giving every output the same probability. */
+double even_guess_loss(const Model *model);
+
 /* A token's name, or else its id in decimal. */
 const char *model_token_name(Arena *arena, const Model *model, int token);
 const char *model_output_name(Arena *arena, const Model *model, int output);

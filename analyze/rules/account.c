@@ -18,12 +18,8 @@ static const double REFINING_WORK = 1.2e9;
 /* Of the divergence that even attention causes, and in nats. */
 static const double NEGLIGIBLE_SHARE = 0.005, LEAST_NEGLIGIBLE = 1e-4;
 
-static double blind_loss(const Model *model) {
-    return log(model->spec.d_vocab_out);
-}
-
 double strictly_recovered(const Account *account, const Effect *other, const Effect *even) {
-    return 1 - other->change / fmin(even->change, blind_loss(account->model));
+    return 1 - other->change / fmin(even->change, even_guess_loss(account->model));
 }
 
 /* Guides every chosen head, or just `only`, by its rule or by `other`. */
@@ -82,8 +78,8 @@ static bool set_scale(Arena *arena, const Subject *search, Account *account, dou
         .with = ABLATE_ZERO, .n_trials = 1, .guides = guides, .criterion.kind = CRITERION_KL};
     Effect effect;
     if (!arena_ok(arena, err) || !ablation_measure(search, &even, &effect, err)) return false;
-    account->negligible =
-        fmax(NEGLIGIBLE_SHARE * fmin(effect.cost, blind_loss(account->model)), LEAST_NEGLIGIBLE);
+    account->negligible = fmax(
+        NEGLIGIBLE_SHARE * fmin(effect.cost, even_guess_loss(account->model)), LEAST_NEGLIGIBLE);
     account->notable = fmin(NOTABLE_LOSS, 2 * account->negligible);
     *scored_per_row = effect.positions / (double)search->data.n_rows;
     return true;

@@ -59,8 +59,8 @@ static inline double recovered(const Effect *other, const Effect *even) {
     return (even->loss - other->loss) / (even->loss - even->baseline_loss);
 }
 
-/* The same, but counting no loss above that of a blind guess: a confident model's can be far
- * higher, which would flatter a rule. */
+/* As `recovered`, but counting no gain above the loss of an even guess: a confident model's can be
+ * far higher, which would flatter a rule. */
 double strictly_recovered(const Account *account, const Effect *other, const Effect *even);
 
 #endif

@@ -39,11 +39,12 @@ static bool grouping_create(Arena *arena, const Subject *subject, Grouping *grou
     return true;
 }
 
-/* effects is [n_heads, n_values], with rows `stride` apart. Returns the share of all the heads'
- * cost that falls on values they own, or 0 unless two of them have a fair part of that. */
+/* effects is [n_heads + 1, n_values], with rows `stride` apart; the last is of removing them all.
+ * Returns the share of all the heads' cost that falls on values they own. It is 0 unless two of
+ * them have a fair part of that, and if the others cover for an owner even there. */
 static double find_owners(const Effect *effects, int stride, const int *heads, int n_heads,
-                          double notable, Division *division) {
-    double total = 0, owned = 0, largest = 0;
+                          double notable, double guess_loss, Division *division) {
+    double total = 0, owned = 0, largest = 0, at_stake = 0;
     for (int v = 0; v < division->n_values; v++) division->owners[v] = -1;
     for (int i = 0; i < n_heads; i++) {
         double own = 0;
@@ -55,12 +56,15 @@ static double find_owners(const Effect *effects, int stride, const int *heads, i
                 owns &= other == i || effect->change >= OWNS * effects[other * stride + v].change;
             if (owns) division->owners[v] = heads[i];
             total += fmax(effect->change, 0) * effect->positions;
-            own += owns ? effect->change * effect->positions : 0;
+            if (!owns) continue;
+            own += effect->change * effect->positions;
+            at_stake += fmin(effects[n_heads * stride + v].change, guess_loss) * effect->positions;
         }
         owned += own;
         largest = fmax(largest, own);
     }
-    return owned - largest >= ROUTE_SHARE * owned && total > 0 ? owned / total : 0;
+    bool divided = owned - largest >= ROUTE_SHARE * owned && owned > COVERS * at_stake;
+    return divided && total > 0 ? owned / total : 0;
 }
 
 static bool divide_layer(Arena *arena, const Subject *subject, const int *heads, int n_heads,
@@ -69,14 +73,16 @@ static bool divide_layer(Arena *arena, const Subject *subject, const int *heads,
     Grouping grouping;
     if (!grouping_create(arena, subject, &grouping, err)) return false;
     int n_groups = grouping.first[N_DIVIDERS];
-    Effect *effects = arena_new(arena, Effect, (size_t)n_heads * (size_t)n_groups);
-    bool *cuts = ablation_new_cuts(arena, model, n_heads, err);
+    Effect *effects = arena_new(arena, Effect, (size_t)(n_heads + 1) * (size_t)n_groups);
+    bool *cuts = ablation_new_cuts(arena, model, n_heads + 1, err);
     if (!cuts) return false;
-    for (int i = 0; i < n_heads; i++)
-        edge_set_add_writer(model, cuts + (size_t)i * edge_set_size(model),
-                            WRITER_HEADS + heads[i]);
+    size_t size = edge_set_size(model);
+    for (int i = 0; i < n_heads; i++) {
+        edge_set_add_writer(model, cuts + (size_t)i * size, WRITER_HEADS + heads[i]);
+        edge_set_add_writer(model, cuts + (size_t)n_heads * size, WRITER_HEADS + heads[i]);
+    }
     Ablation ablation = {.with = ABLATE_MEAN,
-                         .n_trials = n_heads,
+                         .n_trials = n_heads + 1,
                          .cuts = cuts,
                          .groups_of = groups_of,
                          .group_context = &grouping,
@@ -88,8 +94,8 @@ static bool divide_layer(Arena *arena, const Subject *subject, const int *heads,
         Division division = {by, values->count, arena_copy(arena, values->ids, sizeof values->ids),
                              arena_new(arena, int, (size_t)values->count)};
         if (!arena_ok(arena, err)) return false;
-        double share =
-            find_owners(effects + grouping.first[by], n_groups, heads, n_heads, notable, &division);
+        double share = find_owners(effects + grouping.first[by], n_groups, heads, n_heads, notable,
+                                   even_guess_loss(model), &division);
         if (share > most) *best = division;
         most = fmax(most, share);
     }

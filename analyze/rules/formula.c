@@ -18,7 +18,9 @@ static const Quantity PLAIN[] = {
     {OF_POSITION, "s", .cost = 1.01},
     {OF_MIRROR, "s + d", .cost = 1.05},
     {OF_TOKEN, "tok[s]", .cost = 1.02},
-    {OF_PARITY, "s % 2 == 1", 1.05, "s % 2 == 0", {"even positions", "odd positions"}},
+    {OF_BEFORE, "tok[s-1]", .cost = 1.1},
+    {OF_PART, "s % 2 == 1", 1.05, "s % 2 == 0", {"even positions", "odd positions"}},
+    {OF_PART, "s > 0", 1.05, "s == 0", {"the first token", "all but the first token"}},
     {OF_SLOPE, "(d - s)", 1, .words = {"later positions", "earlier positions"}},
     {OF_SLOPE, "tok[s]", 1, .words = {"smaller tokens", "larger tokens"}},
     {OF_ORDER,
@@ -173,8 +175,7 @@ void formula_round(Formula *formula) {
 
 /* NULL unless the value is a token with a name of its own. */
 static const char *name_of(const Quantity *quantity, int value, const Model *named) {
-    if (!named || !named->token_names || (quantity->kind != OF_TOKEN && quantity->kind != OF_FROM))
-        return NULL;
+    if (!named || !named->token_names || !is_of_tokens(quantity) || value < 0) return NULL;
     return strcmp(named->token_names[value], phrase_format("%d", value).text) != 0
                ? named->token_names[value]
                : NULL;

@@ -12,8 +12,9 @@ typedef enum {
     OF_LAG,      /* d - s */
     OF_POSITION, /* s */
     OF_MIRROR,   /* s + d */
-    OF_PARITY,   /* s % 2 */
+    OF_PART,     /* 1 at some of the positions, such as the odd ones */
     OF_TOKEN,    /* tok[s] */
+    OF_BEFORE,   /* tok[s-1], which is -1 where there is none */
     OF_MATCH,    /* 1 where two tokens are equal */
     OF_ORDER,    /* 1 where one token is the larger */
     OF_SLOPE,    /* a number, taken as it is */
@@ -57,8 +58,12 @@ static inline bool is_of_destination(const Quantity *quantity) {
     return quantity->kind == OF_AT || quantity->kind == OF_FROM;
 }
 
+static inline bool is_of_tokens(const Quantity *quantity) {
+    return quantity->kind == OF_TOKEN || quantity->kind == OF_BEFORE || quantity->kind == OF_FROM;
+}
+
 static inline bool is_two_valued(const Quantity *quantity) {
-    return quantity->kind == OF_MATCH || quantity->kind == OF_ORDER || quantity->kind == OF_PARITY;
+    return quantity->kind == OF_MATCH || quantity->kind == OF_ORDER || quantity->kind == OF_PART;
 }
 
 typedef struct {

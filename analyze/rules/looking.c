@@ -115,16 +115,17 @@ static const char *factor_words(Arena *arena, const Model *model, const Factor *
                                   term_text(arena, &(RuleTerm){.feature = *factor}, NULL))
                : lag == -1 ? "the next token"
                            : arena_format(arena, "the token %d ahead", -lag);
-    bool several, is_token = kind == OF_TOKEN || kind == OF_FROM;
+    bool several, is_token = is_of_tokens(factor->quantity);
     int size = is_token                               ? model->spec.d_vocab
                : kind == OF_POSITION || kind == OF_AT ? model->spec.n_ctx
                                                       : 0;
     const char *values =
         values_words(arena, factor, is_token ? model->token_names : NULL, size, &several);
     const char *s = several ? "s" : "";
+    const char *after = kind == OF_BEFORE ? "what comes just after " : "";
     if (is_token && !several && !isdigit((unsigned char)*values) && strlen(values) > 1)
-        return values;
-    if (is_token) return arena_format(arena, "the token%s %s", s, values);
+        return arena_format(arena, "%s%s", after, values);
+    if (is_token) return arena_format(arena, "%sthe token%s %s", after, s, values);
     if (kind == OF_MIRROR)
         return arena_format(arena,
                             several ? "positions that add up with its own to %s"
@@ -195,24 +196,56 @@ static void say_place(Teller *teller, Place place, const char *from, const char 
     predicate_add_figure(teller->figures, share);
 }
 
-/* Several terms in the tokens' values may add up to one of these. */
-static bool tell_by_value(Teller *teller) {
+static bool is_by_distance(const RuleTerm *term) {
+    return term->feature.quantity->kind == OF_SLOPE && term->feature.quantity->text[0] == '(';
+}
+
+/* Whether the rule can tell two larger tokens apart, which a comparison alone cannot. */
+static bool ranks_tokens(const Formula *formula) {
+    for (const RuleTerm *term = formula->terms; term < formula->terms + formula->n_terms; term++) {
+        QuantityKind kind = term->feature.quantity->kind;
+        if (kind == OF_TOKEN || (kind == OF_SLOPE && !is_by_distance(term))) return true;
+    }
+    return false;
+}
+
+/* The best lean to the last or the first of the sources that one of the rule's terms favours. */
+static double lean_by_position(const Teller *teller, const Formula *formula) {
+    double best = 0;
+    for (const RuleTerm *term = formula->terms; term < formula->terms + formula->n_terms; term++) {
+        if (term->feature.quantity->kind == OF_SLOPE || term->gate.quantity) continue;
+        const char *in = arena_format(teller->arena, "%s%s", term->weight < 0 ? "not " : "",
+                                      term_text(teller->arena, term, NULL));
+        best = fmax(best, fmax(shared_lean(teller, place_of(teller, in, "s"), false),
+                               shared_lean(teller, place_of(teller, in, "-s"), false)));
+    }
+    return best;
+}
+
+/* Several terms in the tokens' values may add up to one of these. In short rows a head that chooses
+ * by position often meets one of them by chance, so that must fit less well. */
+static bool tell_by_value(Teller *teller, const Formula *formula) {
     static const struct {
         const char *in, *order, *words;
-    } PLACES[] = {{"1", "tok[s]", "the largest token"},
-                  {"1", "-tok[s]", "the smallest token"},
-                  {"tok[s] > tok[d]", "-tok[s]", "the next larger token"},
-                  {"tok[s] < tok[d]", "tok[s]", "the next smaller token"}};
+        double handicap; /* for longer words */
+    } PLACES[] = {{"1", "tok[s]", "the largest token", 0},
+                  {"1", "-tok[s]", "the smallest token", 0},
+                  {"tok[s] > tok[d]", "-tok[s]", "the next larger token", 0},
+                  {"tok[s] < tok[d]", "tok[s]", "the next smaller token", 0},
+                  {"s > 0", "tok[s]", "the largest token after position 0", 0.1},
+                  {"s > 0", "-tok[s]", "the smallest token after position 0", 0.1}};
     size_t best = 0;
     double leans[COUNT_OF(PLACES)];
     for (size_t i = 0; i < COUNT_OF(PLACES); i++) {
         leans[i] =
             fmax(shared_lean(teller, place_of(teller, PLACES[i].in, PLACES[i].order), false), 0);
-        if (leans[i] > leans[best]) best = i;
+        if (leans[i] > leans[best] + PLACES[i].handicap) best = i;
     }
     /* A start token is often the largest or the smallest. */
     double first = shared_lean(teller, place_of(teller, "s == 0", NULL), false);
-    if (leans[best] < LEANS || first > leans[best] - LEANS / 2) return false;
+    if (leans[best] < LEANS || first > leans[best] - LEANS / 2 || !ranks_tokens(formula) ||
+        lean_by_position(teller, formula) > leans[best])
+        return false;
     say_place(teller, place_of(teller, PLACES[best].in, PLACES[best].order), "", PLACES[best].words,
               "");
     return true;
@@ -229,10 +262,6 @@ static bool find_mirror_image(const RuleTerm *term, RuleTerm *image) {
     return true;
 }
 
-static bool is_by_distance(const RuleTerm *term) {
-    return term->feature.quantity->kind == OF_SLOPE && term->feature.quantity->text[0] == '(';
-}
-
 /* A steep slope in distance is a way to look at the current token, or at the first. */
 static bool find_end_of_slope(const Teller *teller, const RuleTerm *term, RuleTerm *end) {
     static const Quantity LAG = {OF_LAG, "d - s", .cost = 1},
@@ -247,6 +276,7 @@ static void tell_term(Teller *teller, const RuleTerm *term) {
     Arena *arena = teller->arena;
     RuleTerm image;
     if (term->feature.n_spans > MOST_SPANS_TOLD || term->gate.n_spans > MOST_SPANS_TOLD) return;
+    if (term->feature.quantity->kind == OF_BEFORE && term->feature.spans->low < 0) return;
     if (find_mirror_image(term, &image) || find_end_of_slope(teller, term, &image)) term = &image;
     const char *text = term_text(arena, term, NULL), *from = from_words(arena, teller->model, term);
     const char *words = source_words(arena, teller->model, term);
@@ -269,8 +299,9 @@ static void tell_term(Teller *teller, const RuleTerm *term) {
         return;
     }
     if (!(shared_lean(teller, place, false) >= LEANS) || share.even > VACUOUS) return;
-    bool by_token = term->feature.quantity->kind == OF_MATCH ||
-                    (term->feature.quantity->kind == OF_TOKEN && term->feature.n_spans == 1);
+    QuantityKind kind = term->feature.quantity->kind;
+    bool by_token = kind == OF_MATCH || kind == OF_ORDER ||
+                    (is_of_tokens(term->feature.quantity) && term->feature.n_spans == 1);
     bool latest = by_token && shared_lean(teller, place_of(teller, text, "s"), true) >= ATTENDS;
     bool earliest = by_token && shared_lean(teller, place_of(teller, text, "-s"), true) >= ATTENDS;
     say_place(teller, place, from, words,
@@ -307,18 +338,29 @@ static RuleTerm pair_term(int from, int to) {
     return (RuleTerm){1, {&TO, 1, {{to, to}}}, {&FROM, 1, {{from, from}}}};
 }
 
-/* The other token that most attention goes to from this one, the first position aside; or -1. */
+/* The other token that most attention goes to from this one, the first position aside. It is -1 if
+ * most tokens get more than even attention would give, since then no one of them is special. */
 static int favourite_source(const Teller *teller, int from) {
     const Sample *sample = teller->sample;
     int n = teller->model->spec.d_vocab;
-    double *mass = arena_new(teller->scratch, double, (size_t)n);
-    for (size_t i = 0; mass && i < sample->n_destinations; i++) {
+    double *mass = arena_new(teller->scratch, double, 2 * (size_t)n);
+    if (!mass) return -1;
+    double *even = mass + n;
+    for (size_t i = 0; i < sample->n_destinations; i++) {
         const Query *at = &sample->destinations[i];
-        for (size_t c = at->first; at->tokens[at->d] == from && c < at->end; c++)
-            if (sample->sources[c] > 0 && at->tokens[sample->sources[c]] != from)
-                mass[at->tokens[sample->sources[c]]] += at->weight * sample->attention[c];
+        for (size_t c = at->first; at->tokens[at->d] == from && c < at->end; c++) {
+            int token = at->tokens[sample->sources[c]];
+            if (sample->sources[c] == 0 || token == from) continue;
+            mass[token] += at->weight * sample->attention[c];
+            even[token] += at->weight / n_sources(at);
+        }
     }
-    return mass ? arg_max(mass, n) : -1;
+    int seen = 0, favoured = 0;
+    for (int t = 0; t < n; t++) {
+        seen += even[t] > 0;
+        favoured += mass[t] > even[t];
+    }
+    return favoured > 1 && 2 * favoured > seen ? -1 : arg_max(mass, n);
 }
 
 /* A table of a few pairs of tokens can be written in many ways, such as a slope that happens to
@@ -358,6 +400,16 @@ static bool is_among(const RuleTerm *term, const RuleTerm *pairs, int n_pairs) {
 
 /* ---- A head ---- */
 
+/* Sets that overlap are steps of one hill, which the first to be told has placed. */
+static bool overlaps(const RuleTerm *term, const RuleTerm *told) {
+    const Factor *a = &term->feature, *b = &told->feature;
+    if (a->quantity != b->quantity || term->gate.quantity || told->gate.quantity) return false;
+    for (const Span *x = a->spans; x < a->spans + a->n_spans; x++)
+        for (const Span *y = b->spans; y < b->spans + b->n_spans; y++)
+            if (x->low <= y->high && y->low <= x->high) return true;
+    return false;
+}
+
 static void tell_head(Teller *teller, const HeadAccount *head) {
     const List *clauses = teller->clauses;
     const RuleTerm *terms = head->formula.terms, *end = terms + head->formula.n_terms;
@@ -376,15 +428,19 @@ static void tell_head(Teller *teller, const HeadAccount *head) {
     }
     RuleTerm pairs[MOST_CLAUSES];
     int n_pairs = gated && head->faithful ? find_pairs(teller, pairs) : 0;
-    by_value = (n_pairs ? always_by_value : by_value) && tell_by_value(teller);
+    by_value = (n_pairs ? always_by_value : by_value) && tell_by_value(teller, &head->formula);
     for (int p = 0; !by_value && p < n_pairs; p++) tell_term(teller, &pairs[p]);
     int most = head->faithful ? MOST_CLAUSES : 1;
+    bool told[MAX_TERMS] = {0};
     for (int i = 0; i < head->formula.n_terms && clauses->count < most; i++) {
         const RuleTerm *term = &terms[order[i].at[0]];
-        if (term->weight > 0 && term->feature.quantity->kind != OF_SLOPE &&
-            !is_among(term, pairs, n_pairs) &&
-            !(by_value && (is_by_value(term) || term->gate.n_spans)))
+        int before = clauses->count;
+        bool covered = is_among(term, pairs, n_pairs) ||
+                       (by_value && (is_by_value(term) || term->gate.n_spans));
+        for (int k = 0; k < i; k++) covered |= told[k] && overlaps(term, &terms[order[k].at[0]]);
+        if (term->weight > 0 && term->feature.quantity->kind != OF_SLOPE && !covered)
             tell_term(teller, term);
+        told[i] = clauses->count > before;
     }
     /* Slopes and what is avoided are told only of a head that goes nowhere in particular. */
     if (clauses->count > 0) return;

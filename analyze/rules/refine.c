@@ -30,7 +30,8 @@ static bool measure_cost(const Refinery *refinery, int layer, int every, Cost *c
 /* ---- Shortening ---- */
 
 /* Takes a shorter formula for head h if that costs next to nothing. Most are so much worse that a
- * glance at a few rows rules them out. */
+ * glance at a few rows rules them out. Its own layer's stage must hold too, or a good rule would go
+ * where its loss hides the faults of a later head's. */
 static bool try_shorter(Refinery *refinery, int h, Formula shorter, bool refit, Error *err) {
     Formula before = refinery->formulas[h];
     int layer = refinery->subject->model.heads[h].layer;
@@ -41,7 +42,8 @@ static bool try_shorter(Refinery *refinery, int h, Formula shorter, bool refit, 
     bool may_do =
         glance.total < refinery->glance.total + 4 * refinery->negligible + cost.total / 20;
     if (may_do && !measure_cost(refinery, layer, 1, &cost, NULL, err)) return false;
-    if (!may_do || !(cost.total < refinery->cost.total + refinery->negligible)) {
+    if (!may_do || !(cost.total < refinery->cost.total + refinery->negligible) ||
+        !(cost.stages[layer] < refinery->cost.stages[layer] + 2 * refinery->negligible)) {
         refinery->formulas[h] = before;
         return true;
     }

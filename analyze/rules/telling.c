@@ -14,7 +14,7 @@ static const char *stray_words(Arena *arena, const Account *account, const HeadA
                                Predicate *figures) {
     const Effect *others[] = {&head->on_rule, &head->by_position, &head->by_tokens};
     if (head->on_even.change <= 2 * account->negligible)
-        return ". No short rule is faithful, but even attention would do as well";
+        return ". No faithful rule was found, but even attention would do as well";
     for (size_t i = 0; i < COUNT_OF(others); i++)
         predicate_add_figure(figures,
                              fmax(0, strictly_recovered(account, others[i], &head->on_even)));
@@ -22,12 +22,16 @@ static const char *stray_words(Arena *arena, const Account *account, const HeadA
     const char *decides = kept[0] >= FAITHFUL_RULE ? ", but position alone decides " ITS " pattern"
                           : kept[1] >= FAITHFUL_RULE ? ", but tokens alone decide " ITS " pattern"
                                                      : "";
+    const char *capped = head->on_even.change > even_guess_loss(account->model)
+                             ? " (counted as no more than an even guess loses)"
+                             : "";
     List steering = list_heads(arena, account->model, head->steered_by);
     return arena_format(arena,
-                        ". No short rule is faithful%s: the best keeps " FIGURE
-                        " of what the pattern gains, its average by position " FIGURE
+                        ". No faithful rule was found%s: the best keeps " FIGURE
+                        " of what the pattern gains%s, its average by position " FIGURE
                         " and by tokens " FIGURE "%s%s%s",
-                        decides, steering.count ? ". " EITHER("It needs ", "They need ") : "",
+                        decides, capped,
+                        steering.count ? ". " EITHER("It needs ", "They need ") : "",
                         list_text(&steering), steering.count ? " to choose where to look" : "");
 }
 
@@ -242,6 +246,11 @@ static void tell_proof(const Account *account, Findings *out) {
                      n_chosen == 1 ? "that rule" : "the rules",
                      n_chosen == 1 ? "the head's" : "the heads'", 100 * rules->accuracy,
                      100 * rules->baseline_accuracy, round(100 * recovered(rules, even)) + 0.0);
+    double guess = even_guess_loss(account->model);
+    if (is_yes(account->attention_matters) && rules->baseline_loss < guess &&
+        rules->loss > guess + NOTABLE_LOSS)
+        findings_say(out, "Its loss is then %.3f, though, where an even guess has %.3f.",
+                     rules->loss, guess);
 }
 
 void tell_account(const Telling *telling, const bool *told, Findings *out) {

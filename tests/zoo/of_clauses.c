@@ -88,7 +88,7 @@ static void check_given_rule(Claim *claim) {
 static void check_even_will_do(Claim *claim) {
     double cost = cost_on(claim, "0").mean;
     expect(claim, cost <= next_to_nothing(claim->hearing), "that costs %.4f nats", cost);
-    if (says(claim, "No short")) expect_faithful(claim, false);
+    if (says(claim, "No faithful")) expect_faithful(claim, false);
 }
 
 static void check_averages(Claim *claim) {
@@ -96,6 +96,8 @@ static void check_averages(Claim *claim) {
     const Witness *fitted = witness_new(hearing->model, hearing->further);
     double gain = pattern_gain(claim);
     expect_faithful(claim, false);
+    expect(claim, says(claim, "even guess") == (gain < cost_on(claim, "0").mean),
+           "its gain is counted as %.3f", gain);
     expect_figure(claim, 0, 100 * fmax(0, 1 - cost_on(claim, NULL).mean / gain), 0);
     for (int by_tokens = 0; by_tokens < 2; by_tokens++) {
         Estimate cost = witness_guide(
@@ -255,7 +257,9 @@ static void check_entries(Claim *claim) {
 
 #define IT "{it|what it finds|what they find}"
 #define AVERAGES                                                                                   \
-    ": the best keeps &% of what the pattern gains, its average by position &% and by tokens &%"
+    ": the best keeps &% of what the pattern gains{ (counted as no more than an even guess "       \
+    "loses)|}"                                                                                     \
+    ", its average by position &% and by tokens &%"
 
 Kind CLAUSE_KINDS[] = {
     KIND("attend{s|} as {its|their} rule says", check_follows_rule),
@@ -274,11 +278,11 @@ Kind CLAUSE_KINDS[] = {
     KIND("{does|do} worse on the given rule, which shares &% of {its|their} "
          "attention",
          check_given_rule),
-    KIND("No short rule is faithful, but even attention would do as well", check_even_will_do),
-    KIND("No short rule is faithful" AVERAGES, check_averages),
-    KIND("No short rule is faithful, but position alone decides {its|their} pattern" AVERAGES,
+    KIND("No faithful rule was found, but even attention would do as well", check_even_will_do),
+    KIND("No faithful rule was found" AVERAGES, check_averages),
+    KIND("No faithful rule was found, but position alone decides {its|their} pattern" AVERAGES,
          check_averages),
-    KIND("No short rule is faithful, but tokens alone decide {its|their} pattern" AVERAGES,
+    KIND("No faithful rule was found, but tokens alone decide {its|their} pattern" AVERAGES,
          check_averages),
     KIND("{It needs|They need} * to choose where to look", check_steering),
     KIND("ha{s|ve} no rule that this data can prove", check_unprovable),

@@ -67,6 +67,15 @@ static void check_proof(Claim *claim) {
     expect_figure(claim, 2, 100 * (1 - mean_of(w, ruled.extra).mean / even.mean), 0);
 }
 
+static void check_worse_than_guess(Claim *claim) {
+    const Witness *w = claim->hearing->rows;
+    double loss = mean_of(w, on_rules(claim->hearing, w, NULL, CRITERION_LOSS).cost).mean,
+           guess = log(w->model->spec.d_vocab_out);
+    expect(claim, loss > guess, "that is no worse");
+    expect_figure(claim, 0, loss, 0);
+    expect_figure(claim, 1, guess, 0);
+}
+
 static void check_fitted_rows(Claim *claim) {
     expect(claim, claim->figures->value <= (double)claim->hearing->further->n_rows,
            "there are fewer");
@@ -133,9 +142,9 @@ static void check_division(Claim *claim) {
 /* A clause starts with one of these, after a comma or a full stop. */
 static const char *clause_after(const char *text) {
     static const char *const OPENINGS[] = {
-        "attend{s|} *",    "lean{s|} *",          "avoid{s|} *", "cop{ies|y} *",
-        "suppress{es|} *", "map{s|} *",           "bring{s|} *", "write{s|} *",
-        "pass{es|} *",     "{costs|each cost} *", "No short *",  "{It needs|They need} *"};
+        "attend{s|} *",    "lean{s|} *",          "avoid{s|} *",   "cop{ies|y} *",
+        "suppress{es|} *", "map{s|} *",           "bring{s|} *",   "write{s|} *",
+        "pass{es|} *",     "{costs|each cost} *", "No faithful *", "{It needs|They need} *"};
     if (strncmp(text, ", ", 2) != 0 && strncmp(text, ". ", 2) != 0) return NULL;
     text += strncmp(text, ", and ", 6) == 0 ? 6 : 2;
     for (size_t i = 0; i < COUNT_OF(OPENINGS); i++)
@@ -189,6 +198,7 @@ Kind RULES_KINDS[] = {
          "accuracy "
          "is #% (#% on its own), and it recovers #% of what it gains over even attention.",
          check_proof),
+    KIND("Its loss is then #, though, where an even guess has #.", check_worse_than_guess),
     KIND(
         "Fitted on # rows; every figure is from # others. A share in brackets is of the head's own "
         "attention, where that matters and there is such a source.",

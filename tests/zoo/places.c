@@ -55,6 +55,7 @@ static const struct {
     {"the current token", .in = "s == d"},
     {"the next token", .in = "s == d + 1"},
     {"the first token", .in = "s == 0"},
+    {"all but the first token", .in = "s > 0"},
     {"even positions", .in = "s % 2 == 0"},
     {"odd positions", .in = "s % 2 == 1"},
     {"tokens larger than the current one", .in = "tok[s] > tok[d]"},
@@ -67,6 +68,8 @@ static const struct {
     {"what did not follow a copy of the current token", .in = "tok[s-1] != tok[d]"},
     {"the largest token", "1", "tok[s]", false},
     {"the smallest token", "1", "-tok[s]", false},
+    {"the largest token after position 0", "s > 0", "tok[s]", false},
+    {"the smallest token after position 0", "s > 0", "-tok[s]", false},
     {"the next larger token", "tok[s] > tok[d]", "-tok[s]", false},
     {"the next smaller token", "tok[s] < tok[d]", "tok[s]", false},
     {"later positions", "1", "s", true},
@@ -88,6 +91,8 @@ static const char *set_named(const Model *model, const char *words, char of) {
         return a && b ? zoo_format("%s %s %s", a, strstr(words, "equals") ? "==" : "!=", b) : NULL;
     }
     if (fits("the sources where *", words, &part)) return part.texts[0];
+    if (fits("what comes just after {the tokens |the token |}*", words, &part))
+        return one_of(model, "tok[s-1]", part.texts[0]);
     if (fits("the token # ahead", words, &part))
         return zoo_format("s == d + %g", part.figures->value);
     if (fits("the token{s|} * back", words, &part)) return one_of(model, "d - s", part.texts[0]);

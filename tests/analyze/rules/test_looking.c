@@ -1,4 +1,5 @@
 /* The words for where a head looks, given rules that could mislead them. */
+#include <math.h>
 #include <string.h>
 
 #include "analyze/rules/looking.h"
@@ -15,8 +16,22 @@ static Factor factor_of(const char *text, int value) {
     return (Factor){&all.items[at], 1, {{value, value}}};
 }
 
-/* Of a head that looks `lag` back, in rows of keys (0 or 1) and values, scored at the values. The
- * rule's terms are worth less and less. */
+/* The rule's terms are worth less and less. */
+static const char *words_for(const TestModel *model, const Dataset *rows, Formula formula,
+                             bool faithful) {
+    Subject subject = subject_on_rows(model, rows);
+    TermWorth terms[] = {{.worth = 1}, {.worth = 0.1}, {.worth = 0.01}};
+    HeadAccount head = {.formula = formula,
+                        .rule = formula_text(&test_arena, &formula, NULL),
+                        .terms = terms,
+                        .faithful = faithful};
+    assert_ok(samples_draw(&test_arena, &subject, &head.sample, &test_error));
+    List clauses = list_new(&test_arena);
+    describe_looking(&model->model, &head, &clauses, &(Predicate){0});
+    return list_text(&clauses);
+}
+
+/* Of a head that looks `lag` back, in rows of keys (0 or 1) and values, scored at the values. */
 static const char *told(int lag, Formula formula, bool faithful) {
     TestModel *model = planted_model(1, 1);
     plant_lag(model, 0, 0, lag);
@@ -26,16 +41,46 @@ static const char *told(int lag, Formula formula, bool faithful) {
         rows->tokens[i] = i % 2 ? 6 + rows->tokens[i] % 6 : rows->tokens[i] % 2;
         rows->targets[i] = i % 2 ? rows->tokens[i - (size_t)lag] : UNSCORED;
     }
-    Subject subject = subject_on_rows(model, rows);
-    TermWorth terms[] = {{.worth = 1}, {.worth = 0.1}};
-    HeadAccount head = {.formula = formula,
-                        .rule = formula_text(&test_arena, &formula, NULL),
-                        .terms = terms,
-                        .faithful = faithful};
-    assert_ok(samples_draw(&test_arena, &subject, &head.sample, &test_error));
-    List clauses = list_new(&test_arena);
-    describe_looking(&model->model, &head, &clauses, &(Predicate){0});
-    return list_text(&clauses);
+    return words_for(model, rows, formula, faithful);
+}
+
+/* Of a head that takes the latest token that is not 0, scored at the zeros. Those are most of the
+ * tokens, so its choice is often the largest too, or the smallest, or the only one of its kind. */
+static const char *told_of_latest(Formula formula) {
+    TestModel *model = planted_model(1, 1);
+    Matrix64 W_Q = weights_of(model, TENSOR_W_Q, 0, 0), W_K = weights_of(model, TENSOR_W_K, 0, 0);
+    for (int t = 0; t < PLANTED_VOCAB; t++) {
+        AT(W_Q, t, 0) = sqrt(PLANTED_VOCAB);
+        AT(W_K, t, 0) = t > 0 ? 20 : 0;
+        AT(W_K, SPACE_POSITION * PLANTED_CONTEXT + t, 0) = 1.2 * t;
+    }
+    plant_copy(model, 0, 0, SPACE_OUTPUT, 6);
+    Dataset *rows = random_rows(&model->model.spec, 256, false, 0);
+    Random random = random_stream(0, RANDOM_TEST, 0, 0);
+    for (size_t i = 0, latest = 0; i < rows->n_tokens; i++) {
+        bool kept = i % PLANTED_CONTEXT == 1 || random_below(&random, 5) == 0;
+        rows->tokens[i] = kept ? 1 + rows->tokens[i] % (PLANTED_VOCAB - 1) : 0;
+        latest = kept ? i : latest;
+        rows->targets[i] = kept || i % PLANTED_CONTEXT == 0 ? UNSCORED : rows->tokens[latest];
+    }
+    return words_for(model, rows, formula, true);
+}
+
+TEST(recency_is_not_told_as_an_order_of_values_or_as_a_pair) {
+    RuleTerm larger = {20, .feature = factor_of("tok[s] > tok[d]", 1)},
+             recent = {-1.2, .feature = factor_of("(d - s)", 0)},
+             faint = {0.01, .feature = factor_of("max(tok[s] - tok[d], 0)", 0)}, gated = larger;
+    gated.gate = factor_of("tok[d]", 0);
+    Formula ways[] = {{2, {larger, recent}}, {2, {gated, recent}}, {3, {larger, recent, faint}}};
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        assert_contains(told_of_latest(ways[i]), "to tokens larger than the current one");
+    assert_contains(told_of_latest(ways[0]), "preferring the most recent");
+}
+
+TEST(sets_that_overlap_are_told_once) {
+    Formula steps = {2, {{4, .feature = PREVIOUS}, {4, .feature = {&LAG, 1, {{1, 2}}}}}};
+    assert_contains(told(1, steps, true), "to the previous token");
+    assert_null(strstr(told(1, steps, true), "back"));
 }
 
 TEST(a_steep_slope_in_distance_is_told_as_its_end) {
@@ -63,6 +108,8 @@ TEST(an_unfaithful_rule_is_told_by_its_main_term) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(recency_is_not_told_as_an_order_of_values_or_as_a_pair),
+        cmocka_unit_test(sets_that_overlap_are_told_once),
         cmocka_unit_test(a_steep_slope_in_distance_is_told_as_its_end),
         cmocka_unit_test(one_place_is_not_told_by_the_values_that_stand_there),
         cmocka_unit_test(a_place_that_few_destinations_see_is_not_told_of_the_head),

@@ -9,9 +9,8 @@
 
 enum { N_ROWS = 192, FIRST_SCORED = 3 };
 
-/* Random rows whose targets are the model's own predictions, so that it has something to lose. */
-static Subject on_its_answers(const TestModel *model) {
-    Dataset *rows = random_rows(&model->model.spec, N_ROWS, false, 0);
+/* The targets become the model's own predictions, so that it has something to lose. */
+static Subject answering(const TestModel *model, Dataset *rows) {
     for (size_t first = 0; first < rows->n_tokens; first += PLANTED_CONTEXT) {
         const double *logits =
             run_row(&model->model, rows->tokens + first, PLANTED_CONTEXT)->logits;
@@ -22,6 +21,10 @@ static Subject on_its_answers(const TestModel *model) {
         }
     }
     return subject_on_rows(model, rows);
+}
+
+static Subject on_its_answers(const TestModel *model) {
+    return answering(model, random_rows(&model->model.spec, N_ROWS, false, 0));
 }
 
 static bool try_rules(Subject subject, const char *rule, Findings *out) {
@@ -68,6 +71,33 @@ TEST(a_planted_slope_comes_back_with_its_weight) {
     out = rules(on_its_answers(copier_of_largest(-2.5)), NULL);
     assert_string_equal(said_of(out, "L0H0", "rule"), "-2.5*tok[s]");
     assert_contains(said_of(out, "L0H0", "sentence"), "attends to the smallest token");
+}
+
+TEST(a_start_token_with_the_largest_id_does_not_hide_the_largest_of_the_rest) {
+    TestModel *model = copier_of_largest(1.7);
+    Dataset *rows = random_rows(&model->model.spec, N_ROWS, false, 0);
+    for (size_t i = 0; i < rows->n_tokens; i++)
+        rows->tokens[i] = i % PLANTED_CONTEXT ? rows->tokens[i] % (PLANTED_VOCAB - 1) : 11;
+    matrix_copy(matrix_rows(weights_of(model, TENSOR_W_E, 0, 0), 11, 1),
+                matrix_rows(weights_of(model, TENSOR_W_E, 0, 0), 0, 1));
+    Findings *out = rules(answering(model, rows), NULL);
+    assert_string_equal(said_of(out, "L0H0", "rule"), "1.7*(s > 0)*tok[s]");
+    assert_contains(said_of(out, "L0H0", "sentence"), "to the largest token after position 0");
+}
+
+/* L0H0 brings the previous token, and L1H0 looks for a 7 there. */
+TEST(the_token_after_a_marker_is_found) {
+    TestModel *model = planted_model(2, 1);
+    plant_lag(model, 0, 0, 1);
+    plant_copy(model, 0, 0, SPACE_PREVIOUS, 1);
+    for (int t = 0; t < PLANTED_VOCAB; t++)
+        AT(weights_of(model, TENSOR_W_Q, 1, 0), t, 0) = 12 * sqrt(PLANTED_VOCAB);
+    AT(weights_of(model, TENSOR_W_K, 1, 0), SPACE_PREVIOUS * PLANTED_VOCAB + 7, 0) = 1;
+    plant_copy(model, 1, 0, SPACE_OUTPUT, 12);
+    Findings *out = rules(on_its_answers(model), NULL);
+    assert_contains(said_of(out, "L1H0", "rule"), "*(tok[s-1] == 7)");
+    assert_contains(said_of(out, "L1H0", "sentence"), "to what comes just after the token 7");
+    assert_true(cell_of(out, "heads", "L0H0", "faithful").number);
 }
 
 TEST(planted_induction_comes_back_and_its_decoys_get_no_terms) {
@@ -161,7 +191,26 @@ TEST(heads_that_split_the_vocabulary_do_not_cover_for_each_other) {
     assert_null(strstr(summary, "cover for"));
 }
 
-/* Each token is drawn to two others, at random: tokens alone decide, and by no short rule. */
+/* Each head copies every token, and half of them a little more strongly. */
+TEST(heads_that_cover_for_each_other_do_not_split_the_vocabulary) {
+    TestModel *model = planted_model(1, 2);
+    for (int h = 0; h < 2; h++) {
+        plant_lag(model, 0, h, 1);
+        plant_copy(model, 0, h, SPACE_OUTPUT, 4.5);
+        matrix_scale(matrix_rows(weights_of(model, TENSOR_W_O, 0, h), h ? 0 : 5, h ? 5 : 7), 1.6);
+    }
+    const char *summary = sentences_of(rules(on_its_answers(model), NULL), "summary");
+    assert_contains(summary, "attend to the previous token");
+    assert_null(strstr(summary, "split"));
+}
+
+TEST(rules_that_do_worse_than_a_guess_are_not_passed_off_as_a_share) {
+    Findings *out = rules(on_its_answers(copier_from(1)), "L0H0=s == d - 2");
+    assert_contains(sentences_of(out, "summary"), "though, where an even guess has 2.485.");
+    out = rules(on_its_answers(copier_from(1)), NULL);
+    assert_null(strstr(sentences_of(out, "summary"), "even guess"));
+}
+
 /* This seed's rule orders two of the pairs by a slope in the tokens' ids. */
 TEST(pairs_of_tokens_are_named_however_the_rule_writes_them) {
     const char *run = scratch_path("pairs");
@@ -175,6 +224,7 @@ TEST(pairs_of_tokens_are_named_however_the_rule_writes_them) {
     assert_null(strstr(text_string(&all), "largest"));
 }
 
+/* Each token is drawn to two others, at random: tokens alone decide, and by no short rule. */
 TEST(an_arbitrary_pattern_gets_no_faithful_rule) {
     for (uint64_t seed = 0; seed < 3; seed++) {
         TestModel *model = planted_model(1, 1);
@@ -187,7 +237,7 @@ TEST(an_arbitrary_pattern_gets_no_faithful_rule) {
         Findings *out = rules(on_its_answers(model), NULL);
         assert_false(cell_of(out, "heads", "L0H0", "faithful").number);
         assert_contains(said_of(out, "L0H0", "sentence"),
-                        "No short rule is faithful, but tokens alone decide its pattern");
+                        "No faithful rule was found, but tokens alone decide its pattern");
     }
 }
 
@@ -244,11 +294,15 @@ TEST(a_bad_rule_is_refused_with_its_cause) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_planted_slope_comes_back_with_its_weight),
+        cmocka_unit_test(a_start_token_with_the_largest_id_does_not_hide_the_largest_of_the_rest),
+        cmocka_unit_test(the_token_after_a_marker_is_found),
         cmocka_unit_test(planted_induction_comes_back_and_its_decoys_get_no_terms),
         cmocka_unit_test(a_rule_in_place_of_attention_equals_a_model_built_to_follow_it),
         cmocka_unit_test(each_term_is_worth_what_the_rule_loses_without_it),
         cmocka_unit_test(what_a_head_moves_is_told),
         cmocka_unit_test(heads_that_split_the_vocabulary_do_not_cover_for_each_other),
+        cmocka_unit_test(heads_that_cover_for_each_other_do_not_split_the_vocabulary),
+        cmocka_unit_test(rules_that_do_worse_than_a_guess_are_not_passed_off_as_a_share),
         cmocka_unit_test(pairs_of_tokens_are_named_however_the_rule_writes_them),
         cmocka_unit_test(an_arbitrary_pattern_gets_no_faithful_rule),
         cmocka_unit_test(an_untrained_model_gets_no_faithful_rule),
