@@ -87,6 +87,9 @@ static void say_verdict(const Result *r, Findings *out) {
         score_text(out->arena, r, r->probes[chosen].control.mean));
     if (is_yes(verdict))
         findings_say(out, "A probe reads %s: %s.", name, figures);
+    else if (r->probes[chosen].control.mean > 1 - PROBE_GAIN)
+        findings_say(out, "Position alone gives %s, so no probe can beat its control: %s.", name,
+                     figures);
     else if (verdict.evidence == EVIDENCE_NO)
         findings_say(
             out, "No probe reads %s, which takes %s more than both the control and 0. At best, %s.",

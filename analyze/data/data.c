@@ -101,8 +101,9 @@ const Rule *position_rule(Arena *arena, const Model *model, const char *text, Er
     return NULL;
 }
 
-double position_rule_at(const Rule *rule, const Data *data, const Sequence *row, int d) {
-    return rule_value_at(rule, row->tokens, data->sees_future ? row->length : d + 1, d);
+double position_rule_at(const Rule *rule, const Data *data, const Sequence *row, int d,
+                        bool *missed) {
+    return rule_value_at(rule, row->tokens, data->sees_future ? row->length : d + 1, d, missed);
 }
 
 bool data_limit_where(Arena *arena, const Model *model, Data *data, const char *condition,
@@ -143,9 +144,9 @@ void data_row(const Data *data, int64_t index, Row *row) {
     for (int i = 0; i < sequence->length; i++) {
         bool placed = !data->positions || data->positions[i] ||
                       (data->last_position && i == sequence->length - 1);
-        row->counts[i] = placed &&
-                         (!data->one_class || sequence->classes[i] == data->class_index) &&
-                         (!data->where || position_rule_at(data->where, data, sequence, i) != 0);
+        row->counts[i] =
+            placed && (!data->one_class || sequence->classes[i] == data->class_index) &&
+            (!data->where || position_rule_at(data->where, data, sequence, i, NULL) != 0);
         if (!row->counts[i]) sequence->targets[i] = UNSCORED;
     }
 }

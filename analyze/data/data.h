@@ -48,8 +48,9 @@ bool data_limit_where(Arena *arena, const Model *model, Data *data, const char *
 /* Reads a rule of d and tok, which has one value at each position. NULL on failure. */
 const Rule *position_rule(Arena *arena, const Model *model, const char *text, Error *err);
 
-/* Its value at position d of one of the data's rows. */
-double position_rule_at(const Rule *rule, const Data *data, const Sequence *row, int d);
+/* Its value at position d of one of the data's rows. `missed` is as for rule_value_at. */
+double position_rule_at(const Rule *rule, const Data *data, const Sequence *row, int d,
+                        bool *missed);
 
 /* What the data knows of its positions. */
 StringList data_classes(const Data *data);

@@ -12,7 +12,7 @@ const char *const READ_AS_CHOICES[] = {"auto", "category", "number", NULL};
 enum { MOST_KINDS = 2048 };
 static const double LARGEST_VALUE = 1e100; /* so that no square overflows */
 
-typedef enum { FROM_DATA, FROM_TARGET, FROM_CLASS, FROM_RULE, FROM_TOKEN_RULE } Source;
+typedef enum { FROM_DATA, FROM_TARGET, FROM_CLASS, FROM_RULE } Source;
 
 typedef struct {
     const Data *data;
@@ -56,9 +56,9 @@ static bool choose_rule(Arena *arena, const Model *model, const char *text, Job 
     if (!job->rule && err->status == STATUS_BAD_INPUT && !strpbrk(text, "[]()+*%<>="))
         return no_such_feature(arena, data_features(job->data), text, err);
     if (!job->rule) return error_in(err, "%.200s: ", text);
-    job->source = is_one_token(rule_with_ids(job->rule)) ? FROM_TOKEN_RULE : FROM_RULE;
+    job->source = FROM_RULE;
     job->target->feature.is_category =
-        job->source == FROM_TOKEN_RULE || rule_is_condition(job->rule);
+        is_one_token(rule_with_ids(job->rule)) || rule_is_condition(job->rule);
     return true;
 }
 
@@ -87,8 +87,9 @@ static double value_at(const Job *job, const Sequence *row, int i, int k) {
     if (job->source == FROM_CLASS) return row->classes[i];
     if (job->source == FROM_TARGET)
         return row->targets[i] == UNSCORED ? NAN : (double)row->targets[i];
-    double value = position_rule_at(job->rule, job->data, row, i);
-    return job->source == FROM_TOKEN_RULE && value < 0 ? NAN : value;
+    bool missed = false;
+    double value = position_rule_at(job->rule, job->data, row, i, &missed);
+    return missed ? NAN : value;
 }
 
 static void read_row(void *context, const Visit *visit) {

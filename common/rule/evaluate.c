@@ -40,6 +40,7 @@ typedef struct {
 typedef struct {
     const Rule *rule;
     int n_runs, n_cells;
+    bool *missed; /* optional: set if a tok[] has no token to read */
     Run runs[BLOCK];
     double sources[BLOCK]; /* of each cell */
 } Batch;
@@ -113,6 +114,7 @@ static void read_tokens(const Batch *batch, Block *block) {
         View view = run->view;
         EACH(at, count, readable(view, x[i]));
         EACH(x, count, at[i] < 0 ? NO_TOKEN : view.tokens[at[i]]);
+        for (int i = 0; batch->missed && i < count; i++) *batch->missed |= at[i] < 0;
         x += count;
     }
 }
@@ -169,6 +171,7 @@ static void combine(const Batch *batch, RuleOp op, Block *left, Block *right) {
 static void batch_begin(Batch *batch, const Rule *rule) {
     batch->rule = rule;
     batch->n_runs = batch->n_cells = 0;
+    batch->missed = NULL;
 }
 
 /* Gives each run that waits its values. */
@@ -220,10 +223,11 @@ void rule_values(const Rule *rule, const int32_t *tokens, int length, const Mask
     rule_values_of(rule, mask, &(RuleQuery){tokens, length, d, values}, 1);
 }
 
-double rule_value_at(const Rule *rule, const int32_t *tokens, int n_seen, int d) {
+double rule_value_at(const Rule *rule, const int32_t *tokens, int n_seen, int d, bool *missed) {
     double value = 0;
     Batch batch;
     batch_begin(&batch, rule);
+    batch.missed = missed;
     batch_add(&batch, (View){tokens, NULL, d, n_seen}, 1, &value);
     batch_finish(&batch);
     return value;

@@ -58,8 +58,9 @@ typedef struct {
 void rule_values_of(const Rule *rule, const Mask *mask, const RuleQuery *queries, size_t n_queries);
 
 /* The value at destination `d` of a rule that does not read `s`, with the first `n_seen` tokens of
- * the row seen, and d among them. */
-double rule_value_at(const Rule *rule, const int32_t *tokens, int n_seen, int d);
+ * the row seen, and d among them. Sets *missed, unless that is NULL, if a tok[] falls outside them.
+ */
+double rule_value_at(const Rule *rule, const int32_t *tokens, int n_seen, int d, bool *missed);
 
 /* Sets pattern[d * stride + s] for every d and s below `length`. A score gives its softmax over the
  * visible sources, and a condition even attention over those where it holds. Other sources get 0,

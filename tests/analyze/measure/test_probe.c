@@ -69,8 +69,8 @@ TEST(the_probe_equals_the_reference_even_where_the_rank_is_deficient) {
                  {"ln_final.hook_normalized", WIDTH - 1}};
     Subject subject = subject_on_rows(random_model(SPEC, 1), random_rows(&SPEC, ROWS, true, 1));
     Findings *hooks = run_on(&subject, &EVAL_COMMAND, NULL);
-    Findings *out =
-        run_on(&subject, &PROBE_COMMAND, &(ProbeOptions){.feature = "tok[d] * tok[d-1] + 0.3 * d"});
+    Findings *out = run_on(&subject, &PROBE_COMMAND,
+                           &(ProbeOptions){.feature = "tok[d] * tok[max(d-1, 0)] + 0.3 * d"});
     const double *y = tensor_of(out, "values")->values;
     bool is_test[ROWS];
     for (int r = 0; r < ROWS; r++) is_test[r] = tensor_of(out, "is_test")->values[r] != 0;
@@ -114,10 +114,15 @@ TEST(what_is_there_is_read_and_what_is_not_is_not) {
     assert_close(findings_value(out, "test_positions"), ROWS * (LENGTH - 1) / 2.0, 0);
     assert_string_not_equal(cell_of(out, "probes", options.at, "reads").text, "yes");
 
+    options.feature = "tok[d-2] % 2"; /* which is no number where there is no such token */
+    out = run_on(&subject, &PROBE_COMMAND, &options);
+    assert_close(findings_value(out, "test_positions"), ROWS * (LENGTH - 2) / 2.0, 0);
+    assert_contains(sentences_of(out, "summary"), "No probe reads tok[d-2] % 2");
+
     options.feature = "d"; /* which shuffling between rows leaves as it is */
     out = run_on(&subject, &PROBE_COMMAND, &options);
     assert_close(cell_of(out, "probes", options.at, "control").number, 1, 1e-10);
-    assert_contains(sentences_of(out, "summary"), "No probe reads d");
+    assert_contains(sentences_of(out, "summary"), "Position alone gives d");
 
     subject.data.n_rows = 6;
     options.feature = "tok[d]";
