@@ -50,10 +50,11 @@ static Sums view_sums(const Job *job, HeadSums *block) {
 }
 
 typedef struct {
-    double sum[N_HEAD_SCORES], entropy, queries, repeats;
+    double sum[N_HEAD_SCORES], entropy;
+    double queries, later, repeats; /* all; those after position 0; those with an earlier copy */
 } RowSums;
 
-/* Adds query i >= 1, whose attention is a[0 .. end - 1], among `n_seen` sources. */
+/* Adds query i, whose attention is a[0 .. end - 1], among `n_seen` sources. */
 static void add_query(RowSums *row, const int *earlier, int i, const double *a, int end,
                       int n_seen) {
     double even = 1.0 / n_seen;
@@ -66,10 +67,11 @@ static void add_query(RowSums *row, const int *earlier, int i, const double *a, 
         row->sum[ROLE_INDUCTION] += a[j + 1];
         repeated = true;
     }
-    row->sum[ROLE_PREVIOUS_TOKEN] += a[i - 1];
+    row->sum[ROLE_PREVIOUS_TOKEN] += i > 0 ? a[i - 1] : 0;
     row->sum[ROLE_SELF] += a[i];
     row->sum[ROLE_FIRST_TOKEN] += a[0];
     row->queries += 1;
+    row->later += i > 0;
     row->repeats += repeated;
 }
 
@@ -85,7 +87,8 @@ static void add_head(const Job *job, const Visit *visit, size_t h) {
     RowSums row = {0};
     size_t layer = h < job->total_heads ? (size_t)job->model->heads[h].layer : h - job->total_heads;
     Mask mask = job->model->masks[layer];
-    for (int i = 1; i < sequence->length; i++) {
+    int first = !mask.sees_future; /* or else position 0 has no choice */
+    for (int i = first; i < sequence->length; i++) {
         if (!visit->row->counts[i]) continue;
         int end = mask_end(mask, i, sequence->length),
             n_seen = mask_count(mask, i, sequence->length);
@@ -101,12 +104,14 @@ static void add_head(const Job *job, const Visit *visit, size_t h) {
     }
     for (int r = 0; r < N_HEAD_SCORES; r++)
         tally_add(&sums.heads[h].score[r], row.sum[r],
-                  matches_tokens(r) ? row.repeats : row.queries);
+                  matches_tokens(r)          ? row.repeats
+                  : r == ROLE_PREVIOUS_TOKEN ? row.later
+                                             : row.queries);
     tally_add(&sums.heads[h].entropy, row.entropy, row.queries);
     for (int lag = 0; h < job->total_heads && lag < sequence->length; lag++) {
         tally_add(&sums.by_lag[h * job->max_length + (size_t)lag],
                   by_lag[sequence->length - 1 - lag], row.queries);
-        row.queries -= lag > 0 && visit->row->counts[lag]; /* it reaches no further back */
+        row.queries -= lag >= first && visit->row->counts[lag]; /* it reaches no further back */
     }
 }
 

@@ -73,6 +73,11 @@ void put_context(Finding *table, const Model *model, const Sequence *row, int po
         text_printf(&context, "%s%s", before, name);
         text_printf(&shown, "%s%s", before, string_visible(arena, name));
     }
+    for (int i = position + 1; model_sees_future(model) && i < row->length && i <= position + most;
+         i++)
+        text_printf(&shown, "%s %s%s", i == position + 1 ? " |" : "",
+                    string_visible(arena, model_token_name(arena, model, row->tokens[i])),
+                    i == position + most && i + 1 < row->length ? " ..." : "");
     put_cells(table, cell_text(text_string(&context)), cell_text(text_string(&shown)));
 }
 

@@ -20,7 +20,8 @@ void worst_offer(const Worst *worst, const Visit *visit, int position, Predictio
 /* Adds the table `worst`. */
 void worst_report(const Worst *worst, Findings *out);
 
-/* Adds two cells with the last `most` tokens up to a position: as they are, and made visible. */
+/* Adds two cells with the last `most` tokens up to a position: as they are, and made visible.
+ * Where heads see the future, the second goes on as far after a bar. */
 void put_context(Finding *table, const Model *model, const Sequence *row, int position, int most);
 
 #endif

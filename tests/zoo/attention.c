@@ -28,10 +28,14 @@ static bool is_in_role(const int32_t *tokens, int d, int s, Role role) {
     return s == (role == ROLE_PREVIOUS_TOKEN ? d - 1 : role == ROLE_SELF ? d : 0);
 }
 
+static int first_query(const Witness *w, int head) {
+    return head_mask(w->model, head, w->length).sees_future ? 0 : 1;
+}
+
 static Estimate score_of(const Witness *w, int head, Role role, bool evenly) {
     Cellwise scores = cellwise_new(w);
     for (int r = 0; r < w->n_rows; r++)
-        for (int d = 1; d < w->length; d++)
+        for (int d = first_query(w, head); d < w->length; d++)
             for (int s = 0; w->rows[r].counts[d] && s < w->length; s++) {
                 double even = even_at(w, head, d, s), *score = &scores[r * w->length + d];
                 double a = evenly ? even : attention_at(w, head, r, d, s);
@@ -54,7 +58,8 @@ Estimate chance_score(const Witness *w, int head, Role role) {
 Estimate lag_score(const Witness *w, int head, int lag) {
     Cellwise scores = cellwise_new(w);
     for (int r = 0; r < w->n_rows; r++)
-        for (int d = lag > 1 ? lag : 1; d < w->length && d - lag < w->length; d++)
+        for (int d = lag > 0 ? lag : first_query(w, head); d < w->length && d - lag < w->length;
+             d++)
             if (w->rows[r].counts[d])
                 scores[r * w->length + d] = attention_at(w, head, r, d, d - lag);
     return mean_of(w, scores);

@@ -82,6 +82,23 @@ TEST(a_head_that_attends_evenly_scores_at_chance) {
     }
 }
 
+TEST(a_query_at_the_start_is_scored_where_it_sees_the_row) {
+    ModelSpec spec = masked(POSITIONS_LEARNED, "causal", "bidirectional");
+    TestModel *model = random_model(spec, 5);
+    const Dataset *row = random_rows(&spec, 1, false, 0);
+    Subject subject = subject_on_rows(model, row);
+    HeadScores scores[4];
+    assert_ok(head_scores_measure(&subject, scores, &test_error));
+    const Cache *run = run_row(&model->model, row->tokens, T);
+    for (int h = 0; h < 4; h++) {
+        double self = 0, previous = 0;
+        for (int d = h < 2; d < T; d++) self += run->heads[h].pattern[d * T + d];
+        for (int d = 1; d < T; d++) previous += run->heads[h].pattern[d * T + d - 1];
+        assert_close(scores[h].score[ROLE_SELF], self / (T - (h < 2)), 1e-12);
+        assert_close(scores[h].score[ROLE_PREVIOUS_TOKEN], previous / (T - 1), 1e-12);
+    }
+}
+
 static const char *model_file(const char *first, const char *second) {
     return write_model(random_model(masked(POSITIONS_LEARNED, first, second), 2), "model", NULL);
 }
@@ -107,6 +124,13 @@ TEST(attention_and_scores_list_just_the_visible_sources) {
                 1e-10);
     assert_fails(2, "mask must show it both", ANALYZE " %s 0,1 %s", scores, model);
     assert_fails(2, "model.mask is not causal", ANALYZE " circuits %s --trigram 1,2,3", model);
+}
+
+TEST(a_context_goes_on_where_the_model_sees_on) {
+    const char *rows = scratch_path("row.jsonl");
+    run_ok("echo '{\"tokens\": [4, 1, 2], \"targets\": [3, -100, -100]}' > %s", rows);
+    assert_contains(run_ok(ANALYZE " eval %s --data %s", model_file("bidirectional", NULL), rows),
+                    "4 | 1 2");
 }
 
 TEST(patching_reaches_back_from_a_later_token) {
@@ -162,7 +186,9 @@ int main(void) {
         cmocka_unit_test(masks_that_make_no_sense_are_refused),
         cmocka_unit_test(with_no_order_permuting_the_inputs_permutes_the_outputs),
         cmocka_unit_test(a_head_that_attends_evenly_scores_at_chance),
+        cmocka_unit_test(a_query_at_the_start_is_scored_where_it_sees_the_row),
         cmocka_unit_test(attention_and_scores_list_just_the_visible_sources),
+        cmocka_unit_test(a_context_goes_on_where_the_model_sees_on),
         cmocka_unit_test(patching_reaches_back_from_a_later_token),
         cmocka_unit_test(next_token_targets_are_refused_where_they_can_be_seen),
         cmocka_unit_test(a_masked_model_trains_and_has_a_report),
