@@ -81,6 +81,12 @@ void report_account(const Telling *telling, const char *name, const char *title,
     report_heads(telling, name, title, out);
     report_terms(account, out);
     report_divisions(account, out);
+    bool shares = false;
+    for (int h = 0; h < account->model->total_heads; h++)
+        shares |= telling->predicates[h].n_figures > 0;
+    if (shares)
+        findings_note(out, "A share in brackets is of the head's own attention, where that matters "
+                           "and there is such a source.");
 }
 
 /* ---- The command ---- */
@@ -145,16 +151,11 @@ static bool analyse(Arena *arena, const Subject *subject, const void *options, F
     findings_integer(out, "search_rows", NULL, account.fit_rows);
     findings_integer(out, "test_rows", NULL, split.test.data.n_rows);
     report_account(&telling, "heads", "Each head alone on its rule", out);
-    const char *rows =
-        account.fit_rows
-            ? arena_format(arena,
-                           "Fitted on %" PRId64 " rows; every figure is from %" PRId64 " others",
-                           account.fit_rows, split.test.data.n_rows)
-            : arena_format(arena, "Measured on %" PRId64 " rows", split.test.data.n_rows);
-    findings_note(out,
-                  "%s. A share in brackets is of the head's own attention, where that matters and "
-                  "there is such a source.",
-                  rows);
+    if (account.fit_rows)
+        findings_note(out, "Fitted on %" PRId64 " rows; every figure is from %" PRId64 " others.",
+                      account.fit_rows, split.test.data.n_rows);
+    else
+        findings_note(out, "Measured on %" PRId64 " rows.", split.test.data.n_rows);
     return true;
 }
 

@@ -30,13 +30,14 @@
 
 /* ---- Rules, and what heads move ---- */
 
-#define FAITHFUL_RULE 0.9 /* of what a head's own pattern gains over even attention */
-#define ATTENDS 0.5       /* of a head's attention, where that matters */
-#define LEANS 0.15        /* of the way from even attention to all of it */
-#define MOVES_OWN 0.8     /* of an effect on the logits, from sources that move their own most */
-#define ROUTE_SHARE 0.1   /* of a whole effect, for a part of it to be told */
-#define OWNS 3.0          /* times what removing any other head of the layer costs there */
-#define DIVIDES 0.5       /* of the cost of removing a layer's heads, which falls where each owns */
+#define FAITHFUL_RULE 0.9        /* of what a head's own pattern gains over even attention */
+#define PATTERNS_ADD_LITTLE 0.02 /* of what the model gains over an even guess */
+#define ATTENDS 0.5              /* of a head's attention, where that matters */
+#define LEANS 0.15               /* of the way from even attention to all of it */
+#define MOVES_OWN 0.8   /* of an effect on the logits, from sources that move their own most */
+#define ROUTE_SHARE 0.1 /* of a whole effect, for a part of it to be told */
+#define OWNS 3.0        /* times what removing any other head of the layer costs there */
+#define DIVIDES 0.5     /* of the cost of removing a layer's heads, which falls where each owns */
 
 /* ---- Weights ---- */
 

@@ -1,12 +1,11 @@
 #include "analyze/rules/looking.h"
 
-#include <ctype.h>
-#include <limits.h>
 #include <math.h>
 #include <string.h>
 
 #include "analyze/linalg/ranking.h"
 #include "analyze/model/forward.h"
+#include "analyze/rules/naming.h"
 
 enum { MOST_CLAUSES = 6, MOST_SPANS_TOLD = 4 };
 
@@ -18,6 +17,12 @@ static const double HEAVY = 0.08;
 
 /* Of that importance, which must see a place for it to be told of the head as a whole. */
 static const double COMMON = 0.25;
+
+/* Of the worth of a rule's main term, under which another is not told. */
+static const double MINOR = 0.02;
+
+/* The lean that sets of tokens must give, to be told as an order of them. */
+static const double STAIRS_LEAN = 0.7;
 
 /* ---- Measuring ---- */
 
@@ -88,80 +93,6 @@ static double slope_lean(const Sample *sample, const double *slope) {
     return real / most;
 }
 
-/* ---- Naming ---- */
-
-/* "3", "3 to 9", "11 and up", "src0 and src1". Sets *several unless it is one value. */
-static const char *values_words(Arena *arena, const Factor *factor, const char *const *names,
-                                int size, bool *several) {
-    List list = list_new(arena);
-    *several = factor->n_spans > 1 || factor->spans->low < factor->spans->high;
-    for (const Span *span = factor->spans; span < factor->spans + factor->n_spans; span++) {
-        if (span->high == INT_MAX && !size)
-            list_add(&list, arena_format(arena, "%d or more", span->low));
-        else
-            list_range(&list, names, span->low < 0 ? 0 : span->low,
-                       span->high == INT_MAX ? size - 1 : span->high);
-    }
-    return list_text(&list);
-}
-
-static const char *factor_words(Arena *arena, const Model *model, const Factor *factor) {
-    QuantityKind kind = factor->quantity->kind;
-    if (is_two_valued(factor->quantity)) return factor->quantity->words[factor->spans->low];
-    int lag = factor->spans->low;
-    if (kind == OF_LAG && lag < 0 && model_sees_future(model))
-        return factor->n_spans > 1 || lag < factor->spans->high
-                   ? arena_format(arena, "the sources where %s",
-                                  term_text(arena, &(RuleTerm){.feature = *factor}, NULL))
-               : lag == -1 ? "the next token"
-                           : arena_format(arena, "the token %d ahead", -lag);
-    bool several, is_token = is_of_tokens(factor->quantity);
-    int size = is_token                               ? model->spec.d_vocab
-               : kind == OF_POSITION || kind == OF_AT ? model->spec.n_ctx
-                                                      : 0;
-    const char *values =
-        values_words(arena, factor, is_token ? model->token_names : NULL, size, &several);
-    const char *s = several ? "s" : "";
-    const char *after = kind == OF_BEFORE ? "what comes just after " : "";
-    if (is_token && !several && !isdigit((unsigned char)*values) && strlen(values) > 1)
-        return arena_format(arena, "%s%s", after, values);
-    if (is_token) return arena_format(arena, "%sthe token%s %s", after, s, values);
-    if (kind == OF_MIRROR)
-        return arena_format(arena,
-                            several ? "positions that add up with its own to %s"
-                                    : "the mirror position, %s less its own",
-                            values);
-    if (kind == OF_POSITION && !several && factor->spans->low == 0) return "the first token";
-    if (kind != OF_LAG) return arena_format(arena, "position%s %s", s, values);
-    if (!several && factor->spans->low < 2)
-        return factor->spans->low ? "the previous token" : "the current token";
-    return arena_format(arena, "the token%s %s back", s, values);
-}
-
-/* "from the token dst0 ", or "" without a gate on destinations. */
-static const char *from_words(Arena *arena, const Model *model, const RuleTerm *term) {
-    if (!term->gate.quantity || !is_of_destination(term->gate.quantity)) return "";
-    return arena_format(arena, "from %s ", factor_words(arena, model, &term->gate));
-}
-
-static bool is_one_place(const Factor *factor) {
-    QuantityKind kind = factor->quantity->kind;
-    return (kind == OF_LAG || kind == OF_POSITION || kind == OF_MIRROR) && factor->n_spans == 1 &&
-           factor->spans->low == factor->spans->high;
-}
-
-static const char *source_words(Arena *arena, const Model *model, const RuleTerm *term) {
-    const Quantity *gate = term->gate.quantity, *feature = term->feature.quantity;
-    const char *words = feature->kind == OF_SLOPE ? feature->words[term->weight > 0]
-                                                  : factor_words(arena, model, &term->feature);
-    if (!gate || is_of_destination(gate)) return words;
-    const char *other = factor_words(arena, model, &term->gate);
-    bool match_first =
-        gate->kind == OF_MATCH && feature->kind != OF_SLOPE && !is_one_place(&term->feature);
-    return arena_format(arena, "%s, among %s", match_first ? other : words,
-                        match_first ? words : other);
-}
-
 /* ---- Clauses ---- */
 
 typedef struct {
@@ -172,6 +103,7 @@ typedef struct {
     List *clauses;
     Predicate *figures;
     Looking looking;
+    bool told_order; /* "preferring the most recent", or the like */
 } Teller;
 
 /* The lesser of the head's lean and its rule's: the words must be true of one, and explain the
@@ -209,31 +141,40 @@ static bool ranks_tokens(const Formula *formula) {
     return false;
 }
 
-/* The best lean to the last or the first of the sources that one of the rule's terms favours. */
-static double lean_by_position(const Teller *teller, const Formula *formula) {
+/* How much of the head a place accounts for: one that is often absent accounts for little. */
+static double fit_of(const Teller *teller, Place place) {
+    return shared_lean(teller, place, false) *
+           share_of(teller->sample, teller->sample->attention, place, false).reach;
+}
+
+/* The best fit of the last or the first of the sources that one of the rule's terms favours. */
+static double fit_by_position(const Teller *teller, const Formula *formula) {
     double best = 0;
     for (const RuleTerm *term = formula->terms; term < formula->terms + formula->n_terms; term++) {
         if (term->feature.quantity->kind == OF_SLOPE || term->gate.quantity) continue;
         const char *in = arena_format(teller->arena, "%s%s", term->weight < 0 ? "not " : "",
                                       term_text(teller->arena, term, NULL));
-        best = fmax(best, fmax(shared_lean(teller, place_of(teller, in, "s"), false),
-                               shared_lean(teller, place_of(teller, in, "-s"), false)));
+        best = fmax(best, fmax(fit_of(teller, place_of(teller, in, "s")),
+                               fit_of(teller, place_of(teller, in, "-s"))));
     }
     return best;
 }
 
 /* Several terms in the tokens' values may add up to one of these. In short rows a head that chooses
  * by position often meets one of them by chance, so that must fit less well. */
-static bool tell_by_value(Teller *teller, const Formula *formula) {
+static bool tell_by_value(Teller *teller, const Formula *formula, double least_lean) {
     static const struct {
         const char *in, *order, *words;
-        double handicap; /* for longer words */
-    } PLACES[] = {{"1", "tok[s]", "the largest token", 0},
-                  {"1", "-tok[s]", "the smallest token", 0},
-                  {"tok[s] > tok[d]", "-tok[s]", "the next larger token", 0},
-                  {"tok[s] < tok[d]", "tok[s]", "the next smaller token", 0},
-                  {"s > 0", "tok[s]", "the largest token after position 0", 0.1},
-                  {"s > 0", "-tok[s]", "the smallest token after position 0", 0.1}};
+        double handicap; /* by which it must beat those above it, which say the same more plainly */
+    } PLACES[] = {
+        {"1", "tok[s]", "the largest token", 0},
+        {"1", "-tok[s]", "the smallest token", 0},
+        {"s > 0", "tok[s]", "the largest token after position 0", 0.1},
+        {"s > 0", "-tok[s]", "the smallest token after position 0", 0.1},
+        {"tok[s] != tok[d]", "tok[s]", "the largest token other than the current one", 0.1},
+        {"tok[s] != tok[d]", "-tok[s]", "the smallest token other than the current one", 0.1},
+        {"tok[s] > tok[d]", "-tok[s]", "the next larger token", 0.02},
+        {"tok[s] < tok[d]", "tok[s]", "the next smaller token", 0.02}};
     size_t best = 0;
     double leans[COUNT_OF(PLACES)];
     for (size_t i = 0; i < COUNT_OF(PLACES); i++) {
@@ -243,11 +184,11 @@ static bool tell_by_value(Teller *teller, const Formula *formula) {
     }
     /* A start token is often the largest or the smallest. */
     double first = shared_lean(teller, place_of(teller, "s == 0", NULL), false);
-    if (leans[best] < LEANS || first > leans[best] - LEANS / 2 || !ranks_tokens(formula) ||
-        lean_by_position(teller, formula) > leans[best])
+    Place place = place_of(teller, PLACES[best].in, PLACES[best].order);
+    if (leans[best] < least_lean || first > leans[best] - LEANS / 2 || !ranks_tokens(formula) ||
+        fit_by_position(teller, formula) >= fit_of(teller, place))
         return false;
-    say_place(teller, place_of(teller, PLACES[best].in, PLACES[best].order), "", PLACES[best].words,
-              "");
+    say_place(teller, place, "", PLACES[best].words, "");
     return true;
 }
 
@@ -309,6 +250,7 @@ static void tell_term(Teller *teller, const RuleTerm *term) {
               : latest                                   ? ", preferring the most recent"
               : earliest                                 ? ", preferring the earliest"
                                                          : "");
+    teller->told_order |= latest || earliest;
     bool attends = teller->figures->low[teller->figures->n_figures - 1] >= ATTENDS;
     const char *feature = term_text(arena, &(RuleTerm){.feature = term->feature}, NULL);
     bool induction = attends && !teller->sample->mask.sees_future &&
@@ -324,6 +266,10 @@ static bool is_by_value(const RuleTerm *term) {
     return feature->kind == OF_ORDER ||
            (term->gate.quantity && term->gate.quantity->kind == OF_ORDER) ||
            (feature->kind == OF_SLOPE && !is_by_distance(term));
+}
+
+static bool is_step(const RuleTerm *term) {
+    return term->feature.quantity->kind == OF_TOKEN && !term->gate.quantity;
 }
 
 /* ---- Pairs of tokens ---- */
@@ -410,42 +356,71 @@ static bool overlaps(const RuleTerm *term, const RuleTerm *told) {
     return false;
 }
 
-static void tell_head(Teller *teller, const HeadAccount *head) {
-    const List *clauses = teller->clauses;
-    const RuleTerm *terms = head->formula.terms, *end = terms + head->formula.n_terms;
-    Ranked order[MAX_TERMS];
-    for (int t = 0; t < head->formula.n_terms; t++) order[t] = (Ranked){head->terms[t].worth, {t}};
-    sort_ranked(order, (size_t)head->formula.n_terms);
-    /* An unfaithful rule gets one clause, which must not pass over its main term. */
-    if (!head->faithful && terms < end && is_by_distance(&terms[order[0].at[0]]))
-        tell_term(teller, &terms[order[0].at[0]]);
-    if (clauses->count > 0) return;
+/* A head's terms, from the most worth down. */
+typedef struct {
+    const RuleTerm *term;
+    double worth;
+    bool told;
+} Item;
+
+static bool tell_item(Teller *teller, Item *item) {
+    int before = teller->clauses->count;
+    tell_term(teller, item->term);
+    return item->told = teller->clauses->count > before;
+}
+
+/* Tells the rule as a whole if it can: as an order of tokens, or as a few pairs of them. Marks as
+ * told the terms that this covers. */
+static void tell_whole(Teller *teller, const HeadAccount *head, Item *items, const Item *end) {
     bool by_value = false, always_by_value = false, gated = false;
-    for (const RuleTerm *term = terms; term < end; term++) {
-        by_value |= is_by_value(term);
-        always_by_value |= is_by_value(term) && !is_gated_by_token(term);
-        gated |= is_gated_by_token(term);
+    int n_steps = 0; /* sets of tokens, which can rank them as a slope does */
+    for (const Item *item = items; item < end; item++) {
+        by_value |= is_by_value(item->term);
+        always_by_value |= is_by_value(item->term) && !is_gated_by_token(item->term);
+        gated |= is_gated_by_token(item->term);
+        n_steps += is_step(item->term);
     }
     RuleTerm pairs[MOST_CLAUSES];
     int n_pairs = gated && head->faithful ? find_pairs(teller, pairs) : 0;
-    by_value = (n_pairs ? always_by_value : by_value) && tell_by_value(teller, &head->formula);
-    for (int p = 0; !by_value && p < n_pairs; p++) tell_term(teller, &pairs[p]);
-    int most = head->faithful ? MOST_CLAUSES : 1;
-    bool told[MAX_TERMS] = {0};
-    for (int i = 0; i < head->formula.n_terms && clauses->count < most; i++) {
-        const RuleTerm *term = &terms[order[i].at[0]];
-        int before = clauses->count;
-        bool covered = is_among(term, pairs, n_pairs) ||
-                       (by_value && (is_by_value(term) || term->gate.n_spans));
-        for (int k = 0; k < i; k++) covered |= told[k] && overlaps(term, &terms[order[k].at[0]]);
-        if (term->weight > 0 && term->feature.quantity->kind != OF_SLOPE && !covered)
-            tell_term(teller, term);
-        told[i] = clauses->count > before;
+    bool ordered = (n_pairs ? always_by_value : by_value || n_steps > 1) &&
+                   tell_by_value(teller, &head->formula, by_value ? LEANS : STAIRS_LEAN);
+    teller->looking.by_ids = by_value || ordered;
+    for (int p = 0; !ordered && p < n_pairs; p++) tell_term(teller, &pairs[p]);
+    for (Item *item = items; item < end; item++)
+        item->told = is_among(item->term, pairs, n_pairs) ||
+                     (ordered &&
+                      (is_by_value(item->term) || is_step(item->term) || item->term->gate.n_spans));
+}
+
+static void tell_head(Teller *teller, const HeadAccount *head) {
+    const List *clauses = teller->clauses;
+    int n = head->formula.n_terms, most = head->faithful ? MOST_CLAUSES : 1;
+    Ranked order[MAX_TERMS];
+    Item items[MAX_TERMS] = {0};
+    for (int t = 0; t < n; t++) order[t] = (Ranked){head->terms[t].worth, {t}};
+    sort_ranked(order, (size_t)n);
+    for (int i = 0; i < n; i++)
+        items[i] = (Item){&head->formula.terms[order[i].at[0]], order[i].value, false};
+    /* An unfaithful rule gets one clause, which must not pass over its main term. */
+    if (!head->faithful && n > 0 && is_by_distance(items->term) && tell_item(teller, items)) return;
+    tell_whole(teller, head, items, items + n);
+    bool as_a_whole = clauses->count > 0;
+    while (n > 1 && items->worth > NOTABLE_LOSS && items[n - 1].worth < MINOR * items->worth) n--;
+    for (Item *item = items; item < items + n && clauses->count < most; item++) {
+        bool covered = item->told;
+        for (const Item *other = items; other < item; other++)
+            covered |= other->told && overlaps(item->term, other->term);
+        if (item->term->weight > 0 && item->term->feature.quantity->kind != OF_SLOPE && !covered)
+            tell_item(teller, item);
     }
     /* Slopes and what is avoided are told only of a head that goes nowhere in particular. */
-    if (clauses->count > 0) return;
-    for (int i = 0; i < head->formula.n_terms && clauses->count < most; i++)
-        tell_term(teller, &terms[order[i].at[0]]);
+    bool nowhere = clauses->count == 0;
+    for (Item *item = items; nowhere && item < items + n && clauses->count < most; item++)
+        tell_item(teller, item);
+    for (const Item *item = items; !as_a_whole && clauses->count && item < items + n; item++)
+        teller->looking.partial |= !item->told && item->worth > NOTABLE_LOSS &&
+                                   item->worth >= ROUTE_SHARE * items->worth &&
+                                   !(teller->told_order && is_by_distance(item->term));
 }
 
 Looking describe_looking(const Model *model, const HeadAccount *head, List *clauses,
@@ -458,7 +433,8 @@ Looking describe_looking(const Model *model, const HeadAccount *head, List *clau
                      sample_attention(&scratch, &head->sample, head->rule),
                      clauses,
                      figures,
-                     {0}};
+                     {0},
+                     false};
     tell_head(&teller, head);
     if (scratch.failed) arena_adopt(arena, &scratch);
     arena_free(&scratch);

@@ -9,7 +9,9 @@
 /* What the clauses said, for telling a known algorithm by its name. */
 typedef struct {
     bool previous_token, induction;
-    bool latest; /* of several matches */
+    bool latest;  /* of several matches */
+    bool by_ids;  /* the rule or the words compare tokens, as larger and smaller */
+    bool partial; /* they leave out a term that matters */
 } Looking;
 
 /* Adds clauses such as "attends to the largest token (93%)", with their figures. */

@@ -1,6 +1,7 @@
 #include "analyze/rules/telling.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_SENTENCES_A_LAYER = 8, MOST_RANGES = 8 };
@@ -116,7 +117,10 @@ static void describe_head(Arena *arena, Telling *telling, int h) {
                          ? "it"
                          : "what " EITHER("it finds", "they find");
     const char *stray =
-        head->faithful || head->given ? "" : stray_words(arena, account, head, predicate);
+        !head->faithful && !head->given ? stray_words(arena, account, head, predicate)
+        : telling->looking[h].partial
+            ? ". " EITHER("Its rule has", "Their rules have") " more than these words tell"
+            : "";
     if (head->given) {
         list_add(&clauses,
                  head->faithful
@@ -246,11 +250,42 @@ static void tell_proof(const Account *account, Findings *out) {
                      n_chosen == 1 ? "that rule" : "the rules",
                      n_chosen == 1 ? "the head's" : "the heads'", 100 * rules->accuracy,
                      100 * rules->baseline_accuracy, round(100 * recovered(rules, even)) + 0.0);
+}
+
+/* What `recovered` hides: rules that are useless, and patterns that there was little need of. */
+static void qualify_proof(const Account *account, Findings *out) {
+    const Effect *rules = &account->on_rules, *even = &account->on_even;
     double guess = even_guess_loss(account->model);
-    if (is_yes(account->attention_matters) && rules->baseline_loss < guess &&
-        rules->loss > guess + NOTABLE_LOSS)
+    if (rules->baseline_loss < guess && rules->loss > guess + NOTABLE_LOSS)
         findings_say(out, "Its loss is then %.3f, though, where an even guess has %.3f.",
                      rules->loss, guess);
+    if (even->change < PATTERNS_ADD_LITTLE * (guess - even->baseline_loss))
+        findings_say(out,
+                     "That gain is small: with even attention the loss is %.3f (%.3f on its own), "
+                     "and the accuracy %.1f%%.",
+                     even->loss, even->baseline_loss, 100 * even->accuracy);
+}
+
+/* Whether some tokens are named by numbers that do not rise with their ids. */
+static bool names_out_of_order(const Model *model) {
+    double last = -INFINITY;
+    for (int t = 0; model->token_names && t < model->spec.d_vocab; t++) {
+        char *end;
+        double number = strtod(model->token_names[t], &end);
+        if (*end || end == model->token_names[t] || !isfinite(number)) continue;
+        if (number < last) return true;
+        last = number;
+    }
+    return false;
+}
+
+static void qualify_order(const Telling *telling, const bool *told, Findings *out) {
+    bool by_ids = false;
+    for (int h = 0; h < telling->account->model->total_heads; h++)
+        by_ids |= told[h] && telling->looking[h].by_ids;
+    if (by_ids && names_out_of_order(telling->account->model))
+        findings_say(out, "Larger and smaller are said of the tokens' ids, which are not in the "
+                          "order of the numbers that name them.");
 }
 
 void tell_account(const Telling *telling, const bool *told, Findings *out) {
@@ -260,5 +295,7 @@ void tell_account(const Telling *telling, const bool *told, Findings *out) {
          left && is_yes(account->attention_matters) && layer < account->model->spec.n_layers;
          layer++)
         tell_layer(telling, layer, left, out);
+    qualify_order(telling, told, out);
     tell_proof(account, out);
+    if (is_yes(account->attention_matters)) qualify_proof(account, out);
 }

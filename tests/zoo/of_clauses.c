@@ -80,6 +80,12 @@ static void check_follows_rule(Claim *claim) {
            "they share %.2f of its attention", overlap_with_rule(claim));
 }
 
+static void check_several_terms(Claim *claim) {
+    const char *rule = rule_of(claim->hearing, claim->head);
+    expect_faithful(claim, true);
+    expect(claim, fits("* {+|-} #*", rule, &(Claim){0}), "%s is one term", rule);
+}
+
 static void check_given_rule(Claim *claim) {
     expect_faithful(claim, !says(claim, "worse"));
     expect_figure(claim, 0, 100 * overlap_with_rule(claim), 100 * SHARE_SLACK);
@@ -284,6 +290,7 @@ Kind CLAUSE_KINDS[] = {
          check_averages),
     KIND("No faithful rule was found, but tokens alone decide {its|their} pattern" AVERAGES,
          check_averages),
+    KIND("{Its rule has|Their rules have} more than these words tell", check_several_terms),
     KIND("{It needs|They need} * to choose where to look", check_steering),
     KIND("ha{s|ve} no rule that this data can prove", check_unprovable),
     KIND("ha{s|ve} no clear part", check_removal),

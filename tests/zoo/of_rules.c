@@ -76,6 +76,18 @@ static void check_worse_than_guess(Claim *claim) {
     expect_figure(claim, 1, guess, 0);
 }
 
+static void check_small_gain(Claim *claim) {
+    const Witness *w = claim->hearing->rows;
+    Trial even = on_rules(claim->hearing, w, "0", CRITERION_LOSS);
+    double loss = mean_of(w, even.cost).mean,
+           own = mean_of(w, witness_try(w, (Change){0}).cost).mean;
+    expect(claim, loss - own < PATTERNS_ADD_LITTLE * (log(w->model->spec.d_vocab_out) - own),
+           "it is not");
+    expect_figure(claim, 0, loss, 0);
+    expect_figure(claim, 1, own, 0);
+    expect_figure(claim, 2, 100 * mean_of(w, even.correct).mean, 0);
+}
+
 static void check_fitted_rows(Claim *claim) {
     expect(claim, claim->figures->value <= (double)claim->hearing->further->n_rows,
            "there are fewer");
@@ -142,9 +154,11 @@ static void check_division(Claim *claim) {
 /* A clause starts with one of these, after a comma or a full stop. */
 static const char *clause_after(const char *text) {
     static const char *const OPENINGS[] = {
-        "attend{s|} *",    "lean{s|} *",          "avoid{s|} *",   "cop{ies|y} *",
-        "suppress{es|} *", "map{s|} *",           "bring{s|} *",   "write{s|} *",
-        "pass{es|} *",     "{costs|each cost} *", "No faithful *", "{It needs|They need} *"};
+        "attend{s|} *",          "lean{s|} *",      "avoid{s|} *",
+        "cop{ies|y} *",          "suppress{es|} *", "map{s|} *",
+        "bring{s|} *",           "write{s|} *",     "pass{es|} *",
+        "{costs|each cost} *",   "No faithful *",   "{Its rule has|Their rules have} *",
+        "{It needs|They need} *"};
     if (strncmp(text, ", ", 2) != 0 && strncmp(text, ". ", 2) != 0) return NULL;
     text += strncmp(text, ", and ", 6) == 0 ? 6 : 2;
     for (size_t i = 0; i < COUNT_OF(OPENINGS); i++)
@@ -199,13 +213,12 @@ Kind RULES_KINDS[] = {
          "is #% (#% on its own), and it recovers #% of what it gains over even attention.",
          check_proof),
     KIND("Its loss is then #, though, where an even guess has #.", check_worse_than_guess),
-    KIND(
-        "Fitted on # rows; every figure is from # others. A share in brackets is of the head's own "
-        "attention, where that matters and there is such a source.",
-        check_fitted_rows),
-    KIND("Measured on # rows. A share in brackets is of the head's own attention, where that "
-         "matters and there is such a source.",
-         check_measured_rows),
+    KIND("That gain is small: with even attention the loss is # (# on its own), and the accuracy "
+         "#%.",
+         check_small_gain),
+    KIND("Fitted on # rows; every figure is from # others.", check_fitted_rows),
+    KIND("Measured on # rows.", check_measured_rows),
+    KIND("A share in brackets is of the head's own attention, *", NULL),
     KIND("The layer also has *, whose rules are listed with the rest.", check_listed),
     KIND("* split the vocabulary, by the answer: *.", check_division),
     KIND("* split the vocabulary, by the current token: *.", check_division),

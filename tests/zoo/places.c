@@ -70,6 +70,8 @@ static const struct {
     {"the smallest token", "1", "-tok[s]", false},
     {"the largest token after position 0", "s > 0", "tok[s]", false},
     {"the smallest token after position 0", "s > 0", "-tok[s]", false},
+    {"the largest token other than the current one", "tok[s] != tok[d]", "tok[s]", false},
+    {"the smallest token other than the current one", "tok[s] != tok[d]", "-tok[s]", false},
     {"the next larger token", "tok[s] > tok[d]", "-tok[s]", false},
     {"the next smaller token", "tok[s] < tok[d]", "tok[s]", false},
     {"later positions", "1", "s", true},

@@ -77,6 +77,40 @@ TEST(recency_is_not_told_as_an_order_of_values_or_as_a_pair) {
     assert_contains(told_of_latest(ways[0]), "preferring the most recent");
 }
 
+/* Of a head whose score is `slope` times the token, scored at a separator that ends each row. The
+ * separator gets no attention. */
+static const char *told_at_separator(int separator, double slope, Formula formula) {
+    TestModel *model = planted_model(1, 1);
+    for (int t = 0; t < PLANTED_VOCAB; t++) {
+        AT(weights_of(model, TENSOR_W_Q, 0, 0), t, 0) = sqrt(PLANTED_VOCAB);
+        AT(weights_of(model, TENSOR_W_K, 0, 0), t, 0) = t == separator ? -99 : slope * t;
+    }
+    plant_copy(model, 0, 0, SPACE_OUTPUT, 6);
+    Dataset *rows = random_rows(&model->model.spec, 256, false, 0);
+    for (size_t i = 0; i < rows->n_tokens; i++) {
+        bool last = (i + 1) % PLANTED_CONTEXT == 0;
+        rows->tokens[i] = last ? separator : 1 + rows->tokens[i] % (PLANTED_VOCAB - 2);
+        rows->targets[i] = last ? rows->tokens[i - 1] : UNSCORED;
+    }
+    return words_for(model, rows, formula, true);
+}
+
+TEST(a_separator_does_not_turn_the_largest_into_the_next_smaller) {
+    Formula largest = {2,
+                       {{99, .feature = factor_of("tok[s] < tok[d]", 1)},
+                        {-3, .feature = factor_of("abs(tok[s] - tok[d])", 0)}}};
+    assert_contains(told_at_separator(11, 3, largest), "largest token other than the current one");
+}
+
+TEST(steps_of_token_sets_are_told_as_the_order_that_they_make) {
+    Formula steps = {.n_terms = 3};
+    for (int t = 0; t < 3; t++) {
+        steps.terms[t] = (RuleTerm){4, .feature = factor_of("tok[s]", 1)};
+        steps.terms[t].feature.spans->high = t + 1;
+    }
+    assert_contains(told_at_separator(0, -3, steps), "smallest token other than the current one");
+}
+
 TEST(sets_that_overlap_are_told_once) {
     Formula steps = {2, {{4, .feature = PREVIOUS}, {4, .feature = {&LAG, 1, {{1, 2}}}}}};
     assert_contains(told(1, steps, true), "to the previous token");
@@ -109,6 +143,8 @@ TEST(an_unfaithful_rule_is_told_by_its_main_term) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(recency_is_not_told_as_an_order_of_values_or_as_a_pair),
+        cmocka_unit_test(a_separator_does_not_turn_the_largest_into_the_next_smaller),
+        cmocka_unit_test(steps_of_token_sets_are_told_as_the_order_that_they_make),
         cmocka_unit_test(sets_that_overlap_are_told_once),
         cmocka_unit_test(a_steep_slope_in_distance_is_told_as_its_end),
         cmocka_unit_test(one_place_is_not_told_by_the_values_that_stand_there),

@@ -211,6 +211,33 @@ TEST(rules_that_do_worse_than_a_guess_are_not_passed_off_as_a_share) {
     assert_null(strstr(sentences_of(out, "summary"), "even guess"));
 }
 
+TEST(words_that_leave_out_a_term_say_so) {
+    TestModel *model = copier_from(2);
+    const char *more = "Its rule has more than these words tell.";
+    assert_null(strstr(said_of(rules(on_its_answers(model), NULL), "L0H0", "sentence"), more));
+    for (int d = 0; d < PLANTED_CONTEXT; d++) /* and it shuns the token 5, wherever that is */
+        AT(weights_of(model, TENSOR_W_K, 0, 0), 5, d) = -2;
+    assert_contains(said_of(rules(on_its_answers(model), NULL), "L0H0", "sentence"), more);
+}
+
+TEST(names_in_another_order_than_their_ids_are_pointed_out) {
+    const char *names[] = {"SEP", "0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10"};
+    TestModel *model = copier_of_largest(1.7);
+    model->model.token_names = names;
+    assert_null(strstr(sentences_of(rules(on_its_answers(model), NULL), "summary"), "ids"));
+    names[1] = "11";
+    assert_contains(sentences_of(rules(on_its_answers(model), NULL), "summary"), "tokens' ids");
+}
+
+/* The direct path gives the answer, and the head only makes it surer. */
+TEST(patterns_that_add_little_are_not_passed_off_as_the_algorithm) {
+    TestModel *model = copier_from(0);
+    const char *small = "That gain is small";
+    assert_null(strstr(sentences_of(rules(on_its_answers(model), NULL), "summary"), small));
+    for (int t = 0; t < PLANTED_VOCAB; t++) AT(weights_of(model, TENSOR_W_U, 0, 0), t, t) = 6;
+    assert_contains(sentences_of(rules(on_its_answers(model), NULL), "summary"), small);
+}
+
 /* This seed's rule orders two of the pairs by a slope in the tokens' ids. */
 TEST(pairs_of_tokens_are_named_however_the_rule_writes_them) {
     const char *run = scratch_path("pairs");
@@ -303,6 +330,9 @@ int main(void) {
         cmocka_unit_test(heads_that_split_the_vocabulary_do_not_cover_for_each_other),
         cmocka_unit_test(heads_that_cover_for_each_other_do_not_split_the_vocabulary),
         cmocka_unit_test(rules_that_do_worse_than_a_guess_are_not_passed_off_as_a_share),
+        cmocka_unit_test(words_that_leave_out_a_term_say_so),
+        cmocka_unit_test(names_in_another_order_than_their_ids_are_pointed_out),
+        cmocka_unit_test(patterns_that_add_little_are_not_passed_off_as_the_algorithm),
         cmocka_unit_test(pairs_of_tokens_are_named_however_the_rule_writes_them),
         cmocka_unit_test(an_arbitrary_pattern_gets_no_faithful_rule),
         cmocka_unit_test(an_untrained_model_gets_no_faithful_rule),
