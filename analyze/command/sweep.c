@@ -342,6 +342,22 @@ static void add_overview(const SweepSummary *sweep, const char *path, Findings *
     findings_integer(out, "outside_grid", outside ? "outside the grid, not pooled" : NULL, outside);
 }
 
+static void note_breaks(const SweepSummary *sweep, Findings *out) {
+    size_t count[BREAK_TASK + 1] = {0};
+    for (size_t r = 0; r < sweep->listing.n_runs; r++) count[sweep->runs[r].worst_break]++;
+    if (count[BREAK_TASK])
+        findings_note(out,
+                      "In %zu of the runs a phase changes the task, so the loss can jump with "
+                      "nothing learnt. Transitions are sought on each task alone, and half learnt "
+                      "cannot be told: use --formed on an evaluation set, which keeps its task.",
+                      count[BREAK_TASK]);
+    if (count[BREAK_MODEL])
+        findings_note(out,
+                      "In %zu of the runs a phase changes the model at a stroke. The loss's jump "
+                      "there is no transition, and half learnt cannot be told if it rests on that.",
+                      count[BREAK_MODEL]);
+}
+
 static void add_problems(const SweepSummary *sweep, Findings *out) {
     size_t count = 0, coarse = 0;
     for (size_t r = 0; r < sweep->listing.n_runs; r++) coarse += sweep->runs[r].may_hide_transition;
@@ -382,6 +398,7 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
     add_overview(&sweep, request->path, out);
     add_runs(&sweep, out);
     add_settings(&sweep, out);
+    note_breaks(&sweep, out);
     add_problems(&sweep, out);
     digest_sets(&sweep, out);
     digest_extras(&sweep, out);

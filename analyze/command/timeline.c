@@ -23,6 +23,7 @@ typedef struct {
     bool thinned;     /* the run has more */
     History history;
     Metrics metrics;
+    Breaks breaks;
     EvalSets sets;
     Formation formation;
     Transitions transitions;
@@ -265,7 +266,8 @@ static bool measure_own_run(Timeline *t, const Subject *subject, const Transitio
     findings_text(out, "status", state.status == RUN_FINISHED ? NULL : "status",
                   RUN_STATUS_NAMES[state.status]);
     return metrics_read(t->arena, subject->path, &t->metrics, err) &&
-           transitions_in(t->arena, &t->metrics, rule, &t->transitions, err) &&
+           breaks_read(t->arena, subject->path, &t->metrics, &t->breaks, err) &&
+           transitions_in(t->arena, &t->metrics, t->breaks, rule, &t->transitions, err) &&
            history_measure(t->arena, subject, t->checkpoints, t->n_checkpoints, NULL, &t->history,
                            err);
 }
@@ -287,7 +289,7 @@ static bool measure_numbered(Timeline *t, const Subject *subject, const Transiti
     bool ok = history_measure(t->arena, subject, t->checkpoints, t->n_checkpoints, NULL,
                               &t->history, err) &&
               metrics_from_history(t, err) &&
-              transitions_in(t->arena, &t->metrics, rule, &t->transitions, err);
+              transitions_in(t->arena, &t->metrics, t->breaks, rule, &t->transitions, err);
     t->transitions.from_checkpoints = true;
     return ok;
 }
@@ -320,7 +322,7 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
     findings_integer(out, "checkpoints", NULL, (int64_t)t.n_checkpoints);
     add_long_table(&t, out);
     add_digest(&t, out);
-    if (!add_eval_sets(arena, &t.metrics, options->rule, out, err)) return false;
+    if (!add_eval_sets(arena, &t.metrics, t.breaks, options->rule, out, err)) return false;
     if (!add_coefficients(subject.path, t.checkpoints, t.history.series[0].values, t.n_checkpoints,
                           out, err) ||
         !add_phases(subject.path, out, err))

@@ -31,19 +31,24 @@ static void add_rise(const Transitions *found, const char *metric, Findings *out
                  loss_shown(rise->loss_at_peak).text, rise->peak, after);
 }
 
-static void say_transition(const Transition *t, const char *metric, Findings *out) {
-    Phrase before = t->after_rise ? phrase_format("that rise")
+/* Only the highest rise is told, which may be another stretch's. */
+static void say_transition(const Transition *t, bool broken, const char *metric, Findings *out) {
+    Phrase before = t->after_rise ? phrase_format("%s rise", broken ? "a" : "that")
                                   : phrase_format("a plateau of %.0f steps", t->plateau);
     findings_say(
         out, "A phase transition at step %.0f (onset %.0f, width %.0f): after %s, %s falls %s%s.",
         t->midpoint, t->onset, t->end - t->onset, before.text, metric, fall_shown(t).text,
-        t->unfinished ? ", and is still falling at the last evaluation" : "");
+        t->cut_short    ? ", and is still falling when its phase ends"
+        : t->unfinished ? ", and is still falling at the last evaluation"
+                        : "");
 }
 
-static const char *flaw_shown(Arena *arena, const Transition *t) {
+static const char *flaw_shown(Arena *arena, const Transition *t, bool broken) {
     switch (t->flaw) {
     case FLAW_NONE: break;
-    case FLAW_EARLY: return "it sets in less than its own width into the run, warm-up aside";
+    case FLAW_EARLY:
+        return broken ? "it sets in less than its own width into its phase, warm-up aside"
+                      : "it sets in less than its own width into the run, warm-up aside";
     case FLAW_GRADUAL:
         return arena_format(
             arena, "it counts as %.2f times as fast as the fall before it, and abrupt is %g",
@@ -63,13 +68,15 @@ static void say_none(const Transitions *found, const TransitionRule *rule, Findi
         least =
             phrase_format("%.2g nats, the least that its noise lets one see", found->lost_in_noise);
     if (!found->judged)
-        findings_say(out,
-                     "There is too little evidence to tell whether there is a phase transition: "
-                     "that takes %d %s.",
-                     TRANSITION_MIN_POINTS,
-                     found->from_checkpoints
-                         ? "checkpoints, and data with targets"
-                         : "evaluations. Train a new run with a smaller train.eval_every");
+        findings_say(
+            out,
+            "There is too little evidence to tell whether there is a phase transition: "
+            "that takes %d %s.",
+            TRANSITION_MIN_POINTS,
+            found->from_checkpoints ? "checkpoints, and data with targets"
+            : found->broken
+                ? "evaluations in each phase. Train a new run with a smaller train.eval_every"
+                : "evaluations. Train a new run with a smaller train.eval_every");
     else if (!transitions_are_settled(found))
         findings_say(out,
                      "There is too little evidence to tell whether there is a phase transition.");
@@ -80,7 +87,8 @@ static void say_none(const Transitions *found, const TransitionRule *rule, Findi
                      rule_metric(rule), least.text);
     if (miss->flaw != FLAW_NONE)
         findings_say(out, "The nearest miss is the fall %s near step %.0f: %s.",
-                     fall_shown(miss).text, miss->midpoint, flaw_shown(out->arena, miss));
+                     fall_shown(miss).text, miss->midpoint,
+                     flaw_shown(out->arena, miss, found->broken));
     if (found->coarse_until > 0)
         findings_note(out,
                       "Most of the fall comes by step %.0f, within the first %d evaluations, which "
@@ -95,16 +103,21 @@ void add_transitions(const Transitions *found, const TransitionRule *rule, Findi
                                    "onset midpoint end width plateau loss_before loss_after");
     int told = 0;
     for (; told < found->count && found->items[told].midpoint < found->rise.peak; told++)
-        say_transition(&found->items[told], rule_metric(rule), out);
+        say_transition(&found->items[told], found->broken, rule_metric(rule), out);
     add_rise(found, rule_metric(rule), out);
     for (int i = 0; i < found->count; i++) {
         const Transition *t = &found->items[i];
         put_row(table, cell_number(t->onset), cell_number(t->midpoint), cell_number(t->end),
                 cell_number(t->end - t->onset), cell_number(t->plateau),
                 cell_number(t->loss_before), cell_number(t->loss_after));
-        if (i >= told) say_transition(t, rule_metric(rule), out);
+        if (i >= told) say_transition(t, found->broken, rule_metric(rule), out);
     }
     if (found->count == 0) say_none(found, rule, out);
+    if (found->broken)
+        findings_note(out,
+                      "A jump of %s where a phase changes what it measures is not counted as a "
+                      "drop or a rise. Nor is the first fall on a new task a transition.",
+                      rule_metric(rule));
     const Transition *largest = found->largest;
     findings_number(out, "transition_step", NULL, largest ? largest->midpoint : NAN, SHOW_FIXED);
     findings_number(out, "transition_onset", NULL, largest ? largest->onset : NAN, SHOW_FIXED);

@@ -43,8 +43,8 @@ static void put_set(const Metrics *metrics, const SetCurves *set, const Transiti
             step_cell(transition ? transition->midpoint : NAN));
 }
 
-bool add_eval_sets(Arena *arena, const Metrics *metrics, TransitionRule rule, Findings *out,
-                   Error *err) {
+bool add_eval_sets(Arena *arena, const Metrics *metrics, Breaks breaks, TransitionRule rule,
+                   Findings *out, Error *err) {
     static const Column COLUMNS[] = {{.name = "set"},
                                      {"first_loss", "loss at first", SHOW_FIXED},
                                      {"lowest_loss", "lowest", SHOW_FIXED},
@@ -62,7 +62,7 @@ bool add_eval_sets(Arena *arena, const Metrics *metrics, TransitionRule rule, Fi
         const SetCurves *set = &sets.items[s];
         Transitions found;
         rule.metric = set_measure_name(arena, set->name, SET_LOSS);
-        if (!arena_ok(arena, err) || !transitions_in(arena, metrics, &rule, &found, err))
+        if (!arena_ok(arena, err) || !transitions_in(arena, metrics, breaks, &rule, &found, err))
             return false;
         put_set(metrics, set, found.largest, table);
     }

@@ -26,7 +26,7 @@ EvalSets eval_sets_in(Arena *arena, const Metrics *metrics);
 double set_measure(const SetCurves *set, int measure, size_t row);
 
 /* Adds the table `eval_sets`. Of the rule, only the least drop is used. */
-bool add_eval_sets(Arena *arena, const Metrics *metrics, TransitionRule rule, Findings *out,
-                   Error *err);
+bool add_eval_sets(Arena *arena, const Metrics *metrics, Breaks breaks, TransitionRule rule,
+                   Findings *out, Error *err);
 
 #endif

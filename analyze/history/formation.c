@@ -103,11 +103,25 @@ bool formation_in_history(Arena *arena, const History *history, const RunCheckpo
     return true;
 }
 
+/* Whether a jump at a break helped the loss to get there, or may have undone what it had gained. */
+static bool rests_on_break(const Formation *learning, const double *steps, const double *loss,
+                           const Break *before, size_t count) {
+    for (size_t i = 1; before && i < count; i++) {
+        if (before[i] == BREAK_NONE) continue;
+        double jump = loss[i] - loss[i - 1], least = LEAST_DROP * loss[i - 1];
+        if (steps[i] == learning->by_step || (steps[i] < learning->by_step && jump < -least) ||
+            (learning->formed == EVIDENCE_NO && learning->lapsed && jump > least))
+            return true;
+    }
+    return false;
+}
+
 /* An unknown optimum is at least 0, so that can show learning, but not the lack of it. */
-Formation learning_in_metrics(const Metrics *metrics, int n_outputs, double share) {
+Formation learning_in_metrics(const Metrics *metrics, Breaks breaks, int n_outputs, double share) {
     const double *steps = metrics_column(metrics, "step");
     const double *loss = metrics_column(metrics, "eval_loss");
-    if (!steps || !loss || metrics->n_rows == 0) return formation_of((Milestone){0}, NULL, NULL, 0);
+    Formation unknown = formation_of((Milestone){0}, NULL, NULL, 0);
+    if (!steps || !loss || metrics->n_rows == 0 || breaks.worst == BREAK_TASK) return unknown;
     double untrained = n_outputs ? fmin(loss[0], log(n_outputs)) : loss[0];
     double optimal = metrics_last(metrics, "optimal_loss"), gap = untrained - fmax(optimal, 0);
     Milestone reached = {"eval_loss", false, untrained - share * gap};
@@ -115,5 +129,6 @@ Formation learning_in_metrics(const Metrics *metrics, int n_outputs, double shar
     bool fell = loss[metrics->n_rows - 1] < (1 - LEAST_DROP) * untrained;
     if (learning.formed == EVIDENCE_NO && isnan(optimal) && fell)
         learning.formed = EVIDENCE_TOO_LITTLE;
-    return learning;
+    return rests_on_break(&learning, steps, loss, breaks.of_run, metrics->n_rows) ? unknown
+                                                                                  : learning;
 }

@@ -3,6 +3,7 @@
 #define HEADLIGHT_HISTORY_FORMATION_H
 
 #include "analyze/findings/thresholds.h"
+#include "analyze/history/breaks.h"
 #include "analyze/history/series.h"
 #include "common/run/metrics.h"
 
@@ -44,7 +45,8 @@ bool formation_in_history(Arena *arena, const History *history, const RunCheckpo
                           Error *err);
 
 /* When eval_loss got a share of the way from the untrained loss to the optimal one. Untrained is
- * the first loss, or that of an even guess among `n_outputs` (0 if unknown) where that is less. */
-Formation learning_in_metrics(const Metrics *metrics, int n_outputs, double share);
+ * the first loss, or that of an even guess among `n_outputs` (0 if unknown) where that is less.
+ * There is too little evidence if the task changed, or the verdict may rest on a break. */
+Formation learning_in_metrics(const Metrics *metrics, Breaks breaks, int n_outputs, double share);
 
 #endif

@@ -11,16 +11,21 @@ const char *rule_metric(const TransitionRule *rule) {
     return rule->metric ? rule->metric : "eval_loss";
 }
 
-bool transitions_in(Arena *arena, const Metrics *metrics, const TransitionRule *rule,
+static bool is_of_set(const char *column) {
+    const char *dot = strchr(column, '.');
+    return dot && (strcmp(dot, ".eval_loss") == 0 || strcmp(dot, ".optimal_loss") == 0);
+}
+
+bool transitions_in(Arena *arena, const Metrics *metrics, Breaks breaks, const TransitionRule *rule,
                     Transitions *found, Error *err) {
     const char *name = rule_metric(rule);
     const double *steps = metrics_column(metrics, "step"), *losses = metrics_column(metrics, name);
     *found = (Transitions){0};
     if (metrics->n_rows == 0) return true;
     if (steps && losses && strstr(name, "loss"))
-        return find_transitions(
+        return find_transitions_between(
             arena, (Losses){steps, losses, metrics_column(metrics, "lr"), metrics->n_rows},
-            rule->min_drop, found, err);
+            is_of_set(name) ? breaks.of_sets : breaks.of_run, rule->min_drop, found, err);
     Nearest nearest = {.word = name};
     for (size_t c = 0; c < metrics->n_columns; c++)
         if (strstr(metrics->names[c], "loss")) nearest_offer(&nearest, metrics->names[c]);

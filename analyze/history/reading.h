@@ -3,7 +3,7 @@
 #define HEADLIGHT_HISTORY_READING_H
 
 #include "analyze/data/subject.h"
-#include "analyze/history/transition.h"
+#include "analyze/history/breaks.h"
 #include "common/run/folder.h"
 #include "common/run/metrics.h"
 #include "common/run/sweep_folder.h"
@@ -16,7 +16,7 @@ typedef struct {
 
 const char *rule_metric(const TransitionRule *rule);
 
-bool transitions_in(Arena *arena, const Metrics *metrics, const TransitionRule *rule,
+bool transitions_in(Arena *arena, const Metrics *metrics, Breaks breaks, const TransitionRule *rule,
                     Transitions *found, Error *err);
 
 /* The request with a smaller default sample, for measuring many models. */

@@ -54,14 +54,15 @@ static void keep_formation(const Formation *formation, RunSummary *run) {
 }
 
 /* A model that cannot be read leaves only its number of outputs unknown. */
-static bool read_learning(Arena *arena, const char *folder, const Metrics *metrics, RunSummary *run,
-                          Error *err) {
+static bool read_learning(Arena *arena, const char *folder, const Metrics *metrics, Breaks breaks,
+                          RunSummary *run, Error *err) {
     Checkpoint model;
     bool opens = checkpoint_read(arena, path_join(arena, folder, RUN_MODEL), &model, err);
     if (!opens && !is_run_problem(err)) return false;
     int n_outputs = opens ? model.layout.spec.d_vocab_out : 0;
-    Formation learning = learning_in_metrics(metrics, n_outputs, LEARNT_SHARE);
-    run->stalled = learning_in_metrics(metrics, n_outputs, STALLED_SHARE).formed == EVIDENCE_NO;
+    Formation learning = learning_in_metrics(metrics, breaks, n_outputs, LEARNT_SHARE);
+    run->stalled =
+        learning_in_metrics(metrics, breaks, n_outputs, STALLED_SHARE).formed == EVIDENCE_NO;
     run->learnt = learning.formed;
     run->measures[MEASURE_LEARNT_STEP] = learning.step;
     return true;
@@ -110,7 +111,11 @@ static bool read_curve(Arena *arena, Arena *kept, const Job *job, const char *fo
                        RunSummary *run, Error *err) {
     Metrics metrics;
     Transitions found;
-    if (!metrics_read(arena, folder, &metrics, err)) return false;
+    Breaks breaks;
+    if (!metrics_read(arena, folder, &metrics, err) ||
+        !breaks_read(arena, folder, &metrics, &breaks, err))
+        return false;
+    run->worst_break = breaks.worst;
     if (run->state.status != RUN_DIVERGED) { /* its last finite loss is not where it ended */
         run->measures[MEASURE_FINAL_LOSS] = metrics_last(&metrics, "eval_loss");
         run->measures[MEASURE_EXCESS_LOSS] =
@@ -122,9 +127,9 @@ static bool read_curve(Arena *arena, Arena *kept, const Job *job, const char *fo
     bool in_metrics = milestone && !is_series_measure(milestone->measure);
     Formation formation;
     run->in_request =
-        !transitions_in(arena, &metrics, &job->questions->rule, &found, err) ||
+        !transitions_in(arena, &metrics, breaks, &job->questions->rule, &found, err) ||
         (in_metrics && !formation_in_metrics(arena, &metrics, *milestone, &formation, err));
-    if (run->in_request || !read_learning(arena, folder, &metrics, run, err)) return false;
+    if (run->in_request || !read_learning(arena, folder, &metrics, breaks, run, err)) return false;
     if (in_metrics) keep_formation(&formation, run);
     if (transitions_are_settled(&found)) run->n_transitions = found.count;
     run->may_hide_transition = found.coarse_until > 0 && !found.count;

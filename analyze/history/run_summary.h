@@ -50,6 +50,7 @@ typedef struct {
     bool may_hide_transition;    /* it shows none, but was evaluated too seldom to be sure */
     Evidence learnt, formed;     /* whether it got LEARNT_SHARE of the way, and to the milestone */
     bool stalled;                /* it is known not to have got STALLED_SHARE of the way */
+    Break worst_break;
     bool heads_scored;
     int n_with_role[N_MATCHED_ROLES];
     char best_head[N_MATCHED_ROLES][sizeof(Head){0}.name]; /* "" if no head has the score */

@@ -225,20 +225,20 @@ static Transition judge(const Fit *fit, Drop drop) {
 
 /* ---- The search ---- */
 
-static double fall_of(const Transition *t) {
-    return t->loss_before - t->loss_after;
+void transitions_add(Transitions *found, size_t most, Transition t) {
+    for (int i = 0; i < found->count; i++)
+        if (t.onset < found->items[i].end && found->items[i].onset < t.end) return;
+    if ((size_t)found->count < most) found->items[found->count++] = t;
 }
 
 /* Returns whether the drop is a transition, new or known. */
 static bool offer(const Fit *fit, Drop drop, Transitions *found) {
     Transition t = judge(fit, drop), *miss = &found->nearest_miss;
     if (t.flaw != FLAW_NONE) {
-        if (fall_of(&t) > fmax(fall_of(miss), 2 * fit->tolerance)) *miss = t;
+        if (transition_fall(&t) > fmax(transition_fall(miss), 2 * fit->tolerance)) *miss = t;
         return false;
     }
-    for (int i = 0; i < found->count; i++)
-        if (t.onset < found->items[i].end && found->items[i].onset < t.end) return true;
-    if ((size_t)found->count < fit->curve.n) found->items[found->count++] = t;
+    transitions_add(found, fit->curve.n, t);
     return true;
 }
 
@@ -297,6 +297,13 @@ static int by_onset(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
+void transitions_order(Transitions *found) {
+    qsort(found->items, (size_t)found->count, sizeof *found->items, by_onset);
+    for (const Transition *t = found->items; t < found->items + found->count; t++)
+        if (!found->largest || transition_fall(t) > transition_fall(found->largest))
+            found->largest = t;
+}
+
 bool find_transitions(Arena *arena, Losses losses, double min_drop, Transitions *found,
                       Error *err) {
     Fit fit = {.min_drop = min_drop,
@@ -317,8 +324,6 @@ bool find_transitions(Arena *arena, Losses losses, double min_drop, Transitions 
     if (DROP_NOISES * c->noise > least_drop(&fit, c->n - 1))
         found->lost_in_noise = DROP_NOISES * c->noise;
     search(&fit, found);
-    qsort(found->items, (size_t)found->count, sizeof *found->items, by_onset);
-    for (const Transition *t = found->items; t < found->items + found->count; t++)
-        if (!found->largest || fall_of(t) > fall_of(found->largest)) found->largest = t;
+    transitions_order(found);
     return true;
 }

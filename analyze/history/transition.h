@@ -23,6 +23,7 @@ typedef struct {
     double plateau;  /* its length in steps */
     bool after_rise; /* the loss rose during that plateau */
     bool unfinished; /* the curve ends within the drop */
+    bool cut_short;  /* and it is a phase that ends it */
     Flaw flaw;
     double least_drop, speed_up; /* what it was held to, and its rate over that before it */
 } Transition;
@@ -43,12 +44,23 @@ typedef struct {
     double coarse_until;   /* most of the fall is in the first few points, up to this step; or 0 */
     double lost_in_noise;  /* a smaller drop would be; 0 if it would be too small anyway */
     bool from_checkpoints; /* set by a caller whose points are those, and no run's evaluations */
+    bool broken;           /* it was searched in stretches: see breaks.h */
     bool rose;
     Rise rise;
 } Transitions;
 
 /* `min_drop` is in the loss's own units; 0 takes a share of the loss instead. */
 bool find_transitions(Arena *arena, Losses losses, double min_drop, Transitions *found, Error *err);
+
+static inline double transition_fall(const Transition *t) {
+    return t->loss_before - t->loss_after;
+}
+
+/* Unless it overlaps one that is known, or there are `most` already. */
+void transitions_add(Transitions *found, size_t most, Transition t);
+
+/* Sorts them, and sets `largest`. */
+void transitions_order(Transitions *found);
 
 /* Whether there are enough points, and no drop was set aside for the noise alone. */
 static inline bool transitions_are_settled(const Transitions *found) {
