@@ -88,13 +88,31 @@ static Ranking order_parts(const Timeline *t, bool all) {
 
 /* ---- Findings ---- */
 
+static bool find_evaluation(const Timeline *t, size_t checkpoint, size_t *row) {
+    const double *steps = metrics_column(&t->metrics, "step");
+    for (*row = 0; steps && *row < t->metrics.n_rows; ++*row)
+        if (steps[*row] == (double)t->checkpoints[checkpoint].step) return true;
+    return false;
+}
+
 /* NaN if the run was not evaluated at the checkpoint's step. */
 static double set_at(const Timeline *t, size_t set, int measure, size_t checkpoint) {
-    const double *steps = metrics_column(&t->metrics, "step");
-    for (size_t row = 0; steps && row < t->metrics.n_rows; row++)
-        if (steps[row] == (double)t->checkpoints[checkpoint].step)
-            return set_measure(&t->sets.items[set], measure, row);
-    return NAN;
+    size_t row;
+    return find_evaluation(t, checkpoint, &row) ? set_measure(&t->sets.items[set], measure, row)
+                                                : NAN;
+}
+
+/* A coefficient is of its own step's task, so a loss on the last task does not belong beside it. */
+static bool add_llc(const Timeline *t, const char *folder, Findings *out, Error *err) {
+    const double *evaluated = metrics_column(&t->metrics, "eval_loss");
+    bool tasks_differ = t->breaks.worst == BREAK_TASK;
+    double *own = arena_new(t->arena, double, t->n_checkpoints);
+    if (!arena_ok(t->arena, err)) return false;
+    for (size_t c = 0, row; c < t->n_checkpoints; c++)
+        own[c] = evaluated && find_evaluation(t, c, &row) ? evaluated[row] : NAN;
+    return add_coefficients(folder, t->checkpoints,
+                            tasks_differ ? own : t->history.series[0].values, t->n_checkpoints,
+                            tasks_differ, out, err);
 }
 
 static void put_sets(const Timeline *t, size_t checkpoint, Finding *table) {
@@ -323,10 +341,7 @@ static bool run(Arena *arena, const Request *request, const void *chosen, Findin
     add_long_table(&t, out);
     add_digest(&t, out);
     if (!add_eval_sets(arena, &t.metrics, t.breaks, options->rule, out, err)) return false;
-    if (!add_coefficients(subject.path, t.checkpoints, t.history.series[0].values, t.n_checkpoints,
-                          out, err) ||
-        !add_phases(subject.path, out, err))
-        return false;
+    if (!add_llc(&t, subject.path, out, err) || !add_phases(subject.path, out, err)) return false;
     add_parts(&t, &t.formed, "parts", NULL, out);
     add_parts(&t, &t.parts, "_parts", t.parts.count ? "When each part formed" : NULL, out);
     note_links(&t.history, out);

@@ -36,9 +36,11 @@ bool add_phases(const char *folder, Findings *out, Error *err) {
                               : "nothing"));
     }
     if (config.n_phases)
-        findings_note(out, "Each checkpoint has the clamps of its own phase, and all are measured "
-                           "on the same data. The run's metrics are on the task of the time, so "
-                           "their loss can jump at a phase's start with nothing learnt.");
+        findings_note(out,
+                      "Each checkpoint has the clamps of its own phase, and the heads of all are "
+                      "scored on the same data. The run's metrics and any learning coefficients "
+                      "are on the task of the time, so they can jump at a phase's start with "
+                      "nothing learnt.");
     return true;
 }
 
@@ -109,7 +111,7 @@ static void note_settings(const Coefficient *const *curves, size_t count, Findin
 }
 
 bool add_coefficients(const char *folder, const RunCheckpoint *checkpoints, const double *losses,
-                      size_t n_checkpoints, Findings *out, Error *err) {
+                      size_t n_checkpoints, bool tasks_differ, Findings *out, Error *err) {
     static const Column COLUMNS[] = {{.name = "step"}, {.name = "loss"}, {0}};
     Arena *arena = out->arena;
     Coefficients all;
@@ -145,6 +147,9 @@ bool add_coefficients(const char *folder, const RunCheckpoint *checkpoints, cons
         end_row(shown);
     }
     note_settings(curves, count, out);
+    if (tasks_differ)
+        findings_note(out, "Each is on the task of its own step, and so is the loss beside it, "
+                           "which is from the run's metrics.");
     if (count > SHOWN_CURVES) findings_note(out, "The table llc has all %zu curves.", count);
     return true;
 }

@@ -9,9 +9,10 @@
 bool add_phases(const char *folder, Findings *out, Error *err);
 
 /* Adds the table `llc`: for each set of tensors and class, the settings with the most steps, in
- * order of step. Text shows them beside the checkpoints' losses. */
+ * order of step. Text shows them beside the checkpoints' losses, which if `tasks_differ` must be
+ * those of the run's metrics. */
 bool add_coefficients(const char *folder, const RunCheckpoint *checkpoints, const double *losses,
-                      size_t n_checkpoints, Findings *out, Error *err);
+                      size_t n_checkpoints, bool tasks_differ, Findings *out, Error *err);
 
 /* "L0H1", "all" or "all (seen)". */
 const char *coefficient_name(Arena *arena, const char *tensors, const char *class_name);

@@ -119,6 +119,22 @@ TEST(each_key_breaks_the_curves_that_it_changes_at_a_stroke) {
     assert_memory_equal(breaks.of_sets, of_sets, sizeof of_sets);
 }
 
+TEST(a_coefficient_stands_beside_the_loss_on_its_own_task) {
+    const char *run = train("llc", "");
+    run_ok(TRAIN " llc %s --over checkpoints --chains 1 --draws 20 --burn-in 10 --nbeta 10 "
+                 "--localization 100 --step-size 0.001 --quiet",
+           run);
+    Metrics metrics;
+    assert_ok(metrics_read(&test_arena, run, &metrics, &test_error));
+    const char *text = run_ok(ANALYZE " timeline %s --rows 8", run);
+    assert_contains(text, "The local learning coefficient");
+    assert_contains(strstr(text, "The local learning coefficient"),
+                    test_format("200  %.3f", metrics_column(&metrics, "eval_loss")[20]));
+    assert_contains(run_ok(ANALYZE " report %s --rows 8 -o %s && cat %s", run,
+                           scratch_path("llc.html"), scratch_path("llc.html")),
+                    "learning coefficients are on the task of the time");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_jump_is_no_drop_and_no_rise),
@@ -126,6 +142,7 @@ int main(void) {
         cmocka_unit_test(learning_cannot_be_told_where_it_rests_on_a_break),
         cmocka_unit_test(an_easier_task_is_neither_a_transition_nor_learning),
         cmocka_unit_test(each_key_breaks_the_curves_that_it_changes_at_a_stroke),
+        cmocka_unit_test(a_coefficient_stands_beside_the_loss_on_its_own_task),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
