@@ -191,6 +191,22 @@ class _Rows:
         return [ids[cell] for cell in cells]
 
 
+def _refuse_ids(targets: Any, true_probs: Any) -> None:
+    """Where save_rows chose the outputs' ids, the caller's numbers cannot mean them."""
+    cells = [] if targets is None else _flatten("targets", _plain(targets))[0]
+    if any(cell is not None and cell >= 0 for cell in cells):
+        raise ValueError(
+            "tokens are strings but targets are numbers, which would be taken as ids among the "
+            "sorted tokens. Give the targets as strings too; or pass output_names if they are "
+            "labels, or token_names if they are the ids of tokens"
+        )
+    if true_probs is not None:
+        raise ValueError(
+            "true_probs has a column for each id, but the strings were given no ids. Pass "
+            "token_names, or output_names if the targets are not tokens, in the columns' order"
+        )
+
+
 def save_rows(
     path: PathLike,
     tokens: Any,
@@ -209,7 +225,8 @@ def save_rows(
     length, or an array or tensor. Entries are numbers or names; None is unscored or undefined.
     """
     given = {"token_names": token_names, "output_names": output_names, "class_names": class_names}
-    rows = _Rows({key: [str(name) for name in _plain(names)] for key, names in given.items()})
+    given = {key: [str(name) for name in _plain(names)] for key, names in given.items()}
+    rows = _Rows(dict(given))
     for name, values, names_key in [
         ("tokens", tokens, "token_names"),
         ("targets", targets, "output_names"),
@@ -219,6 +236,9 @@ def save_rows(
     ]:
         if values is not None:
             rows.add(name, values, names_key)
+    outputs = rows.names["output_names"] or rows.names["token_names"]
+    if outputs and outputs not in (given["output_names"], given["token_names"]):
+        _refuse_ids(None if rows.names["output_names"] else targets, true_probs)
     metadata = {key: json.dumps(names) for key, names in rows.names.items() if names}
     path = Path(path).expanduser()
     _write_tensors(path, rows.tensors, {**metadata, **_MARK})

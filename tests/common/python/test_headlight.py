@@ -251,6 +251,18 @@ class Tensors(unittest.TestCase):
         ]:
             self.assertRaisesRegex(ValueError, words, self.saved, **rows)
 
+    def test_numbers_are_not_ids_in_a_vocabulary_that_nobody_gave(self):
+        tokens = [["3", "#"]]
+        for targets in ([[None, 1]], [[None, False]], np.array([[-100, 1]]), [[np.nan, 1.0]]):
+            with self.assertRaisesRegex(ValueError, "as strings too.*output_names.*token_names"):
+                self.saved(tokens=tokens, targets=targets)
+        probs = [[[1.0, 0.0]] * 2]
+        self.assertRaisesRegex(ValueError, "no ids", self.saved, tokens=tokens, true_probs=probs)
+        self.saved(tokens=tokens, true_probs=probs, token_names=["3", "#"])
+        for names in ({"token_names": ["3", "#"]}, {"output_names": ["no", "yes"]}):
+            result = self.read_back(tokens=tokens, targets=[[None, 1]], **names)
+            self.assertEqual(result["rows"][0]["targets"], [-100, 1])
+
     def test_only_its_own_file_is_replaced(self):
         self.assertNotEqual(self.saved(tokens=TOKENS), self.saved(tokens=[[1, 2]]))
         for path in ("tiny/model.safetensors", "tiny/config.toml", "tiny"):
