@@ -191,6 +191,27 @@ class _Rows:
         return [ids[cell] for cell in cells]
 
 
+def _names(key: str, names: Any) -> list[str]:
+    """In order of id, from a sequence or from a mapping in either direction."""
+    if isinstance(names, (set, frozenset)):
+        raise ValueError(f"{key} is a set, which has no order; give a list")
+    if not hasattr(names, "items"):
+        return [str(name) for name in _plain(names)]
+    pairs = _plain(list(names.items()))
+    ids = range(len(pairs))
+    readings = {
+        tuple(str(by_id[i]) for i in ids)
+        for by_id in (dict(pairs), {i: name for name, i in pairs})
+        if by_id.keys() == set(ids)
+    }
+    if len(readings) != 1:
+        raise ValueError(
+            f"{key} must pair names with the ids 0 to {len(pairs) - 1}, each once and in one "
+            "direction only; or give a list, in order of id"
+        )
+    return list(readings.pop())
+
+
 def _refuse_ids(targets: Any, true_probs: Any) -> None:
     """Where save_rows chose the outputs' ids, the caller's numbers cannot mean them."""
     cells = [] if targets is None else _flatten("targets", _plain(targets))[0]
@@ -225,7 +246,7 @@ def save_rows(
     length, or an array or tensor. Entries are numbers or names; None is unscored or undefined.
     """
     given = {"token_names": token_names, "output_names": output_names, "class_names": class_names}
-    given = {key: [str(name) for name in _plain(names)] for key, names in given.items()}
+    given = {key: _names(key, names) for key, names in given.items()}
     rows = _Rows(dict(given))
     for name, values, names_key in [
         ("tokens", tokens, "token_names"),

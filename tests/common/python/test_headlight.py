@@ -263,6 +263,14 @@ class Tensors(unittest.TestCase):
             result = self.read_back(tokens=tokens, targets=[[None, 1]], **names)
             self.assertEqual(result["rows"][0]["targets"], [-100, 1])
 
+    def test_a_dict_of_names_keeps_its_ids(self):
+        for key in ("token_names", "output_names", "class_names"):
+            listed = self.saved(tokens=[[0, 1, 2]], **{key: ["x", "y", "z"]})
+            for names in ({"z": np.int64(2), "x": 0, "y": 1}, {2: "z", 0: "x", 1: "y"}):
+                self.assertEqual(self.saved(tokens=[[0, 1, 2]], **{key: names}), listed)
+            for names in ({"x": 0, "y": 2}, {"x": 0, "y": 0}, {0: 1, 1: 2, 2: 0}, {"x", "y"}):
+                self.assertRaisesRegex(ValueError, key, self.saved, tokens=[[0, 1]], **{key: names})
+
     def test_only_its_own_file_is_replaced(self):
         self.assertNotEqual(self.saved(tokens=TOKENS), self.saved(tokens=[[1, 2]]))
         for path in ("tiny/model.safetensors", "tiny/config.toml", "tiny"):
