@@ -114,6 +114,8 @@ def read_tensors(path: PathLike) -> dict[str, Tensor]:
 
 def _as_array(values: Any) -> Any:
     """numpy's view of whatever has one, such as a torch tensor or a data frame."""
+    if hasattr(values, "mask") and hasattr(type(values), "filled"):
+        return values.tolist()  # a masked array: this has None where its view has no mask
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         if values.is_floating_point() and values.element_size() < 4:

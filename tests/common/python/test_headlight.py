@@ -271,6 +271,15 @@ class Tensors(unittest.TestCase):
             for names in ({"x": 0, "y": 2}, {"x": 0, "y": 0}, {0: 1, 1: 2, 2: 0}, {"x", "y"}):
                 self.assertRaisesRegex(ValueError, key, self.saved, tokens=[[0, 1]], **{key: names})
 
+    def test_a_masked_cell_is_absent(self):
+        masked = np.ma.masked_equal([[1, 2, 3], [3, 2, 0]], 0)
+        absent = [[1, 2, 3], [3, 2, None]]
+        for same in (masked, list(masked), [list(row) for row in masked]):
+            self.assertEqual(
+                self.saved(tokens=same, targets=same, features={"f": same}),
+                self.saved(tokens=absent, targets=absent, features={"f": absent}),
+            )
+
     def test_only_its_own_file_is_replaced(self):
         self.assertNotEqual(self.saved(tokens=TOKENS), self.saved(tokens=[[1, 2]]))
         for path in ("tiny/model.safetensors", "tiny/config.toml", "tiny"):
