@@ -112,7 +112,7 @@ static bool add_members(Reading *reading, Settings *settings, const char *prefix
             return bad_input(err, "%s: %s is given twice; keep one", place, name);
         if (settings->count == MAX_SETTINGS)
             return bad_input(err, "%s: over %d keys; is this a config?", place, MAX_SETTINGS);
-        settings_put(arena, settings, (Setting){name, member, place, reading->folder, NULL});
+        settings_put(arena, settings, (Setting){name, member, place, reading->folder, NULL, false});
     }
     return arena_ok(arena, err);
 }

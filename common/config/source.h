@@ -11,6 +11,7 @@ typedef struct {
     const char *place;  /* for messages: "run.toml:12" or "--set" */
     const char *folder; /* what a relative path starts from */
     const char *typed;  /* the text after the = of --set, or NULL */
+    bool of_set;        /* an evaluation set gave it, and did not inherit it from [task] */
 } Setting;
 
 /* The value as a key of that type reads it: typed strings need no quotes, and typed lists no

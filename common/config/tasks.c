@@ -81,7 +81,34 @@ static bool apply(Arena *arena, const Nested *nested, const Setting *setting, Ta
     return unknown_key(nested, setting, err);
 }
 
-static bool resolve(Arena *arena, const Nested *nested, int64_t seed, TaskPart *to, Error *err) {
+static bool set_gives(Arena *arena, const Nested *nested, const char *key) {
+    const Setting *setting = nested_find(arena, nested, key);
+    return setting && setting->of_set;
+}
+
+/* A file that a set names, for itself or for a part, is evaluated whole unless the set splits it:
+ * what the task holds out was chosen for another file. */
+static void take_whole_files(Arena *arena, Nested *nested) {
+    static const char *const UNSPLIT[][2] = {
+        {"held_out", "0"}, {"held_out_path", "\"\""}, {"train_rows", "0"}};
+    bool own_file = false;
+    for (const Key *key = nested->kind->keys; key->name; key++)
+        own_file |= key->type == KEY_PATH && set_gives(arena, nested, key->name);
+    for (size_t i = 0; own_file && i < COUNT_OF(UNSPLIT); i++) {
+        const char *key = UNSPLIT[i][0];
+        if (set_gives(arena, nested, key) ||
+            !(key_find(nested->kind->keys, key) || key_find(TASK_KEYS, key)))
+            continue;
+        settings_put(arena, &nested->settings,
+                     (Setting){.name = arena_format(arena, "%s.%s", nested->prefix, key),
+                               .typed = UNSPLIT[i][1],
+                               .place = nested->place,
+                               .folder = "."});
+    }
+}
+
+static bool resolve(Arena *arena, Nested *nested, int64_t seed, TaskPart *to, Error *err) {
+    take_whole_files(arena, nested);
     const TaskKind *kind = nested->kind;
     char *options = arena_alloc(arena, 1, kind->options_size);
     if (!arena_ok(arena, err) || !keys_default(arena, TASK_KEYS, &to->task, err) ||
@@ -154,7 +181,10 @@ bool parts_resolve(Arena *arena, const Settings *settings, const char *list, int
         for (size_t k = 0; k < tables->items[p]->count; k++) {
             const Value *value = tables->items[p]->items[k];
             offer(arena, &part, value->key,
-                  (Setting){.value = value, .place = whole->place, .folder = whole->folder});
+                  (Setting){.value = value,
+                            .place = whole->place,
+                            .folder = whole->folder,
+                            .of_set = whole->of_set});
         }
         if (!choose_kind(arena, &part, err) || !resolve(arena, &part, seed, &items[p], err))
             return false;
@@ -178,19 +208,6 @@ void parts_write(Text *text, TaskParts parts, PathStyle paths) {
 
 /* ---- Evaluation sets ---- */
 
-/* A set that names a file of its own is evaluated on all of it, whatever the task holds out. */
-static void take_whole_files(Arena *arena, Nested *set) {
-    static const char *const UNSPLIT[][2] = {
-        {"held_out", "0"}, {"held_out_path", "\"\""}, {"train_rows", "0"}};
-    bool own_file = false;
-    for (const Key *key = set->kind->keys; key->name; key++)
-        own_file |= key->type == KEY_PATH && nested_find(arena, set, key->name);
-    for (size_t i = 0; own_file && i < COUNT_OF(UNSPLIT); i++)
-        if (key_find(set->kind->keys, UNSPLIT[i][0]) || key_find(TASK_KEYS, UNSPLIT[i][0]))
-            offer(arena, set, UNSPLIT[i][0],
-                  (Setting){.typed = UNSPLIT[i][1], .place = set->place, .folder = "."});
-}
-
 /* The set takes every setting of [task] that its own kind of task has a key for. */
 static void inherit(Arena *arena, const Settings *all, Nested *set) {
     bool own_parts = nested_find(arena, set, "parts") != NULL;
@@ -205,9 +222,9 @@ static void inherit(Arena *arena, const Settings *all, Nested *set) {
 
 static bool resolve_set(Arena *arena, const Settings *all, EvalSet *to, Error *err) {
     Nested set = nested_gather(arena, all, arena_format(arena, "eval.%s", to->name));
+    for (size_t i = 0; i < set.settings.count; i++) set.settings.items[i].of_set = true;
     offer(arena, &set, "name", *settings_find(all, "task.name"));
     if (!choose_kind(arena, &set, err)) return false;
-    take_whole_files(arena, &set);
     inherit(arena, all, &set);
     TaskPart resolved = {0};
     if (!resolve(arena, &set, 0, &resolved, err)) return false;

@@ -149,6 +149,38 @@ TEST(the_way_without_c_runs_as_documented) {
     assert_contains(out, "A probe reads first: at blocks.0.hook_resid_post it scores 100.0%");
 }
 
+/* A run on old.txt. new.txt has fewer tokens, so it must be read in the model's vocabulary. */
+static const char *run_on_files(const char *name, const char *tables) {
+    scratch_file("old.txt", test_repeat("2 1 0 3\n3 2 1 0\n1 3 0 2\n", 9));
+    scratch_file("kept.txt", "3 3 2 2\n");
+    scratch_file("new.txt", "0 0 1 1\n1 0 1 0\n2 0 0 2\n1 1 1 2\n");
+    const char *config = scratch_file("files.toml", test_format(MODEL "%s", tables));
+    run_ok(TRAIN " %s --out %s", config, scratch_path(name));
+    return scratch_path(name);
+}
+
+static double last_of(const char *run, const char *column) {
+    Metrics metrics = metrics_in(run);
+    return metrics_last(&metrics, column);
+}
+
+#define SPLIT_PART                                                                                 \
+    "[task]\nname = 'mixture'\n"                                                                   \
+    "parts = [{name = 'file', path = 'old.txt', held_out_path = 'kept.txt'},"                      \
+    " {name = 'bigram', d_vocab = 4, weight = 0}]\n"
+
+TEST(a_set_takes_the_whole_file_that_it_gives_a_part) {
+    const char *run =
+        run_on_files("part", SPLIT_PART
+                     "[eval.a]\nparts.0.path = 'new.txt'\n"
+                     "[eval.whole]\nparts.0.held_out_path = 'new.txt'\n"
+                     "[eval.kept]\nparts.0.path = 'new.txt'\nparts.0.held_out_path = 'kept.txt'\n"
+                     "[eval.same]\nparts.0.weight = 2\n");
+    assert_close(last_of(run, "a.eval_loss"), last_of(run, "whole.eval_loss"), 0);
+    assert_close(last_of(run, "kept.eval_loss"), last_of(run, "eval_loss"), 0);
+    assert_close(last_of(run, "same.eval_loss"), last_of(run, "eval_loss"), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_evaluation_set_changes_no_weight_and_measures_its_own_rows),
@@ -158,6 +190,7 @@ int main(void) {
         cmocka_unit_test(the_new_tasks_resume_exactly_on_any_threads),
         cmocka_unit_test(parts_and_sets_can_be_swept),
         cmocka_unit_test(the_way_without_c_runs_as_documented),
+        cmocka_unit_test(a_set_takes_the_whole_file_that_it_gives_a_part),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
