@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/config/phases.h"
+#include "common/model/checkpoint.h"
 #include "common/run/folder.h"
 
 static const char HASH_KEY[] = "task.content_hash";
@@ -27,24 +28,25 @@ static const char *config_near(Arena *arena, const char *weights_path) {
     return path_exists(path) ? path : NULL;
 }
 
-/* Opens the task that has this label, if it is one of the phases'; otherwise the run's own. */
-static bool open_labelled(Arena *arena, const char *path, const char *label, StringList overrides,
-                          int n_ctx, Task *task, Error *err) {
+/* Opens the task in force at the step of the weights. Their label cannot tell which that is, since
+ * two phases may have the same rows in other classes. */
+static bool open_in_force(Arena *arena, const char *path, const char *weights_path,
+                          StringList overrides, int n_ctx, Task *task, Error *err) {
     Source source;
     Config config;
-    size_t n = 0;
+    Checkpoint saved = {0};
     if (!source_read(arena, path, (StringList){0}, &source, err) ||
-        !config_resolve(arena, &source, &config, err))
+        !config_resolve(arena, &source, &config, err) ||
+        (config.n_phases && !checkpoint_read(arena, weights_path, &saved, err)))
         return false;
+    size_t n = phases_begun(&config, saved.labels.step);
     config.task.settled = true;
     Task own = {0};
-    if (config.n_phases) {
-        const Task **tasks = task_open(arena, &config.task, n_ctx, &own, err)
-                                 ? phases_open_tasks(arena, &config, &own, err)
-                                 : NULL;
-        if (!tasks) return error_in(err, "%s: ", path);
-        for (size_t i = config.n_phases + 1; i-- > 0;)
-            if (strcmp(task_label(arena, tasks[i]), label) == 0) n = i;
+    if (n && !task_open(arena, &config.task, n_ctx, &own, err)) return error_in(err, "%s: ", path);
+    if (n && overrides.count == 0) {
+        const Task **tasks = phases_open_tasks(arena, &config, &own, err);
+        if (tasks) *task = *tasks[n];
+        return tasks || error_in(err, "%s: ", path);
     }
     for (size_t i = 0; i < overrides.count; i++) {
         const char *set =
@@ -58,15 +60,14 @@ static bool open_labelled(Arena *arena, const char *path, const char *label, Str
            error_in(err, "%s: ", path);
 }
 
-static bool reopen_files(Arena *arena, const char *label, const char *hash,
-                         const char *weights_path, StringList overrides, int n_ctx, Task *task,
-                         Error *err) {
+static bool reopen_files(Arena *arena, const char *hash, const char *weights_path,
+                         StringList overrides, int n_ctx, Task *task, Error *err) {
     const char *path = config_near(arena, weights_path);
     if (!arena_ok(arena, err)) return false;
     if (!path)
         return bad_input(err, "%s: trained on a data file, whose place only its run folder records",
                          weights_path);
-    if (!open_labelled(arena, path, label, overrides, n_ctx, task, err)) return false;
+    if (!open_in_force(arena, path, weights_path, overrides, n_ctx, task, err)) return false;
     const char *found = arena_format(arena, "%016" PRIx64, task->content_hash);
     return arena_ok(arena, err) &&
            (overrides.count > 0 || strcmp(found, hash) == 0 ||
@@ -86,7 +87,7 @@ bool task_reopen(Arena *arena, const char *label, const char *weights_path, Stri
         return source_override(arena, &source, overrides, err) &&
                config_resolve(arena, &source, config, err) &&
                task_open(arena, &config->task, n_ctx, task, err);
-    if (reopen_files(arena, label, hash->value->string, weights_path, overrides, n_ctx, task, err))
+    if (reopen_files(arena, hash->value->string, weights_path, overrides, n_ctx, task, err))
         return true;
     if (overrides.count > 0) return false;
     Error cause = *err;

@@ -172,6 +172,26 @@ TEST(the_norms_are_those_of_the_gradient_and_the_weights) {
     assert_close(column_of(run, "weight_norm")[1], sqrt(squares), 1e-7);
 }
 
+/* One row, whose classes a phase changes at step 2. */
+static const char *config_with_classes(const char *later) {
+    const char *form = "{\"tokens\": [0, 2, 1], \"classes\": \"%s\"}\n";
+    scratch_file("first.jsonl", test_format(form, "early"));
+    scratch_file("second.jsonl", test_format(form, later));
+    return scratch_file("classes.toml",
+                        "model.n_ctx = 3\ntrain = {steps = 4, checkpoint_every = 1}\n"
+                        "task = {name = 'file', path = 'first.jsonl'}\n"
+                        "[[phase]]\nfrom_step = 2\ntask.path = 'second.jsonl'\n");
+}
+
+TEST(a_checkpoint_has_the_classes_of_its_step) {
+    const char *run = scratch_path("classes");
+    run_ok(TRAIN " %s --out %s", config_with_classes("late"), run);
+    for (int step = 1; step <= 2; step++)
+        assert_contains(run_ok(ANALYZE " eval %s --table by_class",
+                               run_checkpoint_path(&test_arena, run, step)),
+                        step < 2 ? "early" : "late");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_phase_that_changes_nothing_gives_the_same_files),
@@ -183,6 +203,7 @@ int main(void) {
         cmocka_unit_test(rows_that_an_earlier_phase_trained_on_are_not_held_out),
         cmocka_unit_test(every_phase_is_checked_before_training),
         cmocka_unit_test(the_norms_are_those_of_the_gradient_and_the_weights),
+        cmocka_unit_test(a_checkpoint_has_the_classes_of_its_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
