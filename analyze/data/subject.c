@@ -91,6 +91,12 @@ static bool check_vocabulary(const Model *model, const Task *task, Error *err) {
     return task_check_vocabulary(task, &vocabulary, err);
 }
 
+/* A run's own tasks are held to the trainer's rule, so that whatever trained can be analysed. */
+static bool fit_as_trained(const Model *model, Task *task, Error *err) {
+    Task vocabulary = vocabulary_of(model);
+    return task_fit_names(task, &vocabulary, err);
+}
+
 /* Files number their own names, so those that differ from the model's are read again, in its. */
 static bool fit_vocabulary(Arena *arena, const Model *model, Task *task, Error *err) {
     if (check_vocabulary(model, task, err)) return true;
@@ -107,7 +113,7 @@ static bool open_own_task(Arena *arena, Subject *subject, Error *err) {
         !task_reopen(arena, subject->checkpoint.labels.task, subject->weights_path, (StringList){0},
                      subject->model.spec.n_ctx, task, err))
         return false;
-    if (!check_vocabulary(&subject->model, task, err))
+    if (!fit_as_trained(&subject->model, task, err))
         return error_in(err, "%s: ", subject->weights_path);
     subject->own_task = task;
     return true;
@@ -121,7 +127,8 @@ static bool open_changed_task(Arena *arena, StringList settings, const Subject *
                          subject->weights_path);
     return task_reopen(arena, label, subject->weights_path, settings, subject->model.spec.n_ctx,
                        task, err) &&
-           fit_vocabulary(arena, &subject->model, task, err);
+           (task->content_hash ? fit_vocabulary(arena, &subject->model, task, err)
+                               : fit_as_trained(&subject->model, task, err));
 }
 
 /* Rows are as long as the model's context, unless the config sets a shorter one. */

@@ -78,13 +78,16 @@ bool task_check_vocabulary(const Task *task, const Task *model, Error *err) {
            check_names(model->output_names, task->output_names, task->d_vocab_out, err);
 }
 
-/* Tokens that go only by their ids fit any names. */
-bool task_open_fitting(Arena *arena, const TaskSettings *settings, const Task *own, Task *task,
-                       Error *err) {
-    if (!task_open_within(arena, settings, own->n_ctx, own, task, err)) return false;
+bool task_fit_names(Task *task, const Task *model, Error *err) {
     if (names_are_ids(task->token_names, (size_t)task->d_vocab)) task->token_names = NULL;
     if (names_are_ids(task->output_names, (size_t)task->d_vocab_out)) task->output_names = NULL;
-    return task_check_vocabulary(task, own, err);
+    return task_check_vocabulary(task, model, err);
+}
+
+bool task_open_fitting(Arena *arena, const TaskSettings *settings, const Task *own, Task *task,
+                       Error *err) {
+    return task_open_within(arena, settings, own->n_ctx, own, task, err) &&
+           task_fit_names(task, own, err);
 }
 
 Sequence task_new_row(Arena *arena, const Task *task, bool described) {

@@ -113,7 +113,10 @@ bool task_open_within(Arena *arena, const TaskSettings *settings, int n_ctx, con
 /* Refuses a task whose tokens and outputs are not the first of those of `model`, by their names. */
 bool task_check_vocabulary(const Task *task, const Task *model, Error *err);
 
-/* Both of those, for another task that the model of `own` is to run on. */
+/* The same, but tokens that go only by their ids lose those names, and so fit any. */
+bool task_fit_names(Task *task, const Task *model, Error *err);
+
+/* Opens and fits another task that the model of `own` is to run on. */
 bool task_open_fitting(Arena *arena, const TaskSettings *settings, const Task *own, Task *task,
                        Error *err);
 

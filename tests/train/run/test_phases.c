@@ -192,6 +192,22 @@ TEST(a_checkpoint_has_the_classes_of_its_step) {
                         step < 2 ? "early" : "late");
 }
 
+TEST(a_phase_of_bare_ids_is_analysed_under_the_model_s_names) {
+    scratch_file("book.txt", test_repeat("abcd", 30));
+    const char *config = scratch_file(
+        "named.toml", "model.n_ctx = 4\ntrain = {steps = 4, eval_rows = 8}\n"
+                      "task = {name = 'text', path = 'book.txt'}\n[[phase]]\nfrom_step = 2\n"
+                      "task = {name = 'induction', d_vocab = 4}\n");
+    const char *run = scratch_path("named");
+    double loss =
+        json_member(run_ok(TRAIN " %s --out %s --json", config, run), "eval_loss")->number;
+    const char *const flags[] = {"", "--set task.d_vocab=4"};
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        assert_close(
+            json_field(analyze_json(test_format("eval %s --rows 8 %s", run, flags[i])), "loss"),
+            loss, 1e-5);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_phase_that_changes_nothing_gives_the_same_files),
@@ -204,6 +220,7 @@ int main(void) {
         cmocka_unit_test(every_phase_is_checked_before_training),
         cmocka_unit_test(the_norms_are_those_of_the_gradient_and_the_weights),
         cmocka_unit_test(a_checkpoint_has_the_classes_of_its_step),
+        cmocka_unit_test(a_phase_of_bare_ids_is_analysed_under_the_model_s_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
