@@ -220,8 +220,10 @@ static void inherit(Arena *arena, const Settings *all, Nested *set) {
     }
 }
 
-static bool resolve_set(Arena *arena, const Settings *all, EvalSet *to, Error *err) {
-    Nested set = nested_gather(arena, all, arena_format(arena, "eval.%s", to->name));
+/* The task of `all`, changed by the settings of `own` that are under `prefix`. */
+static bool resolve_set(Arena *arena, const Settings *all, const Settings *own, const char *prefix,
+                        EvalSet *to, Error *err) {
+    Nested set = nested_gather(arena, own, prefix);
     for (size_t i = 0; i < set.settings.count; i++) set.settings.items[i].of_set = true;
     offer(arena, &set, "name", *settings_find(all, "task.name"));
     if (!choose_kind(arena, &set, err)) return false;
@@ -231,6 +233,19 @@ static bool resolve_set(Arena *arena, const Settings *all, EvalSet *to, Error *e
     to->task = resolved.task;
     to->kind = resolved.kind;
     return true;
+}
+
+bool eval_from_overrides(Arena *arena, const Config *config, StringList overrides, EvalSet *set,
+                         Error *err) {
+    Text text = text_new(arena);
+    text_puts(&text, "[task]\n");
+    eval_write(&text, &(EvalSet){.task = config->task, .kind = config->task_kind}, PATHS_ABSOLUTE,
+               "\n");
+    Source task, changes = {0};
+    return arena_ok(arena, err) &&
+           source_parse(arena, "the model's task", bytes_of(text_string(&text)), &task, err) &&
+           source_override(arena, &changes, overrides, err) &&
+           resolve_set(arena, &task.settings, &changes.settings, "task", set, err);
 }
 
 static int compare_sets(const void *a, const void *b) {
@@ -265,7 +280,9 @@ bool evals_resolve(Arena *arena, const Settings *settings, Config *config, Error
     EvalSet listed[MAX_EVAL_SETS] = {0};
     if (!list_sets(arena, settings, listed, &config->n_evals, err)) return false;
     for (size_t i = 0; i < config->n_evals; i++)
-        if (!resolve_set(arena, settings, &listed[i], err)) return false;
+        if (!resolve_set(arena, settings, settings, arena_format(arena, "eval.%s", listed[i].name),
+                         &listed[i], err))
+            return false;
     config->evals = arena_copy(arena, listed, config->n_evals * sizeof *listed);
     return arena_ok(arena, err);
 }

@@ -22,6 +22,10 @@ void parts_write(Text *text, TaskParts parts, PathStyle paths);
 /* Reads every eval.NAME.KEY into config->evals. */
 bool evals_resolve(Arena *arena, const Settings *settings, Config *config, Error *err);
 
+/* The set that has the keys of `overrides`, the task.KEY=VALUE strings of --set. */
+bool eval_from_overrides(Arena *arena, const Config *config, StringList overrides, EvalSet *set,
+                         Error *err);
+
 /* Appends every key of the set's task, with `separator` after each. */
 void eval_write(Text *text, const EvalSet *set, PathStyle paths, const char *separator);
 

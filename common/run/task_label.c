@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/config/phases.h"
+#include "common/config/tasks.h"
 #include "common/model/checkpoint.h"
 #include "common/run/folder.h"
 
@@ -28,36 +29,38 @@ static const char *config_near(Arena *arena, const char *weights_path) {
     return path_exists(path) ? path : NULL;
 }
 
+/* As an evaluation set is opened, so that the same keys give the same rows. */
+static bool open_changed(Arena *arena, const Config *config, StringList overrides,
+                         const Checkpoint *saved, int n_ctx, Task *task, Error *err) {
+    Task vocabulary = {.d_vocab = saved->layout.spec.d_vocab,
+                       .d_vocab_out = saved->layout.spec.d_vocab_out,
+                       .token_names = saved->labels.token_names,
+                       .output_names = saved->labels.output_names};
+    EvalSet set;
+    return eval_from_overrides(arena, config, overrides, &set, err) &&
+           task_open_within(arena, &set.task, n_ctx, &vocabulary, task, err);
+}
+
 /* Opens the task in force at the step of the weights. Their label cannot tell which that is, since
  * two phases may have the same rows in other classes. */
 static bool open_in_force(Arena *arena, const char *path, const char *weights_path,
                           StringList overrides, int n_ctx, Task *task, Error *err) {
-    Source source;
     Config config;
     Checkpoint saved = {0};
-    if (!source_read(arena, path, (StringList){0}, &source, err) ||
-        !config_resolve(arena, &source, &config, err) ||
-        (config.n_phases && !checkpoint_read(arena, weights_path, &saved, err)))
+    if (!config_load(arena, path, (StringList){0}, &config, err) ||
+        ((config.n_phases || overrides.count) &&
+         !checkpoint_read(arena, weights_path, &saved, err)))
         return false;
     size_t n = phases_begun(&config, saved.labels.step);
+    if (overrides.count)
+        return open_changed(arena, config_after(&config, n), overrides, &saved, n_ctx, task, err);
     config.task.settled = true;
-    Task own = {0};
-    if (n && !task_open(arena, &config.task, n_ctx, &own, err)) return error_in(err, "%s: ", path);
-    if (n && overrides.count == 0) {
-        const Task **tasks = phases_open_tasks(arena, &config, &own, err);
-        if (tasks) *task = *tasks[n];
-        return tasks || error_in(err, "%s: ", path);
-    }
-    for (size_t i = 0; i < overrides.count; i++) {
-        const char *set =
-            n ? arena_format(arena, "phase.%zu.%s", n - 1, overrides.items[i]) : overrides.items[i];
-        if (!source_override(arena, &source, (StringList){&set, 1}, err)) return false;
-    }
-    if (!config_resolve(arena, &source, &config, err)) return false;
-    config.task.settled = overrides.count == 0;
-    return task_open_within(arena, &config_after(&config, n)->task, n_ctx, n ? &own : &(Task){0},
-                            task, err) ||
-           error_in(err, "%s: ", path);
+    const Task **tasks = task_open(arena, &config.task, n_ctx, task, err)
+                             ? phases_open_tasks(arena, &config, task, err)
+                             : NULL;
+    if (!tasks) return error_in(err, "%s: ", path);
+    if (tasks[n] != task) *task = *tasks[n];
+    return true;
 }
 
 static bool reopen_files(Arena *arena, const char *hash, const char *weights_path,
@@ -84,9 +87,8 @@ bool task_reopen(Arena *arena, const char *label, const char *weights_path, Stri
         return false;
     const Setting *hash = settings_find(&source.settings, HASH_KEY);
     if (!hash || hash->value->type != VALUE_STRING)
-        return source_override(arena, &source, overrides, err) &&
-               config_resolve(arena, &source, config, err) &&
-               task_open(arena, &config->task, n_ctx, task, err);
+        return config_resolve(arena, &source, config, err) &&
+               open_changed(arena, config, overrides, &(Checkpoint){0}, n_ctx, task, err);
     if (reopen_files(arena, hash->value->string, weights_path, overrides, n_ctx, task, err))
         return true;
     if (overrides.count > 0) return false;

@@ -10,8 +10,8 @@ const char *task_label(Arena *arena, const Task *task);
 
 /* Opens the task of the weights file at `weights_path` from its label. Data files are found
  * through the config of the run folder that holds the weights, and refused if they have changed.
- * With `overrides`, the task.KEY=VALUE strings of --set, it is another task and may have other
- * rows. */
+ * With `overrides`, the task.KEY=VALUE strings of --set, it is the evaluation set with those
+ * keys. */
 bool task_reopen(Arena *arena, const char *label, const char *weights_path, StringList overrides,
                  int n_ctx, Task *task, Error *err);
 

@@ -181,6 +181,29 @@ TEST(a_set_takes_the_whole_file_that_it_gives_a_part) {
     assert_close(last_of(run, "same.eval_loss"), last_of(run, "eval_loss"), 0);
 }
 
+TEST(the_analyzer_scores_the_rows_of_the_set_with_its_keys) {
+    static const char *const CASES[][2] = {
+        {"[task]\nname = 'file'\npath = 'old.txt'\nheld_out_path = 'kept.txt'\n", "path"},
+        {"[task]\nname = 'file'\npath = 'old.txt'\nheld_out = 0.3\ntrain_rows = 9\n", "path"},
+        {"[task]\nname = 'file'\npath = 'old.txt'\nheld_out = 0.3\n", "held_out_path"},
+        {"[task]\nname = 'text'\npath = 'old.txt'\n", "path"},
+        {"[task]\nname = 'file'\npath = 'old.txt'\n"
+         "[[phase]]\nfrom_step = 5\ntask.held_out_path = 'kept.txt'\n",
+         "path"},
+        {SPLIT_PART, "parts.0.path"},
+    };
+    const char *file = scratch_path("new.txt");
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        const char *run =
+            run_on_files(test_format("changed%zu", i),
+                         test_format("%s[eval.a]\n%s = 'new.txt'\n", CASES[i][0], CASES[i][1]));
+        const char *flags = test_format("--rows 8 --set task.%s=%s", CASES[i][1], file);
+        assert_close(analysed(run, flags, "loss"), last_of(run, "a.eval_loss"), 1e-5);
+    }
+    const char *split = test_format("--set task.path=%s --set task.held_out=0.5", file);
+    assert_close(analysed(scratch_path("changed0"), split, "rows"), 2, 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_evaluation_set_changes_no_weight_and_measures_its_own_rows),
@@ -191,6 +214,7 @@ int main(void) {
         cmocka_unit_test(parts_and_sets_can_be_swept),
         cmocka_unit_test(the_way_without_c_runs_as_documented),
         cmocka_unit_test(a_set_takes_the_whole_file_that_it_gives_a_part),
+        cmocka_unit_test(the_analyzer_scores_the_rows_of_the_set_with_its_keys),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
