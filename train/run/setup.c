@@ -139,7 +139,12 @@ uint64_t setup_data_hash(const Setup *setup, bool with_classes) {
         hash = hash_further(hash, setup->evals[i].content_hash);
     for (size_t i = 0; i < setup->config.n_phases; i++)
         hash = hash_further(hash, setup->phases[i].task->content_hash);
-    return hash_further(hash, with_classes ? setup->task->class_hash : 0);
+    for (size_t n = 0; with_classes && n <= setup->config.n_phases; n++) {
+        const Task *task = setup_after(setup, n)->task;
+        if (n == 0 || task != setup_after(setup, n - 1)->task)
+            hash = hash_further(hash, task->class_hash);
+    }
+    return hash;
 }
 
 void setup_weights(const Setup *setup, float *weights) {

@@ -38,8 +38,9 @@ bool setup_task(Arena *arena, const Config *config, Task *task, Error *err);
 bool setup_with_task(Arena *arena, const Config *config, const Task *task, Setup *setup,
                      Error *err);
 
-/* Of all that is read from files to train and to evaluate on; 0 if nothing is. With the task's
- * classes, it is what a run must find again to resume. */
+/* Of all that is read from files to train and to evaluate on; 0 if nothing is. With the classes
+ * of the task and of each phase's, it is what a run must find again to resume. An evaluation set's
+ * classes reach no output, so they may change. */
 uint64_t setup_data_hash(const Setup *setup, bool with_classes);
 
 /* The bytes that training takes, beyond the task's own; SIZE_MAX if that overflows. */

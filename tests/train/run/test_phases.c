@@ -208,6 +208,14 @@ TEST(a_phase_of_bare_ids_is_analysed_under_the_model_s_names) {
             loss, 1e-5);
 }
 
+TEST(a_run_does_not_resume_once_a_phase_s_classes_change) {
+    const char *flags = test_format("--out %s --set train.eval_every=1", scratch_path("reclassed"));
+    run_ok(TRAIN " %s %s", config_with_classes("late"), flags);
+    assert_fails(2, "or their classes", TRAIN " %s %s --set train.steps=6",
+                 config_with_classes("other"), flags);
+    run_ok(TRAIN " %s %s --set train.steps=6", config_with_classes("late"), flags);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_phase_that_changes_nothing_gives_the_same_files),
@@ -221,6 +229,7 @@ int main(void) {
         cmocka_unit_test(the_norms_are_those_of_the_gradient_and_the_weights),
         cmocka_unit_test(a_checkpoint_has_the_classes_of_its_step),
         cmocka_unit_test(a_phase_of_bare_ids_is_analysed_under_the_model_s_names),
+        cmocka_unit_test(a_run_does_not_resume_once_a_phase_s_classes_change),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
