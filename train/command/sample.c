@@ -57,6 +57,22 @@ static bool count_rows(Sample *sample, Error *err) {
     return true;
 }
 
+static bool open_first_task(Arena *arena, Sample *sample, Error *err) {
+    const Config *config = &sample->config;
+    Task own;
+    if (!task_open(arena, &config->task, config->model.n_ctx, &own, err)) return false;
+    const Task **tasks = phases_open_tasks(arena, config, &own, err);
+    if (!tasks) return false;
+    size_t first = phases_begun(config, 0);
+    sample->first = config_after(config, first);
+    sample->task = *tasks[first];
+    for (size_t i = first; i < phases_begun(config, config->optimizer.steps); i++)
+        if (tasks[i + 1] != tasks[i])
+            print_note("these rows are of the task at step 0; phase.%zu changes it at step %lld", i,
+                       (long long)config->phases[i].from_step);
+    return true;
+}
+
 bool sample_command(Arena *arena, int n_words, char *const *words, Error *err) {
     Sample sample = {0};
     const Usage usage = {
@@ -78,8 +94,7 @@ bool sample_command(Arena *arena, int n_words, char *const *words, Error *err) {
     if (arguments.answered) return true;
     const char *path = arguments.operands.items[0];
     if (!config_load(arena, path, sample.overrides, &sample.config, err)) return false;
-    if (!task_open(arena, &sample.config.task, sample.config.model.n_ctx, &sample.task, err))
-        return error_in(err, "%s: ", path);
+    if (!open_first_task(arena, &sample, err)) return error_in(err, "%s: ", path);
     print_each_warning(sample.task.warnings);
     if (!sample.held_out && sample.task.stored.plain_training_rows) {
         sample.task.classes = (StringList){0};

@@ -2,7 +2,7 @@
 #ifndef HEADLIGHT_COMMAND_SAMPLE_OUTPUT_H
 #define HEADLIGHT_COMMAND_SAMPLE_OUTPUT_H
 
-#include "common/config/config.h"
+#include "common/config/phases.h"
 
 typedef struct {
     StringList overrides;
@@ -11,12 +11,13 @@ typedef struct {
     bool held_out, json, with_json;
 
     Config config;
-    Task task;
+    const Config *first; /* the settings in force at step 0 */
+    Task task;           /* theirs */
 } Sample;
 
 static inline void sample_row(const Sample *sample, int index, Sequence *row) {
-    int size = sample->config.batch_size;
-    Batch batch = {(uint64_t)sample->config.seed, index / size, size};
+    int size = sample->first->batch_size;
+    Batch batch = {(uint64_t)sample->first->seed, index / size, size};
     if (sample->held_out)
         task_held_out_row(&sample->task, index, row);
     else

@@ -54,11 +54,19 @@ static bool check_not_read(const TaskKind *kind, const void *options, const char
     return true;
 }
 
+static bool check_no_phase_reads(const Config *config, const char *path, Error *err) {
+    for (size_t n = 0; n <= config->n_phases; n++) {
+        const Config *in_force = config_after(config, n);
+        if (!check_not_read(in_force->task_kind, in_force->task.options, path, err)) return false;
+    }
+    return true;
+}
+
 bool sample_save(Arena *arena, const Sample *sample, Error *err) {
     const Task *task = &sample->task;
     unsigned kept = format_extras(sample->save);
     Dataset data;
-    if (!check_not_read(task->kind, task->settings.options, sample->save, err) ||
+    if (!check_no_phase_reads(&sample->config, sample->save, err) ||
         !gather(arena, sample, kept, &data, err) || !dataset_write(sample->save, &data, err))
         return false;
     print_note("saved %zu rows and %zu tokens%s to %s", data.n_rows, data.n_tokens,

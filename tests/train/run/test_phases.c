@@ -216,6 +216,24 @@ TEST(a_run_does_not_resume_once_a_phase_s_classes_change) {
     run_ok(TRAIN " %s %s --set train.steps=6", config_with_classes("late"), flags);
 }
 
+TEST(sample_shows_the_rows_of_the_first_step) {
+    const char *plain = run_ok(TRAIN " sample %s -n 6 --set task.name=bigram --set seed=3 "
+                                     "--set train.batch_size=2",
+                               tiny_config());
+    const char *phases = "[[phase]]\nfrom_step = 0\ntask.name = 'bigram'\nseed = 3\n"
+                         "train.batch_size = 2\n[[phase]]\nfrom_step = 5\ntrain.lr = 0.1\n"
+                         "[[phase]]\nfrom_step = 9\ntask.d_vocab = 3\n";
+    Outcome shown = run_command(TRAIN " sample %s -n 6", config_with(phases));
+    assert_string_equal(shown.out, plain);
+    assert_string_equal(shown.err,
+                        "these rows are of the task at step 0; phase.2 changes it at step 9\n");
+    const char *const files[] = {"first.jsonl", "second.jsonl"};
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        assert_fails(2, "the task's own data",
+                     TRAIN " sample %s --set phase.0.from_step=0 --save %s",
+                     config_with_classes("late"), scratch_path(files[i]));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_phase_that_changes_nothing_gives_the_same_files),
@@ -230,6 +248,7 @@ int main(void) {
         cmocka_unit_test(a_checkpoint_has_the_classes_of_its_step),
         cmocka_unit_test(a_phase_of_bare_ids_is_analysed_under_the_model_s_names),
         cmocka_unit_test(a_run_does_not_resume_once_a_phase_s_classes_change),
+        cmocka_unit_test(sample_shows_the_rows_of_the_first_step),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
