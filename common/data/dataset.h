@@ -32,7 +32,7 @@ typedef struct {
     size_t n_scored;
     bool gives_targets;  /* they are the file's own */
     bool targets_follow; /* even so, each is the next token or UNSCORED */
-    const char *warning; /* names the fields that were ignored; NULL if none were */
+    const char *warning; /* of fields that were ignored, or columns in doubt; or NULL */
     int longest;         /* row */
     uint64_t hash;       /* of the rows, targets and true_probs: the same in every file format */
     uint64_t class_hash; /* of the classes, which change no weight; 0 if there are none */

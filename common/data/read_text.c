@@ -6,7 +6,7 @@
 #include "common/data/separator.h"
 #include "common/format/utf8.h"
 
-enum { FEW_ROWS = 3, MANY_ROWS = 8 };
+enum { FEW_ROWS = 3, MANY_ROWS = 8, ROOM_FOR_TITLES = 200 };
 
 /* Of the cells in one region: the corner, the rest of the first row or column, or the body. */
 typedef struct {
@@ -38,13 +38,14 @@ typedef struct {
     bool empty_corner;                     /* the first row starts with a separator */
     bool row_counts;                       /* the first row is 0, 1, 2, ... */
     Trend first_column[2], last_column[2]; /* from the first row, and from the second */
-    bool index_title;                      /* the first cell is a word such as "id" */
-    size_t later_index;                    /* the first other column with such a title, or 0 */
-    size_t list_line;                      /* of the first cell that holds a list, or 0 */
-    size_t n_tabbed;                       /* rows that start with a tab */
-    bool lone_tab, tabless_gap;            /* some gap between cells is one tab; some has none */
-    bool titles;               /* the first row is all words, and none is a name of the model's */
-    bool header, index, names; /* the decisions */
+    Trend second_column[2];
+    bool index_title;           /* the first cell is a word such as "id" */
+    size_t list_line;           /* of the first cell that holds a list, or 0 */
+    size_t n_tabbed;            /* rows that start with a tab */
+    bool lone_tab, tabless_gap; /* some gap between cells is one tab; some has none */
+    bool titles;                /* the first row is all words, and none is a name of the model's */
+    bool header, index, names;  /* the decisions */
+    Text odd_titles;            /* of columns that are read as tokens, and may not be */
 } Sheet;
 
 static bool next_line(Sheet *t, CellReader *reader) {
@@ -84,15 +85,34 @@ static void follow_column(Trend trends[2], size_t row, const TextCell *cell) {
     }
 }
 
-static bool is_index_title(const TextCell *cell) {
-    static const char *const titles[] = {"id", "idx", "index", "row"};
+/* Whether the cell is one of the titles, or ends in one as sample_id does. */
+static bool is_titled(const TextCell *cell, const char *const *titles) {
     size_t start = cell->size;
-    while (start > 0 && cell->text[start - 1] != '_') start--; /* as in sample_id */
-    for (size_t i = 0; i < COUNT_OF(titles); i++)
-        if (cell->size - start == strlen(titles[i]) &&
-            strncasecmp(cell->text + start, titles[i], cell->size - start) == 0)
+    while (start > 0 && cell->text[start - 1] != '_') start--;
+    for (; *titles; titles++)
+        if (cell->size - start == strlen(*titles) &&
+            strncasecmp(cell->text + start, *titles, cell->size - start) == 0)
             return true;
     return false;
+}
+
+static bool cell_starts(const TextCell *cell, const char *start) {
+    return cell->size >= strlen(start) && memcmp(cell->text, start, strlen(start)) == 0;
+}
+
+/* What pandas calls an index that has become a column. "Unnamed: 0" may come as two cells. */
+static bool is_former_index(const TextCell *cell) {
+    return cell_starts(cell, "Unnamed:") || (cell->size == 5 && cell_starts(cell, "index")) ||
+           (cell->size == 7 && cell_starts(cell, "level_0"));
+}
+
+static bool is_index_title(const TextCell *cell) {
+    return is_former_index(cell) ||
+           is_titled(cell, (const char *const[]){"id", "idx", "index", "row", NULL});
+}
+
+static bool is_label_title(const TextCell *cell) {
+    return is_titled(cell, (const char *const[]){"label", "labels", "target", "targets", NULL});
 }
 
 /* As pandas writes a column of lists or arrays: "[3, 7, 3]". An interval has only two parts. */
@@ -113,8 +133,8 @@ static bool survey_row(Sheet *t, CellReader *reader, Error *err) {
         if (t->n_rows == 0) t->row_counts &= is_count(&cell, column);
         if (t->n_rows == 0 && column == 0) t->empty_corner = cell.after_empty || tabbed;
         if (t->n_rows == 0 && column == 0) t->index_title = is_index_title(&cell);
-        if (t->n_rows == 0 && !t->later_index && is_index_title(&cell)) t->later_index = column;
         if (column == 0) follow_column(t->first_column, t->n_rows, &cell);
+        if (column == 1) follow_column(t->second_column, t->n_rows, &cell);
         if (!t->list_line && is_list(&cell)) t->list_line = t->line;
         t->lone_tab |= column > 0 && cell.n_tabs == 1;
         t->tabless_gap |= column > 0 && cell.n_tabs == 0;
@@ -174,6 +194,18 @@ static bool numbers_rows(const Trend *t) {
     return t->count >= MANY_ROWS ? !t->falls : t->count >= FEW_ROWS && !t->skips && t->first <= 1;
 }
 
+/* R gives the column of row names no title. */
+static bool lacks_first_title(const Sheet *t) {
+    return t->first_width > 2 && t->narrowest == t->first_width + 1 && t->widest == t->narrowest;
+}
+
+static bool refuse_row_numbers(const Sheet *t, const char *column, Error *err) {
+    return bad_input(err,
+                     "%s seems to number the rows, which only the first may; remove it, or if it "
+                     "is data, say %sindex=%s",
+                     column, builder_option_prefix(t->builder), t->index ? "yes" : "no");
+}
+
 /* One sign of an index is a question, and two are an answer. */
 static bool decide_index(Sheet *t, Error *err) {
     bool from_second = t->header || t->titles;
@@ -181,27 +213,17 @@ static bool decide_index(Sheet *t, Error *err) {
     /* In "1 2 3 / 2 3 4 / 3 4 5" every column counts. */
     bool all_count = !first->skips && !last->skips && first->first != last->first;
     bool counts = numbers_rows(first) && (!all_count || counts_from_0(first));
-    /* R gives the column of row names no title. */
-    bool untitled =
-        t->first_width > 2 && t->narrowest == t->first_width + 1 && t->widest == t->narrowest;
-    bool marked = t->header && (t->index_title || untitled);
-    t->index = counts && marked && t->widest > 1;
-    if (t->index || t->widest == 1 || t->builder->options->settled) return true;
-    if (counts || marked)
+    bool marked = t->header && (t->index_title || lacks_first_title(t));
+    t->index |= counts && marked && t->widest > 1;
+    if (t->widest == 1 || t->builder->options->settled) return true;
+    if (!t->index && (counts || marked))
         return ask(t,
                    counts
                        ? "the first column rises as row numbers do, so it may be an index or data"
                        : "by the header, the first column may be an index, or it may be data",
                    "index", "yes", "no", err);
-    bool last_counts = last->count >= MANY_ROWS && !last->skips && !all_count;
-    if (!last_counts && !(t->header && t->later_index)) return true;
-    return bad_input(err,
-                     "%s: %s seems to number the rows, which only the first may; remove it, or if "
-                     "it is data, say %sindex=no",
-                     t->builder->name,
-                     last_counts ? "the last column"
-                                 : phrase_format("column %zu", t->later_index + 1).text,
-                     builder_option_prefix(t->builder));
+    if (last->count < MANY_ROWS || last->skips || all_count) return true;
+    return refuse_row_numbers(t, "the last column", err) || error_in(err, "%s: ", t->builder->name);
 }
 
 static bool decide_margins(Sheet *t, Error *err) {
@@ -211,9 +233,13 @@ static bool decide_margins(Sheet *t, Error *err) {
     bool index_counts = t->n_rows > 2 && counts_from_0(&t->first_column[1]);
     bool corner = t->empty_corner && t->n_tabbed <= 1 && t->n_rows > 1 &&
                   t->widest <= t->first_width + 1 && (t->row_counts || t->titles || index_counts);
-    t->header = o->header == ANSWER_AUTO
-                    ? corner || (t->titles && below.n_words == 0 && o->cells != CELLS_NAMES)
-                    : o->header == ANSWER_YES;
+    /* As in "index,0,1,2", where the other titles are numbers. */
+    bool titled_index = t->index_title && !t->regions[0][0].n_named && t->n_rows > 1 &&
+                        (o->cells == CELLS_AUTO || o->cells == CELLS_IDS) && !below.n_words;
+    t->header =
+        o->header == ANSWER_AUTO
+            ? corner || titled_index || (t->titles && below.n_words == 0 && o->cells != CELLS_NAMES)
+            : o->header == ANSWER_YES;
     t->index = o->index == ANSWER_AUTO ? corner && t->header : o->index == ANSWER_YES;
     if (o->header == ANSWER_AUTO && !t->header && t->row_counts && t->n_rows > 1 &&
         t->first_width > 1 && t->first_width + 1 >= t->widest)
@@ -222,7 +248,7 @@ static bool decide_margins(Sheet *t, Error *err) {
     /* A word among ids is the first thing to tell of, and decide_kind will. */
     Census body = total(t, true, true);
     if (o->cells == CELLS_AUTO && body.n_words && body.n_numbers && !all.n_named) return true;
-    return o->index != ANSWER_AUTO || t->index || decide_index(t, err);
+    return o->index != ANSWER_AUTO || decide_index(t, err);
 }
 
 static bool decide_kind(Sheet *t, Error *err) {
@@ -289,10 +315,40 @@ static bool add_cell(Sheet *t, const TextCell *cell, Error *err) {
     return builder_add_token(t->builder, (Token){.id = cell->number}, err);
 }
 
+/* Every column but the index becomes tokens, so a title that says otherwise is told of. After an
+ * index it takes a second sign to refuse one, since ",source_id,next_id" is a table of tokens. */
+static bool check_title(Sheet *t, const TextCell *cell, size_t n_before, Error *err) {
+    const DatasetOptions *o = t->builder->options;
+    size_t column =
+        n_before + (t->index && ((t->empty_corner && t->n_tabbed <= 1) || lacks_first_title(t)));
+    if (t->index && column == 0) return true;
+    bool is_index = column > 0 && o->index != ANSWER_NO && is_index_title(cell);
+    if (!is_index && !is_label_title(cell)) return true;
+    Phrase title = phrase_excerpt(cell->text, cell->size);
+    if (is_index && o->index == ANSWER_AUTO && !o->settled &&
+        (!t->index || is_former_index(cell) || (column == 1 && numbers_rows(&t->second_column[1]))))
+        return refuse_row_numbers(t, phrase_format("the column \"%s\"", title.text).text, err);
+    if (t->odd_titles.size < ROOM_FOR_TITLES)
+        text_printf(&t->odd_titles, "%s\"%s\"", t->odd_titles.size ? ", " : "", title.text);
+    return true;
+}
+
+static bool warn_of_titles(const Sheet *t, Error *err) {
+    Builder *builder = t->builder;
+    if (t->odd_titles.size > 0)
+        builder->dataset->warning = arena_format(
+            builder->arena,
+            "%s: the cells under %s are read as tokens of their rows; remove a column that is not "
+            "tokens, and give targets as \"targets\" in JSON Lines.",
+            builder->name, text_string(&t->odd_titles));
+    return arena_ok(builder->scratch, err) && arena_ok(builder->arena, err);
+}
+
 static bool read_row(Sheet *t, CellReader *reader, bool is_header, Error *err) {
     for (TextCell cell; cells_take(reader, &cell);) {
         cell.after_empty = follows_empty(t, &cell, reader->count == 1);
         bool is_index = t->index && reader->count == 1 && !cell.after_empty;
+        if (is_header && !check_title(t, &cell, reader->count - 1, err)) return false;
         if (!is_header && !is_index && !add_cell(t, &cell, err)) return false;
     }
     if (is_header || reader->count == 0) return true;
@@ -332,6 +388,7 @@ static bool survey(Builder *builder, Bytes text, Dialect dialect, Sheet *t, Erro
                  .dialect = dialect,
                  .rest = text,
                  .unquoted = text_new(builder->scratch),
+                 .odd_titles = text_new(builder->scratch),
                  .row_counts = true};
     for (size_t i = 0; i < builder->inputs.count; i++)
         t->hash_is_name |= *builder->inputs.given[i] == '#';
@@ -372,6 +429,6 @@ bool builder_from_text(Builder *builder, Bytes text, Error *err) {
     for (bool is_header = t.header; next_line(&t, &reader); is_header &= reader.count == 0)
         if (!read_row(&t, &reader, is_header, err))
             return error_in(err, "%s:%zu: ", builder->name, t.line);
-    return check_for_titles(&t, err) &&
+    return check_for_titles(&t, err) && warn_of_titles(&t, err) &&
            (builder_finish(builder, err) || error_in(err, "%s: ", builder->name));
 }

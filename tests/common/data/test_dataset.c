@@ -83,7 +83,7 @@ TEST(bad_rows_are_refused_with_their_line) {
         {"3 7.5", "f:1: the token 7.5 is not a whole number"},
         {"3 1e999", "outside"},
         {"3 7\n3 7x", "f:2: \"7x\" is not an id"},
-        {"id,0,1\n5,3,7", "if that row is a header, say --header=yes"},
+        {"n,0,1\n5,3,7", "if that row is a header, say --header=yes"},
         {"{\"tokens\": [1,1,1,1,1,1,1], \"targets\": [1,1,1,1,1,1,1]}", "7 tokens, but"},
         {"3,7,#DIV/0!,1", "spreadsheet's error"},
         {"3 7\n#N/A 4 1", "f:2: a cell holds a spreadsheet's error"},

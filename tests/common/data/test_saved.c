@@ -66,12 +66,46 @@ TEST(row_numbers_are_never_tokens) {
     for (size_t i = 0; i < COUNT_OF(doubtful); i++)
         assert_refused(parse("f", doubtful[i], PLAIN), "--index=yes or --index=no");
     assert_refused(parse("f", "1 1\n0 2\n0 3\n1 4\n1 5\n0 6\n1 7\n0 8\n", PLAIN), "last column");
-    assert_refused(parse("f", "a,id,b\n3,1,7\n4,2,1\n", PLAIN), "column 2 seems to number");
+    assert_refused(parse("f", "a,id,b\n3,1,7\n4,2,1\n", PLAIN), "\"id\" seems to number");
     assert_refused(parse("f", "id,a,b\n1,3,7\n2,4,NaN\n3,5,5\n", PLAIN),
                    "f:3: \"NaN\" is not an id");
     assert_reads("f", "1 2 3\n2 3 4\n3 4 5\n", PLAIN, "1|2|3 / 2|3|4 / 3|4|5");
     assert_reads("f", "1 7\n4 2\n6 2\n", PLAIN, "1|7 / 4|2 / 6|2");
     assert_reads("f", "tokens\n3 7\n4 1\n", PLAIN, "3|7 / 4|1");
+}
+
+TEST(a_second_index_is_refused_unless_it_is_said_to_be_data) {
+    static const char *const headers[] = {",Unnamed: 0,0,1",
+                                          ",index,0,1",
+                                          ",id,0,1",
+                                          ",level_0,a,b",
+                                          "id,a,b",
+                                          "id,index,0,1",
+                                          "Unnamed: 0.1,Unnamed: 0,0,1"};
+    for (size_t i = 0; i < COUNT_OF(headers); i++) {
+        const char *text = test_format("%s\n0,0,8,6\n1,1,5,2\n2,2,7,3\n", headers[i]);
+        assert_refused(parse("f.csv", text, PLAIN), "remove it, or if it is data, say --index=yes");
+        assert_reads("f.csv", text, OPTIONS(.index = ANSWER_YES), "0|8|6 / 1|5|2 / 2|7|3");
+        assert_contains(data.warning, "are read as tokens");
+        assert_reads("f.csv", text, OPTIONS(.settled = true), "0|8|6 / 1|5|2 / 2|7|3");
+    }
+    assert_refused(parse("f.csv", ",index,0\n0,2,8\n1,0,5\n2,1,7\n", PLAIN), "\"index\" seems");
+    assert_reads("f.csv", ",from_id,to_id\n0,4,8\n1,0,5\n2,4,7\n", PLAIN, "4|8 / 0|5 / 4|7");
+    assert_contains(data.warning, "\"from_id\", \"to_id\"");
+}
+
+TEST(a_titled_index_shows_a_header_of_numbers) {
+    static const char *const titles[] = {"index", "Unnamed: 0", "sample_id"};
+    for (size_t i = 0; i < COUNT_OF(titles); i++) {
+        assert_reads("f.csv", test_format("%s,0,1\n0,8,6\n1,5,2\n2,7,3\n", titles[i]), PLAIN,
+                     "8|6 / 5|2 / 7|3");
+        assert_null(data.warning);
+    }
+}
+
+TEST(a_column_of_labels_is_warned_of) {
+    assert_reads("f.csv", "tokens,label\n8 6 5,8\n3 1 1,3\n", PLAIN, "8|6|5|8 / 3|1|1|3");
+    assert_contains(data.warning, "f.csv: the cells under \"label\" are read as tokens");
 }
 
 TEST(a_table_of_names_is_read_as_its_writer_meant) {
@@ -237,6 +271,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_same_rows_are_the_same_data),
         cmocka_unit_test(row_numbers_are_never_tokens),
+        cmocka_unit_test(a_second_index_is_refused_unless_it_is_said_to_be_data),
+        cmocka_unit_test(a_titled_index_shows_a_header_of_numbers),
+        cmocka_unit_test(a_column_of_labels_is_warned_of),
         cmocka_unit_test(a_table_of_names_is_read_as_its_writer_meant),
         cmocka_unit_test(a_doubtful_separator_is_asked_about),
         cmocka_unit_test(each_character_may_be_a_token),
