@@ -13,6 +13,12 @@ void error_set(Error *err, Status status, const char *format, ...) {
     memcpy(err->message, message, strlen(message) + 1);
     err->status = status;
     err->remedy = REMEDY_NONE;
+    err->form[0] = '\0';
+}
+
+bool error_form(Error *err, const char *form) {
+    snprintf(err->form, sizeof err->form, "%s", form);
+    return false;
 }
 
 void error_prepend(Error *err, const char *format, ...) {
@@ -21,7 +27,7 @@ void error_prepend(Error *err, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(context, sizeof context, format, arguments);
     va_end(arguments);
-    Remedy remedy = err->remedy;
-    error_set(err, err->status, "%s%s", context, err->message);
-    err->remedy = remedy;
+    Error whole;
+    error_set(&whole, err->status, "%s%s", context, err->message);
+    memcpy(err->message, whole.message, strlen(whole.message) + 1);
 }

@@ -29,7 +29,8 @@ typedef enum {
 typedef struct {
     Status status;
     Remedy remedy;
-    char message[4096];
+    char message[4096]; /* one line: a newline in it is from the user's input, and is escaped */
+    char form[4096];    /* lines for the user to fill in, printed below it; mostly empty */
 } Error;
 
 void error_set(Error *err, Status status, const char *format, ...) PRINTF_LIKE(3, 4);
@@ -49,6 +50,9 @@ static inline bool error_remedy(Error *err, Remedy remedy) {
     err->remedy = remedy;
     return false;
 }
+
+/* Adds a form to an error. Its author must escape any newline that is not its own. Also false. */
+bool error_form(Error *err, const char *form);
 
 /* Puts context before an error on its way up: `return error_in(err, "%s: ", path)`. */
 #define error_in(err, ...) (error_prepend(err, __VA_ARGS__), error_result())

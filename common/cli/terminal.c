@@ -202,10 +202,22 @@ void program_begin(const char *name) {
     signal(SIGXFSZ, SIG_IGN); /* a file over `ulimit -f` is then a failed write like any other */
 }
 
+static void print_form(const Error *err) {
+    if (*err->form) print_line("", STYLE_PLAIN, "");
+    for (const char *at = err->form; *at; at += *at == '\n') {
+        char line[sizeof err->form];
+        size_t size = strcspn(at, "\n");
+        snprintf(line, sizeof line, "%.*s", (int)size, at);
+        print_line("", STYLE_PLAIN, line);
+        at += size;
+    }
+}
+
 int program_end(bool ok, const Error *err) {
     print_status("");
     output_flush();
     if (!ok) print_line(program_name, STYLE_RED, err->message);
+    if (!ok) print_form(err);
     if (output_failure && output_failure != EPIPE) {
         char message[128];
         snprintf(message, sizeof message, "cannot write to standard output: %s",

@@ -284,9 +284,10 @@ bool own_module_map(Arena *arena, const TensorFile *file, Facts *facts, NameMap 
     }
     Text form = text_new(arena);
     name_map_write_form(&form, map, r.n_layers ? r.n_layers : 1, file);
-    return arena_ok(arena, err) &&
-           bad_input(err,
-                     "these are not TransformerLens's names, and the reading is in doubt: %s. Fill "
-                     "in this map, and pass it to headlight-analyze as --map FILE.toml:\n\n%s",
-                     r.doubt, text_string(&form));
+    if (!arena_ok(arena, err)) return false;
+    error_set(err, STATUS_BAD_INPUT,
+              "these are not TransformerLens's names, and the reading is in doubt: %s. Fill in a "
+              "map, and pass it to headlight-analyze as --map FILE.toml",
+              r.doubt);
+    return error_form(err, text_string(&form));
 }

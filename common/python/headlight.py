@@ -332,6 +332,8 @@ def _relay(descriptor: int, program: str, errors: list[str]) -> None:
             bar = line[1:-3]
             print("\r" + bar.ljust(shown), end="" if bar else "\r", file=sys.stderr, flush=True)
             shown = len(bar)
+        elif errors:  # a program ends with its error, so this is the form below it
+            errors.append(line)
         else:
             print(line, file=sys.stderr, flush=True)
 

@@ -171,9 +171,10 @@ static const char *map_of_unnamed(const char *more) {
 
 TEST(a_reading_in_doubt_asks_for_a_map) {
     lay_out_three((const char *[]){"ma", "mb", "mc", "md"});
-    assert_refused(open_with("model.n_heads=2", NULL, NULL), "layers.1.mb.weight [6, 6]");
-    assert_contains(test_error.message, "blocks.0.attn.W_Q = \"\"");
-    const char *form = test_format("%s", strstr(test_error.message, "# The file has"));
+    assert_refused(open_with("model.n_heads=2", NULL, NULL), "--map FILE.toml");
+    assert_contains(test_error.form, "layers.1.mb.weight [6, 6]");
+    assert_contains(test_error.form, "blocks.0.attn.W_Q = \"\"");
+    const char *form = test_format("%s", test_error.form);
     assert_refused(open_with(NULL, form, NULL), "would be ignored");
     assert_ok(open_with(NULL, map_of_unnamed(EMBEDDINGS), NULL));
     assert_same_model();
@@ -192,6 +193,32 @@ TEST(a_reading_in_doubt_asks_for_a_map) {
         (const char *[]){"q", "k", "v", "o"}); /* bare squares could be either way round */
     tensors[3].name = "layers.0.W_Q";
     assert_refused(open_with("model.n_heads=2", NULL, NULL), "which way layers.0.W_Q");
+}
+
+TEST(the_printed_form_opens_the_model_once_filled_in) {
+    static const char ODD[] = "odd\nname\033[2J";
+    lay_out_three((const char *[]){"ma", "mb", "mc", "md"});
+    n_tensors -= 4; /* names that tell nothing get the blanks of one layer */
+    add(ODD, 1, 0);
+    const char *path = scratch_path("two\nlines");
+    assert_ok(safetensors_write(path, &(TensorFile){tensors, n_tensors, NULL, 0}, &test_error));
+    const char *printed = run_command(ANALYZE " info '%s'", path).err;
+    assert_contains(printed, "two\\x0alines");
+    assert_contains(printed, "FILE.toml\n\n# The file has:\n");
+    assert_contains(printed, "\n#   odd\\x0Aname\\x1B[2J [1]\n");
+
+    Text map = text_new(&test_arena);
+    int n_blanks = 0;
+    for (const char *at = strchr(printed, '\n'); *at; at++) {
+        text_putc(&map, *at);
+        if (strncmp(at, "\"\"\n", 3) != 0) continue;
+        text_printf(&map, "layers.0.m%c.weight.T", "abcd"[n_blanks++ % 4]);
+    }
+    n_tensors--;
+    assert_ok(open_with("model.n_heads=2", text_string(&map), NULL));
+    assert_int_equal(opened.layout.spec.n_layers, 1);
+    assert_memory_equal(opened.weights, model->weights,
+                        ((V + T) * D + 4 * D * D) * sizeof(double)); /* all before the next layer */
 }
 
 TEST(embeddings_may_be_the_identity) {
@@ -295,6 +322,7 @@ int main(void) {
         cmocka_unit_test(each_head_may_have_its_own_linears),
         cmocka_unit_test(wrappers_may_lie_anywhere_in_a_name),
         cmocka_unit_test(a_reading_in_doubt_asks_for_a_map),
+        cmocka_unit_test(the_printed_form_opens_the_model_once_filled_in),
         cmocka_unit_test(embeddings_may_be_the_identity),
         cmocka_unit_test(a_stored_mask_is_honoured_or_refused),
         cmocka_unit_test(a_config_beside_the_file_is_read_or_named),

@@ -111,6 +111,14 @@ class Commands(unittest.TestCase):
         self.assertRaisesRegex(AttributeError, "did you mean rules", getattr, run, "rule")
         self.assertRaisesRegex(headlight.Error, "nothing", headlight.load, "nothing")
 
+    def test_a_form_to_fill_in_is_part_of_the_error(self):
+        header = json.dumps({"odd": {"dtype": "F32", "shape": [2, 2], "data_offsets": [0, 16]}})
+        Path("odd").write_bytes(len(header).to_bytes(8, "little") + header.encode() + bytes(16))
+        with self.assertRaises(headlight.Error) as caught:
+            headlight.load("odd").info()
+        self.assertIn("FILE.toml\n\n# The file has:\n#   odd [2, 2]\n", str(caught.exception))
+        self.assertTrue(str(caught.exception).endswith('\nblocks.0.attn.W_O = ""'))
+
     def test_text_stays_text(self):
         names = ["$(touch x)", "--help", 'a "b", c', "</script>", "é;#", "\\"]
         path = headlight.save_rows('-`touch x` "é\\😀.safetensors', [names, names[::-1]])
