@@ -1,7 +1,11 @@
 #include "analyze/command/over.h"
 
+#include <string.h>
+
 #include "analyze/command/options.h"
 #include "analyze/history/reading.h"
+#include "common/cli/terminal.h"
+#include "common/run/task_label.h"
 
 const char *const OVER_NAMES[] = {"one", "checkpoints", "runs", NULL};
 
@@ -24,11 +28,21 @@ typedef struct {
     Piece *pieces;
     size_t n_pieces, capacity, n_failed;
     Error first_problem;
-    StringList warnings; /* about the data */
+    StringList warnings;  /* about the data */
+    const char *run_task; /* the label of the task that this run was first scored on, or NULL */
+    bool tasks_differ;    /* within some run */
 } Walk;
 
 bool can_run_over(const Command *command) {
     return command->analyse || command == &TIMELINE_COMMAND;
+}
+
+/* A column of losses reads as one curve, though a phase may change what they are losses on. */
+static void compare_task(Walk *walk, const Task *task) {
+    if (!task || walk->tasks_differ) return;
+    const char *label = task_label(walk->kept.arena, task);
+    if (!walk->run_task) walk->run_task = label;
+    walk->tasks_differ = strcmp(label, walk->run_task) != 0;
 }
 
 static bool analyse_one(Walk *walk, Arena *scratch, const char *path, Piece *piece, Error *err) {
@@ -48,6 +62,7 @@ static bool analyse_one(Walk *walk, Arena *scratch, const char *path, Piece *pie
         findings_sentence(walk->out, "assumptions",
                           arena_format(walk->out->arena, "%s", checkpoint->assumptions[i]));
     strings_add_all(walk->kept.arena, &walk->warnings, subject_warnings(&subject));
+    compare_task(walk, subject.data.task);
     piece->table = findings_copy(&walk->kept, table->name, NULL, table);
     return true;
 }
@@ -71,6 +86,7 @@ static bool walk_run(Walk *walk, Over over, const char *folder, SweepRun *run, E
     Piece piece = {.run = run};
     RunCheckpoint *checkpoints;
     size_t count = 0;
+    walk->run_task = NULL;
     if (run ? !sweep_run_state(run, &piece.state, err) : !run_state(folder, &piece.state, err))
         return false;
     if (over == OVER_RUNS)
@@ -171,6 +187,10 @@ static bool stack(const Walk *walk, Findings *out, Error *err) {
             stack_row(walk, piece, row, n_leading, stacked);
     for (size_t i = 0; i < walk->warnings.count; i++)
         findings_warn(out, "%s", walk->warnings.items[i]);
+    if (walk->tasks_differ)
+        print_warning("the checkpoints of one run are scored on different tasks, each on that "
+                      "of its own phase; for the same rows throughout, pass --task CONFIG or "
+                      "--data FILE");
     if (walk->n_failed)
         findings_sentence(out, "warnings",
                           arena_format(out->arena,

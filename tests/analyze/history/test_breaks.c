@@ -135,8 +135,28 @@ TEST(a_coefficient_stands_beside_the_loss_on_its_own_task) {
                     "learning coefficients are on the task of the time");
 }
 
+TEST(checkpoints_that_are_scored_on_different_tasks_are_warned_of_once) {
+    const char *run = scratch_path("phased");
+    const char *config = scratch_file(
+        "phased.toml",
+        "[model]\nn_layers = 1\nd_model = 8\nn_ctx = 8\n"
+        "[train]\nsteps = 6\ncheckpoint_every = 1\neval_rows = 8\n"
+        "[task]\nname = 'induction'\n[[phase]]\nfrom_step = 3\ntask.copy_prob = 0.1\n");
+    run_ok(TRAIN " %s --quiet --out %s", config, run);
+    const char *flags[] = {"", "--json --set task.seed=5", "--set task.copy_prob=0.8",
+                           "--tokens '1 2 3'", test_format("--task %s", config)};
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        Outcome outcome = run_command(ANALYZE " eval %s --over checkpoints %s", run, flags[i]);
+        assert_int_equal(outcome.status, 0);
+        const char *warning = strstr(outcome.err, "on different tasks");
+        assert_int_equal(warning != NULL, i < 2);
+        assert_true(!warning || !strstr(warning + 1, "on different tasks"));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(checkpoints_that_are_scored_on_different_tasks_are_warned_of_once),
         cmocka_unit_test(a_jump_is_no_drop_and_no_rise),
         cmocka_unit_test(a_drop_within_a_phase_or_soon_after_a_release_is_found),
         cmocka_unit_test(learning_cannot_be_told_where_it_rests_on_a_break),
