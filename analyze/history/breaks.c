@@ -78,7 +78,10 @@ static bool search_alone(Search *search, size_t from, size_t to, Error *err) {
     Transitions own, *found = search->found;
     Losses stretch = stretch_of(search->losses, from, to);
     if (!find_transitions(search->arena, stretch, search->min_drop, &own, err)) return false;
-    for (int i = 0; i < own.count; i++) keep(search, own.items[i], to);
+    for (int i = 0; i < own.count; i++) /* a moment's pause after a jump is no plateau */
+        if (from == 0 || own.items[i].after_rise ||
+            own.items[i].plateau > stretch.steps[1] - stretch.steps[0])
+            keep(search, own.items[i], to);
     if (transition_fall(&own.nearest_miss) > transition_fall(&found->nearest_miss))
         found->nearest_miss = own.nearest_miss;
     if (height_of(&own.rise) > height_of(&found->rise)) found->rise = own.rise;
@@ -109,7 +112,8 @@ static bool search_with_lead(Search *search, const Break *before, size_t lead, s
         return false;
     for (Transition *t = own.items; t < own.items + own.count; t++) {
         if (t->onset < start) t->loss_before = fmin(t->loss_before, loss[from]);
-        if (t->midpoint > start && t->loss_after < loss[from - 1] - t->least_drop)
+        bool mostly_new = (t->loss_before + t->loss_after) / 2 < loss[from - 1];
+        if (t->midpoint > start && mostly_new && t->loss_after < loss[from - 1] - t->least_drop)
             keep(search, *t, to);
     }
     return true;

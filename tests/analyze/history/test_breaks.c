@@ -37,7 +37,8 @@ static Drawn drawn(const char *digits) {
 TEST(a_jump_is_no_drop_and_no_rise) {
     static const char *const CURVES[] = {"8888888888t2222222222",        "8888888888m2222222222",
                                          "8888888888t6422222222",        "2222222222m8642222222",
-                                         "2222222m8888888888m222222222", "8888888888m2m22222222"};
+                                         "2222222m8888888888m222222222", "8888888888m2m22222222",
+                                         "2222222222m8641111111",        "2222222222m882222222"};
     for (size_t i = 0; i < COUNT_OF(CURVES); i++) {
         Transitions found = drawn(CURVES[i]).found;
         require(found.judged && !found.count && !found.rose, "%s has one", CURVES[i]);
