@@ -6,6 +6,7 @@
 #include "analyze/data/saved.h"
 #include "analyze/explain/explanation.h"
 #include "analyze/linalg/ranking.h"
+#include "analyze/rules/share.h"
 
 enum { EDGES_SHOWN = 24, POINTS_SHOWN = 11 };
 

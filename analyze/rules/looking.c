@@ -6,6 +6,7 @@
 #include "analyze/linalg/ranking.h"
 #include "analyze/model/forward.h"
 #include "analyze/rules/naming.h"
+#include "analyze/rules/share.h"
 
 enum { MOST_CLAUSES = 6, MOST_SPANS_TOLD = 4 };
 
@@ -22,76 +23,10 @@ static const double COMMON = 0.25;
 static const double MINOR = 0.02;
 
 /* The lean that sets of tokens must give, to be told as an order of them. */
-static const double STAIRS_LEAN = 0.7;
+static const double CLEAR_LEAN = 0.7;
 
-/* ---- Measuring ---- */
-
-/* The sources where `in` is not 0; with an order, those of them that are highest in it. Each is
- * [n_cells]. */
-typedef struct {
-    const double *in, *order;
-} Place;
-
-typedef struct {
-    double real, even; /* a share of attention, and what even attention would give */
-    double reach;      /* the share of the head's importance at which there is such a source */
-} Share;
-
-/* Of all the attention; or, if `among`, of that which goes to the sources `in`. */
-static Share share_of(const Sample *sample, const double *attention, Place place, bool among) {
-    double real = 0, even = 0, total = 0, reached = 0, all = 0;
-    for (size_t i = 0; attention && place.in && i < sample->n_destinations; i++) {
-        const Query *at = &sample->destinations[i];
-        double top = -INFINITY, n_in = 0, n_top = 0, to_in = 0, to_top = 0;
-        for (size_t c = at->first; c < at->end; c++) {
-            if (place.in[c] == 0) continue;
-            double rank = place.order ? place.order[c] : 0;
-            if (rank > top) n_top = to_top = 0;
-            top = fmax(top, rank);
-            n_in += 1;
-            to_in += attention[c];
-            n_top += rank == top;
-            to_top += rank == top ? attention[c] : 0;
-        }
-        double choices = among ? n_in : n_sources(at), whole = among ? to_in : 1;
-        all += at->weight;
-        reached += n_top > 0 ? at->weight : 0;
-        if (n_top == 0 || n_top == choices) continue;
-        real += at->weight * to_top;
-        even += at->weight * whole * n_top / choices;
-        total += at->weight * whole;
-    }
-    return (Share){real / total, even / total, reached / all};
-}
-
-double attention_share(Arena *arena, const Sample *sample, const char *condition) {
-    return share_of(sample, sample->attention,
-                    (Place){.in = sample_values(arena, sample, condition)}, false)
-        .real;
-}
-
-/* How far it has gone from even attention: up to 1, or down to -1. */
-static double lean_of(Share share) {
-    return (share.real - share.even) / (share.real > share.even ? 1 - share.even : share.even);
-}
-
-/* Where a slope's mean under the attention lies, in the same way, between its plain mean and its
- * highest. */
-static double slope_lean(const Sample *sample, const double *slope) {
-    double real = 0, most = 0;
-    for (size_t i = 0; slope && i < sample->n_destinations; i++) {
-        const Query *at = &sample->destinations[i];
-        double mean = 0, top = -INFINITY;
-        for (size_t c = at->first; c < at->end; c++) {
-            real += at->weight * sample->attention[c] * slope[c];
-            mean += slope[c] / (n_sources(at));
-            top = fmax(top, slope[c]);
-        }
-        real -= at->weight * mean;
-        most += at->weight * (top - mean);
-    }
-    return real / most;
-}
+/* A share of attention that leaves no room for more words. */
+static const double WHOLE = 0.95;
 
 /* ---- Clauses ---- */
 
@@ -160,9 +95,15 @@ static double fit_by_position(const Teller *teller, const Formula *formula) {
     return best;
 }
 
-/* Several terms in the tokens' values may add up to one of these. In short rows a head that chooses
- * by position often meets one of them by chance, so that must fit less well. */
-static bool tell_by_value(Teller *teller, const Formula *formula, double least_lean) {
+/* One of the places that several terms in the tokens' values may add up to. */
+typedef struct {
+    Place place;
+    const char *words;
+    double lean;
+} ByValue;
+
+/* The best of them, at the destinations where `gate` holds. */
+static ByValue best_by_value(const Teller *teller, const char *gate) {
     static const struct {
         const char *in, *order, *words;
         double handicap; /* by which it must beat those above it, which say the same more plainly */
@@ -173,22 +114,34 @@ static bool tell_by_value(Teller *teller, const Formula *formula, double least_l
         {"s > 0", "-tok[s]", "the smallest token after position 0", 0.1},
         {"tok[s] != tok[d]", "tok[s]", "the largest token other than the current one", 0.1},
         {"tok[s] != tok[d]", "-tok[s]", "the smallest token other than the current one", 0.1},
+        {"s > 0 and s < d", "tok[s]", "the largest token between position 0 and the current one",
+         0.1},
+        {"s > 0 and s < d", "-tok[s]", "the smallest token between position 0 and the current one",
+         0.1},
         {"tok[s] > tok[d]", "-tok[s]", "the next larger token", 0.02},
         {"tok[s] < tok[d]", "tok[s]", "the next smaller token", 0.02}};
-    size_t best = 0;
-    double leans[COUNT_OF(PLACES)];
+    ByValue best = {0};
     for (size_t i = 0; i < COUNT_OF(PLACES); i++) {
-        leans[i] =
-            fmax(shared_lean(teller, place_of(teller, PLACES[i].in, PLACES[i].order), false), 0);
-        if (leans[i] > leans[best] + PLACES[i].handicap) best = i;
+        const char *in = arena_format(teller->scratch, "%s and %s", gate, PLACES[i].in);
+        Place place = place_of(teller, in, PLACES[i].order);
+        double lean = fmax(shared_lean(teller, place, false), 0);
+        if (i == 0 || lean > best.lean + PLACES[i].handicap)
+            best = (ByValue){place, PLACES[i].words, lean};
     }
     /* A start token is often the largest or the smallest. */
-    double first = shared_lean(teller, place_of(teller, "s == 0", NULL), false);
-    Place place = place_of(teller, PLACES[best].in, PLACES[best].order);
-    if (leans[best] < least_lean || first > leans[best] - LEANS / 2 || !ranks_tokens(formula) ||
-        fit_by_position(teller, formula) >= fit_of(teller, place))
+    Place first = place_of(teller, arena_format(teller->scratch, "%s and s == 0", gate), NULL);
+    if (shared_lean(teller, first, false) > best.lean - LEANS / 2) best.lean = 0;
+    return best;
+}
+
+/* In short rows a head that chooses by position often meets such a place by chance, so that must
+ * fit less well. */
+static bool tell_by_value(Teller *teller, const Formula *formula, double least_lean) {
+    ByValue best = best_by_value(teller, "1");
+    if (best.lean < least_lean || !ranks_tokens(formula) ||
+        fit_by_position(teller, formula) >= fit_of(teller, best.place))
         return false;
-    say_place(teller, place, "", PLACES[best].words, "");
+    say_place(teller, best.place, "", best.words, "");
     return true;
 }
 
@@ -213,9 +166,27 @@ static bool find_end_of_slope(const Teller *teller, const RuleTerm *term, RuleTe
     return shared_lean(teller, place, false) >= ATTENDS;
 }
 
+/* Where a head sees the future, such a slope can end at the row's last token. */
+static bool tell_last_token(Teller *teller, const RuleTerm *term) {
+    if (!is_by_distance(term) || term->weight > 0 || !teller->sample->mask.sees_future)
+        return false;
+    Place last = place_of(teller, "1", "s");
+    if (!(shared_lean(teller, last, false) >= ATTENDS)) return false;
+    say_place(teller, last, "", "the last visible token", "");
+    return true;
+}
+
+/* Among the sources `in`, by an order of positions. Attention to itself is no evidence of that. */
+static bool prefers(const Teller *teller, const char *in, const char *order) {
+    const char *others = arena_format(teller->scratch, "%s and s != d", in);
+    return shared_lean(teller, place_of(teller, in, order), true) >= ATTENDS &&
+           shared_lean(teller, place_of(teller, others, order), true) >= ATTENDS;
+}
+
 static void tell_term(Teller *teller, const RuleTerm *term) {
     Arena *arena = teller->arena;
     RuleTerm image;
+    if (tell_last_token(teller, term)) return;
     if (term->feature.n_spans > MOST_SPANS_TOLD || term->gate.n_spans > MOST_SPANS_TOLD) return;
     if (term->feature.quantity->kind == OF_BEFORE && term->feature.spans->low < 0) return;
     if (find_mirror_image(term, &image) || find_end_of_slope(teller, term, &image)) term = &image;
@@ -241,10 +212,10 @@ static void tell_term(Teller *teller, const RuleTerm *term) {
     }
     if (!(shared_lean(teller, place, false) >= LEANS) || share.even > VACUOUS) return;
     QuantityKind kind = term->feature.quantity->kind;
-    bool by_token = kind == OF_MATCH || kind == OF_ORDER ||
-                    (is_of_tokens(term->feature.quantity) && term->feature.n_spans == 1);
-    bool latest = by_token && shared_lean(teller, place_of(teller, text, "s"), true) >= ATTENDS;
-    bool earliest = by_token && shared_lean(teller, place_of(teller, text, "-s"), true) >= ATTENDS;
+    bool by_token = kind == OF_MATCH || kind == OF_ORDER || is_of_tokens(term->feature.quantity);
+    bool latest = by_token && prefers(teller, text, "s");
+    bool earliest = by_token && prefers(teller, text, "-s");
+    teller->looking.several |= kind <= OF_PART && !is_one_place(&term->feature);
     say_place(teller, place, from, words,
               latest && teller->sample->mask.sees_future ? ", preferring the last"
               : latest                                   ? ", preferring the most recent"
@@ -309,15 +280,51 @@ static int favourite_source(const Teller *teller, int from) {
     return favoured > 1 && 2 * favoured > seen ? -1 : arg_max(mass, n);
 }
 
+/* The importance of each current token: [d_vocab], or NULL. */
+static const double *token_weights(const Teller *teller) {
+    const Sample *sample = teller->sample;
+    double *weights = arena_new(teller->scratch, double, (size_t)teller->model->spec.d_vocab);
+    for (size_t i = 0; weights && i < sample->n_destinations; i++) {
+        const Query *at = &sample->destinations[i];
+        weights[at->tokens[at->d]] += at->weight;
+    }
+    return weights;
+}
+
+/* A head may switch between orders of tokens by the current one, as from MIN and from MAX. Each
+ * order must fit better than a pair, and better than one order for them all. */
+static bool tell_by_query(Teller *teller) {
+    enum { MOST_QUERIES = 3 };
+    const double *weights = token_weights(teller), as_one = best_by_value(teller, "1").lean;
+    ByValue orders[MOST_QUERIES];
+    RuleTerm gates[MOST_QUERIES];
+    int count = 0;
+    double covered = 0, lean = 0;
+    for (int from = 0; weights && from < teller->model->spec.d_vocab; from++) {
+        if (weights[from] < HEAVY) continue;
+        if (count == MOST_QUERIES) return false;
+        int to = favourite_source(teller, from);
+        ByValue order = best_by_value(teller, arena_format(teller->scratch, "tok[d] == %d", from));
+        gates[count] = pair_term(from, to);
+        Place pair = place_of(teller, term_text(teller->scratch, &gates[count], NULL), NULL);
+        if (order.lean < ATTENDS || fit_of(teller, pair) >= fit_of(teller, order.place))
+            return false;
+        orders[count++] = order;
+        covered += weights[from];
+        lean += weights[from] * order.lean;
+    }
+    if (covered < 1 - HEAVY || lean < as_one + LEANS / 2) return false;
+    for (int q = 0; q < count; q++)
+        say_place(teller, orders[q].place, from_words(teller->arena, teller->model, &gates[q]),
+                  orders[q].words, "");
+    return true;
+}
+
 /* A table of a few pairs of tokens can be written in many ways, such as a slope that happens to
  * order them rightly. So the pairs are found from the attention itself. Returns their number. */
 static int find_pairs(const Teller *teller, RuleTerm pairs[MOST_CLAUSES]) {
-    const Sample *sample = teller->sample;
     int n = teller->model->spec.d_vocab, count = 0;
-    double *weights = arena_new(teller->scratch, double, (size_t)n);
-    for (const Query *at = sample->destinations;
-         weights && at < sample->destinations + sample->n_destinations; at++)
-        weights[at->tokens[at->d]] += at->weight;
+    const double *weights = token_weights(teller);
     for (int from = 0; weights && from < n && count < MOST_CLAUSES; from++) {
         int to = weights[from] >= HEAVY ? favourite_source(teller, from) : -1;
         if (to < 0) continue;
@@ -360,13 +367,14 @@ static bool overlaps(const RuleTerm *term, const RuleTerm *told) {
 typedef struct {
     const RuleTerm *term;
     double worth;
-    bool told;
+    bool told, spared; /* the second needs no clause of its own, though the words may lack it */
 } Item;
 
 static bool tell_item(Teller *teller, Item *item) {
     int before = teller->clauses->count;
     tell_term(teller, item->term);
-    return item->told = teller->clauses->count > before;
+    item->told |= teller->clauses->count > before;
+    return teller->clauses->count > before;
 }
 
 /* Tells the rule as a whole if it can: as an order of tokens, or as a few pairs of them. Marks as
@@ -381,15 +389,24 @@ static void tell_whole(Teller *teller, const HeadAccount *head, Item *items, con
         n_steps += is_step(item->term);
     }
     RuleTerm pairs[MOST_CLAUSES];
-    int n_pairs = gated && head->faithful ? find_pairs(teller, pairs) : 0;
-    bool ordered = (n_pairs ? always_by_value : by_value || n_steps > 1) &&
-                   tell_by_value(teller, &head->formula, by_value ? LEANS : STAIRS_LEAN);
+    bool switches = gated && ranks_tokens(&head->formula) && tell_by_query(teller);
+    int n_pairs = gated && head->faithful && !switches ? find_pairs(teller, pairs) : 0;
+    bool ordered =
+        switches || ((n_pairs ? always_by_value : by_value || n_steps > 1) &&
+                     tell_by_value(teller, &head->formula, by_value ? LEANS : CLEAR_LEAN));
     teller->looking.by_ids = by_value || ordered;
     for (int p = 0; !ordered && p < n_pairs; p++) tell_term(teller, &pairs[p]);
-    for (Item *item = items; item < end; item++)
-        item->told = is_among(item->term, pairs, n_pairs) ||
-                     (ordered &&
-                      (is_by_value(item->term) || is_step(item->term) || item->term->gate.n_spans));
+    /* Words that hold nearly all of the attention leave nothing out. */
+    bool whole = ordered;
+    for (int f = 0; f < teller->figures->n_figures; f++) whole &= teller->figures->low[f] >= WHOLE;
+    for (Item *item = items; item < end; item++) {
+        const RuleTerm *term = item->term;
+        bool of_order = ordered && (is_by_value(term) || is_step(term));
+        item->spared =
+            is_among(term, pairs, n_pairs) || of_order || (ordered && term->gate.n_spans);
+        item->told = whole || (n_pairs && !ordered && !is_by_value(term)) ||
+                     (of_order && (switches || !is_gated_by_token(term)));
+    }
 }
 
 static void tell_head(Teller *teller, const HeadAccount *head) {
@@ -400,16 +417,18 @@ static void tell_head(Teller *teller, const HeadAccount *head) {
     for (int t = 0; t < n; t++) order[t] = (Ranked){head->terms[t].worth, {t}};
     sort_ranked(order, (size_t)n);
     for (int i = 0; i < n; i++)
-        items[i] = (Item){&head->formula.terms[order[i].at[0]], order[i].value, false};
+        items[i] = (Item){&head->formula.terms[order[i].at[0]], order[i].value, false, false};
     /* An unfaithful rule gets one clause, which must not pass over its main term. */
     if (!head->faithful && n > 0 && is_by_distance(items->term) && tell_item(teller, items)) return;
     tell_whole(teller, head, items, items + n);
-    bool as_a_whole = clauses->count > 0;
+    bool in_values =
+        n > 0 && items->term->feature.quantity->kind == OF_SLOPE && !is_by_distance(items->term);
+    if (in_values && head->faithful && clauses->count == 0) tell_item(teller, items);
     while (n > 1 && items->worth > NOTABLE_LOSS && items[n - 1].worth < MINOR * items->worth) n--;
     for (Item *item = items; item < items + n && clauses->count < most; item++) {
-        bool covered = item->told;
+        bool covered = item->spared;
         for (const Item *other = items; other < item; other++)
-            covered |= other->told && overlaps(item->term, other->term);
+            covered |= other->told && !other->spared && overlaps(item->term, other->term);
         if (item->term->weight > 0 && item->term->feature.quantity->kind != OF_SLOPE && !covered)
             tell_item(teller, item);
     }
@@ -417,7 +436,7 @@ static void tell_head(Teller *teller, const HeadAccount *head) {
     bool nowhere = clauses->count == 0;
     for (Item *item = items; nowhere && item < items + n && clauses->count < most; item++)
         tell_item(teller, item);
-    for (const Item *item = items; !as_a_whole && clauses->count && item < items + n; item++)
+    for (const Item *item = items; clauses->count && item < items + n; item++)
         teller->looking.partial |= !item->told && item->worth > NOTABLE_LOSS &&
                                    item->worth >= ROUTE_SHARE * items->worth &&
                                    !(teller->told_order && is_by_distance(item->term));

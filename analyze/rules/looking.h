@@ -11,14 +11,12 @@ typedef struct {
     bool previous_token, induction;
     bool latest;  /* of several matches */
     bool by_ids;  /* the rule or the words compare tokens, as larger and smaller */
+    bool several; /* they name several places at once */
     bool partial; /* they leave out a term that matters */
 } Looking;
 
 /* Adds clauses such as "attends to the largest token (93%)", with their figures. */
 Looking describe_looking(const Model *model, const HeadAccount *head, List *clauses,
                          Predicate *figures);
-
-/* The share of a head's attention, measured in that way, on the sources where a condition holds. */
-double attention_share(Arena *arena, const Sample *sample, const char *condition);
 
 #endif

@@ -113,9 +113,10 @@ static void describe_head(Arena *arena, Telling *telling, int h) {
     }
     if (!head->given)
         telling->looking[h] = describe_looking(account->model, head, &clauses, predicate);
-    const char *it = clauses.count == 1 && head->faithful && predicate->n_figures
-                         ? "it"
-                         : "what " EITHER("it finds", "they find");
+    const char *it =
+        clauses.count == 1 && head->faithful && predicate->n_figures && !telling->looking[h].several
+            ? "it"
+            : "what " EITHER("it finds", "they find");
     const char *stray =
         !head->faithful && !head->given ? stray_words(arena, account, head, predicate)
         : telling->looking[h].partial

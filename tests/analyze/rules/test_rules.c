@@ -238,6 +238,40 @@ TEST(patterns_that_add_little_are_not_passed_off_as_the_algorithm) {
     assert_contains(sentences_of(rules(on_its_answers(model), NULL), "summary"), small);
 }
 
+/* Rows end in 10 or 11. From the one the score falls with the token, and from the other it rises.
+ */
+TEST(a_head_that_switches_by_the_query_is_told_for_each) {
+    TestModel *model = planted_model(1, 1);
+    for (int t = 0; t < PLANTED_VOCAB; t++) {
+        AT(weights_of(model, TENSOR_W_Q, 0, 0), t, 0) = (t == 10 ? -1 : 1) * sqrt(PLANTED_VOCAB);
+        AT(weights_of(model, TENSOR_W_K, 0, 0), t, 0) = t < 10 ? 3 * (t - 4.5) : 0;
+    }
+    plant_copy(model, 0, 0, SPACE_OUTPUT, 12);
+    Dataset *rows = random_rows(&model->model.spec, N_ROWS, false, 0);
+    for (size_t i = 0; i < rows->n_tokens; i++)
+        rows->tokens[i] =
+            (i + 1) % PLANTED_CONTEXT ? rows->tokens[i] % 10 : 10 + rows->tokens[i] % 2;
+    Subject subject = answering(model, rows);
+    for (size_t i = 0; i < rows->n_tokens; i++)
+        if (rows->tokens[i] < 10) rows->targets[i] = UNSCORED;
+    const char *sentence = said_of(rules(subject, NULL), "L0H0", "sentence");
+    assert_contains(sentence, "from the token 10 to the smallest token");
+    assert_contains(sentence, "from the token 11 to the largest token");
+}
+
+TEST(an_order_among_some_positions_is_not_told_as_the_whole) {
+    TestModel *model = planted_model(1, 1);
+    for (int t = 0; t < PLANTED_VOCAB; t++) {
+        AT(weights_of(model, TENSOR_W_Q, 0, 0), t, 0) = sqrt(PLANTED_VOCAB);
+        AT(weights_of(model, TENSOR_W_K, 0, 0), t, 0) = 3 * t;
+    }
+    AT(weights_of(model, TENSOR_W_K, 0, 0), SPACE_POSITION * PLANTED_CONTEXT + 2, 0) = -60;
+    plant_copy(model, 0, 0, SPACE_OUTPUT, 12);
+    const char *sentence = said_of(rules(on_its_answers(model), NULL), "L0H0", "sentence");
+    assert_contains(sentence, "largest token");
+    assert_contains(sentence, "more than these words tell");
+}
+
 /* This seed's rule orders two of the pairs by a slope in the tokens' ids. */
 TEST(pairs_of_tokens_are_named_however_the_rule_writes_them) {
     const char *run = scratch_path("pairs");
@@ -333,6 +367,8 @@ int main(void) {
         cmocka_unit_test(words_that_leave_out_a_term_say_so),
         cmocka_unit_test(names_in_another_order_than_their_ids_are_pointed_out),
         cmocka_unit_test(patterns_that_add_little_are_not_passed_off_as_the_algorithm),
+        cmocka_unit_test(a_head_that_switches_by_the_query_is_told_for_each),
+        cmocka_unit_test(an_order_among_some_positions_is_not_told_as_the_whole),
         cmocka_unit_test(pairs_of_tokens_are_named_however_the_rule_writes_them),
         cmocka_unit_test(an_arbitrary_pattern_gets_no_faithful_rule),
         cmocka_unit_test(an_untrained_model_gets_no_faithful_rule),
