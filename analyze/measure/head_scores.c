@@ -34,6 +34,7 @@ typedef struct {
     size_t total_heads, max_length;
     size_t n_even; /* one for each layer, if their masks may differ */
     int64_t n_rows, loss_rows;
+    bool shuffled;
     double *scratch; /* [threads, 2, max_length] */
 } Job;
 
@@ -139,12 +140,15 @@ static void add_row(void *context, const Visit *visit) {
 }
 
 /* The best induction or duplicate-token score of any head that looks at one fixed place from each
- * position. NaN if no token repeats. */
+ * position. NaN if no token repeats. In shuffled rows all places but the first are alike, so their
+ * mean stands for each: the luckiest would be too high. */
 static double positional_ceiling(const Job *job, Sums sums) {
     double best = 0, repeats = sums.heads[job->total_heads].score[ROLE_INDUCTION].count;
     for (size_t i = 1; i < job->max_length; i++) {
         const double *matches = sums.matches + i * job->max_length;
-        best += matches[arg_max(matches, (int)i)];
+        best += job->shuffled && i > 1
+                    ? fmax(matches[0], vectors()->sum(matches + 1, (int)i - 1) / (double)(i - 1))
+                    : matches[arg_max(matches, (int)i)];
     }
     return repeats > 0 ? best / repeats : NAN;
 }
@@ -176,6 +180,7 @@ static HeadScores read_scores(const Job *job, Sums sums, size_t h) {
     return scores;
 }
 
+/* `data` is the subject's own, or its rows shuffled. */
 static bool score_on(Arena *arena, const Subject *subject, const Data *data, int64_t loss_rows,
                      HeadScores *scores, Tally *loss, Error *err) {
     const Model *model = &subject->model;
@@ -185,7 +190,8 @@ static bool score_on(Arena *arena, const Subject *subject, const Data *data, int
                .n_even = model_is_causal(model) ? (size_t)(model->total_heads > 0)
                                                 : (size_t)model->spec.n_layers,
                .n_rows = data->n_rows,
-               .loss_rows = loss_rows};
+               .loss_rows = loss_rows,
+               .shuffled = data != &subject->data};
     RowLoop loop = {.visit = add_row,
                     .context = &job,
                     .sums_size = sums_size(&job),
@@ -327,17 +333,18 @@ bool head_scores_measure(const Subject *subject, HeadScores *scores, Error *err)
 
 typedef struct {
     const int *lags;
-    int total_heads;
+    const Model *model;
 } LagJob;
 
 static void add_lags(void *context, const Visit *visit) {
     const LagJob *job = context;
     int length = visit->row->sequence.length;
-    for (int h = 0; h < job->total_heads; h++) {
+    for (int h = 0; h < job->model->total_heads; h++) {
+        int first = !head_mask(job->model, h, length).sees_future;
         Matrix64 pattern = matrix_of(visit->cache->heads[h].pattern, length, length);
         double sum = 0, queries = 0;
-        for (int i = job->lags[h] > 0 ? job->lags[h] : 1; i < length && i - job->lags[h] < length;
-             i++) {
+        for (int i = job->lags[h] > 0 ? job->lags[h] : first;
+             i < length && i - job->lags[h] < length; i++) {
             if (!visit->row->counts[i]) continue;
             sum += AT(pattern, i, i - job->lags[h]);
             queries++;
@@ -349,15 +356,16 @@ static void add_lags(void *context, const Visit *visit) {
 bool lag_attention_measure(const Subject *subject, const int *lags, Estimate *attention,
                            Error *err) {
     Arena scratch = {0};
-    LagJob job = {lags, subject->model.total_heads};
-    Tally *sums = arena_new(&scratch, Tally, (size_t)job.total_heads);
+    LagJob job = {lags, &subject->model};
+    int total_heads = subject->model.total_heads;
+    Tally *sums = arena_new(&scratch, Tally, (size_t)total_heads);
     RowLoop loop = {.visit = add_lags,
                     .context = &job,
                     .sums = sums,
-                    .sums_size = (size_t)job.total_heads * sizeof *sums,
+                    .sums_size = (size_t)total_heads * sizeof *sums,
                     .omit = KEEP_PATTERNS};
     bool ok = arena_ok(&scratch, err) && for_each_row(subject, &subject->data, &loop, err);
-    for (int h = 0; ok && h < job.total_heads; h++) attention[h] = tally_estimate(&sums[h]);
+    for (int h = 0; ok && h < total_heads; h++) attention[h] = tally_estimate(&sums[h]);
     arena_free(&scratch);
     return ok;
 }

@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "analyze/command/options.h"
+#include "analyze/measure/head_scores.h"
 #include "tests/support/planted.h"
 #include "tests/support/tasks.h"
 
@@ -125,12 +126,27 @@ TEST(no_random_head_is_named_for_matching_tokens) {
     }
 }
 
+/* After a start token come six of one token and five of another. Shuffled, two places agree with
+ * probability (6 * 5 + 5 * 4) / (11 * 10), and ten positions can look at one, for nine repeats. */
+TEST(no_place_gains_by_luck_in_shuffled_rows) {
+    TestModel *model = planted_model(1, 1);
+    Dataset *rows = random_rows(&model->model.spec, 16, false, 0);
+    for (size_t i = 0; i < rows->n_tokens; i++)
+        rows->tokens[i] = (i % PLANTED_CONTEXT > 0) + (i % PLANTED_CONTEXT > 6);
+    Subject subject = subject_on_rows(model, rows);
+    HeadScores scores;
+    assert_ok(head_scores_measure(&subject, &scores, &test_error));
+    assert_true(scores.shuffled);
+    assert_close(scores.ceiling, 50.0 / 110 * 10 / 9, 0.02);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_planted_head_gets_its_role),
         cmocka_unit_test(a_uniform_head_scores_what_can_be_worked_out_by_hand),
         cmocka_unit_test(induction_is_averaged_over_the_queries_that_have_a_match),
         cmocka_unit_test(a_fixed_lag_is_never_called_induction),
+        cmocka_unit_test(no_place_gains_by_luck_in_shuffled_rows),
         cmocka_unit_test(no_random_head_is_named_for_matching_tokens),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
