@@ -144,7 +144,9 @@ static int term_length(const char *sum) {
 }
 
 static void list_terms(Arena *arena, const Model *model, HeadAccount *head) {
-    bool is_condition = !arena->failed && rule_is_condition(own_rule(arena, head->rule));
+    const Rule *rule = own_rule(arena, head->rule);
+    if (!rule) return;
+    bool is_condition = rule_is_condition(rule);
     size_t capacity = 0;
     for (const char *rest = head->rule; *rest && strcmp(head->rule, "0") != 0;) {
         int length = is_condition ? (int)strlen(rest) : term_length(rest), t = head->n_terms;

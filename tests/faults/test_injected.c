@@ -196,8 +196,9 @@ TEST(a_researcher_s_own_tasks) {
     const char *sample = test_format(FAULTY_TRAIN " sample %s --set task.path=%s",
                                      scratch_file("file.toml", "task.name = 'file'"), rows);
     try_all((Scenario){NULL, test_format("%s --json", sample), 2, 0, true});
-    try_all((Scenario){NULL, test_format("%s -o %s", sample, scratch_path("work/rows.safetensors")),
-                       2, 2, true});
+    /* Hidden, or it would be expected to open as weights. */
+    try_all((Scenario){
+        NULL, test_format("%s -o %s", sample, scratch_path("work/.rows.safetensors")), 2, 2, true});
 }
 
 TEST(analyses_of_a_run) {
